@@ -53,7 +53,8 @@ def is_generated(match: re.Match[str]) -> bool:
 class Clock:
     """The stretches of time that count as "now" for one trial."""
 
-    def __init__(self, stretches_ns: Iterable[tuple[int, int]]) -> None:
+    def __init__(self, stretches_ns: Iterable[tuple[int, int]], utc_offsets: Iterable[int] = ()) -> None:
+        self._utc_offsets = list(utc_offsets)
         self._stretches = [(start / 1e9, end / 1e9) for start, end in stretches_ns]
 
     def is_now(self, kind: str, text: str) -> bool:

@@ -7,6 +7,7 @@ CASE = "otelreplay.case"
 TRIAL = "otelreplay.trial"
 ORIGIN = "otelreplay.origin"  # live, replayed or reconstructed
 CLOCK = "otelreplay.clock"  # [start_ns, end_ns] of the recording that a replayed step came from
+UTC_OFFSET = "otelreplay.utc_offset"  # on a resource: how many seconds its clock is ahead of UTC
 TRUNCATED = "otelreplay.truncated"  # the keys that a length limit cut
 LOSS = "otelreplay.loss"  # on an exported resource: why its run is incomplete
 TEST_CASE = "test.case.name"

@@ -139,6 +139,9 @@ def _trial(trial_id: str, spans: list[Span], all_steps: dict[str, Step]) -> Tria
         clocks=sorted(
             {(c[0], c[1]) for c in clocks if isinstance(c, list) and [type(n) for n in c] == [int, int]}
         ),
+        utc_offsets=sorted(
+            {zone for span in spans if type(zone := span.resource.attributes.get(names.UTC_OFFSET)) is int}
+        ),
         replayed=any(step.origin != "live" for step in steps),
         totals=_totals(steps, end - start),
         commits=sorted(

@@ -102,6 +102,7 @@ class TrialInfo(Struct, kw_only=True):
     start_ns: int
     end_ns: int
     clocks: list[tuple[int, int]] = []  # other stretches that count as "now": a replay's recording
+    utc_offsets: list[int] = []  # in seconds, of the machines that recorded it, where they are known
     replayed: bool = False
     totals: Totals
     commits: list[str] = []
