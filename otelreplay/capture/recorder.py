@@ -15,6 +15,7 @@ from opentelemetry.trace import SpanContext, SpanKind
 from otelreplay.capture import carriers
 from otelreplay.capture.convert import Begun, Converter, attributes_of
 from otelreplay.capture.sink import Sink, folding
+from otelreplay.capture.ticks import delay_ns
 from otelreplay.content.redaction import Redactor
 from otelreplay.conventions.names import TRIAL, is_genai, is_genai_scope
 from otelreplay.model.span import Attributes
@@ -41,6 +42,8 @@ class _Seen:
     kept: bool = False
     ended: bool = False
     begun: Begun | None = None
+    start_delay: int = 0  # in nanoseconds; see `ticks`
+    end_delay: int = 0
 
 
 class Recorder:
@@ -77,6 +80,7 @@ class Recorder:
                 seen = self._open[key] = _Seen(
                     span, parent if hops < _MOST_HOPS else None, labels, hops % _MOST_HOPS
                 )
+                seen.start_delay = delay_ns(span._start_time)
                 attributes = attributes_of(span)
                 if is_genai(attributes) or (
                     (scope := span.instrumentation_scope) and is_genai_scope(scope.name)
@@ -112,7 +116,7 @@ class Recorder:
                         kept=self._overflowed,
                     )
                 vars(span).setdefault("_otelreplay", []).append(self)
-                seen.span, seen.ended = span, True
+                seen.span, seen.ended, seen.end_delay = span, True, delay_ns(span._end_time)
                 if seen.kept:
                     self._write(seen)
                 elif is_genai(attributes_of(span)) or (span.kind in _OUTBOUND and _is_inside_agent(seen)):
@@ -164,11 +168,17 @@ class Recorder:
 
     def _begin(self, seen: _Seen, attributes: Attributes) -> None:
         seen.kept, seen.begun = True, self._convert.started(seen.span, attributes, seen.labels)
+        seen.begun[0].start_ns += seen.start_delay
         self._sink.started(seen.begun[0])
 
     def _write(self, seen: _Seen) -> None:
         begun, seen.parent, seen.begun = seen.begun, None, None
-        self._sink.ended(self._convert.whole(seen.span, attributes_of(seen.span), seen.labels, begun))
+        span = self._convert.whole(seen.span, attributes_of(seen.span), seen.labels, begun)
+        if seen.start_delay or seen.end_delay:
+            span.start_ns = int(seen.span.start_time or 0) + seen.start_delay
+            if span.end_ns is not None:
+                span.end_ns = max(span.end_ns + seen.end_delay, span.start_ns)
+        self._sink.ended(span)
 
     def _abandon(self, seen: _Seen) -> None:
         if seen.kept or is_genai(attributes_of(seen.span)):
