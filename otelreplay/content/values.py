@@ -9,11 +9,13 @@ from typing import Any
 import msgspec
 import xxhash
 
+from otelreplay.content.decimals import as_numbers, read_decimal
+
 # Deeper values are kept as text, so that no later walk can overflow the stack.
 MAX_DEPTH = 100
 
-_decode = msgspec.json.Decoder().decode
-_raw_decode = json.JSONDecoder().raw_decode
+_decode = msgspec.json.Decoder(float_hook=read_decimal).decode
+_raw_decode = json.JSONDecoder(parse_float=read_decimal).raw_decode
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="sorted", enc_hook=str).encode
 
@@ -43,7 +45,8 @@ def plain(value: Any, depth: int = 0) -> Any:
 def parse(value: Any) -> Any:
     """The object or array that a text spells; any other text stays as it is.
 
-    Scalars stay text, since "1.10" and "1.1" can be two versions.
+    Scalars stay text, since "1.10" and "1.1" can be two versions. A number with more digits than a
+    float holds keeps them; see `decimals`.
     """
     if not isinstance(value, str):
         return value
@@ -53,7 +56,7 @@ def parse(value: Any) -> Any:
         try:
             parsed = _decode(value)
         except (msgspec.DecodeError, UnicodeError):
-            return plain(json.loads(value)) if _is_loose(value) else value
+            return plain(json.loads(value, parse_float=read_decimal)) if _is_loose(value) else value
         may_be_deep = len(value) > 2 * MAX_DEPTH and value.count("{") + value.count("[") > MAX_DEPTH
         return plain(parsed) if may_be_deep and _is_deep(parsed) else parsed
     except (ValueError, RecursionError):
@@ -98,7 +101,8 @@ def with_sorted_keys(text: str) -> str:
     while at >= 0 and failures < 20:  # each failure may have read to the end
         try:
             quoted, end = _raw_decode(text, at)
-            pieces += text[done:at], valid_text(json.dumps(quoted, sort_keys=True, ensure_ascii=False))
+            ordered = as_numbers(json.dumps(quoted, sort_keys=True, ensure_ascii=False))
+            pieces += text[done:at], valid_text(ordered)
             done = end
         except (ValueError, RecursionError):
             end, failures = at + 1, failures + 1
@@ -112,12 +116,12 @@ def extends(items: list[Any], earlier: list[Any]) -> bool:
 
 
 def to_json(value: Any) -> str:
-    return _encode(value).decode()
+    return as_numbers(_encode(value).decode())
 
 
 def to_text(value: Any) -> str:
     """Text as it is, anything else as JSON with sorted keys."""
-    return value if isinstance(value, str) else _encode_sorted(value).decode()
+    return value if isinstance(value, str) else as_numbers(_encode_sorted(value).decode())
 
 
 def digest(value: Any) -> bytes:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from otelreplay.content.decimals import read_decimal
 from otelreplay.formats.fields import Place
 from otelreplay.formats.streams import Damaged
 from otelreplay.model.errors import first_line
@@ -30,12 +31,16 @@ _KEY = r"""["'](?:%s)\\?["']\s*:"""
 _ID_KEY = re.compile(_KEY % r"(?:context\.)?(?:span|trace)_?id", re.IGNORECASE)
 _BODY_KEY = re.compile(_KEY % r"(?:start|end)_?time\w*|\w*attributes", re.IGNORECASE)
 _OWN_KEY = re.compile(_KEY % "resource_?spans|run_type|stringValue", re.IGNORECASE)
-_decode = json.JSONDecoder().raw_decode
+_decode = json.JSONDecoder(parse_float=read_decimal).raw_decode
 
 
 def looks_like_span(text: str) -> bool:
     """Ids alone do not count, since loggers add them to their lines."""
     return bool(_OWN_KEY.search(text) or (_ID_KEY.search(text) and _BODY_KEY.search(text)))
+
+
+class Part(dict[str, Any]):
+    """One item of a large object's list, under that list's key. The rest of the object has the key ""."""
 
 
 @dataclass
@@ -151,7 +156,7 @@ class Scanner:
         if not text.isascii() and (byte := _NOT_UTF8.search(text)):
             self._broken(line + text.count("\n", 0, byte.start()), "not UTF-8 or UTF-16; save it as UTF-8")
         elif self._open and (key := self._open[-1]):
-            yield Document({key: [value]}, line, f'{{"{key}":[{text}]}}')
+            yield Document(Part({key: [value]}), line, f'{{"{key}":[{text}]}}')
         else:
             yield Document(value, line, text)
 

@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any, TypeVar
 
+from otelreplay.content.decimals import as_floats, as_numbers, read_decimal
 from otelreplay.model.span import Attributes
 
 Record = dict[str, Any]
@@ -85,14 +86,14 @@ def words(value: Any) -> str:
 
 
 def as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+    return as_numbers(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str))
 
 
 def opened(value: Any) -> Any:
     """An object or array that an export wrote as JSON text."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         try:
-            return json.loads(value)
+            return json.loads(value, parse_float=read_decimal)
         except ValueError:
             pass
     return value
@@ -199,6 +200,7 @@ def _iso_ns(text: str) -> int:
 
 def end_ns(start: int, duration: Any, name: str, unit: int) -> int:
     """`duration` is a number of units, a pair as in Node, or text such as `1.5s` and `PT1M2S`."""
+    duration = as_floats(duration)
     if isinstance(duration, str) and number(duration) is None:
         if not (parts := _PERIOD.fullmatch(duration.strip())):
             raise ValueError(f"{name} '{duration[:40]}' is no duration")
