@@ -134,6 +134,19 @@ FILLERS = _words("""
     absolutely yes instead additionally therefore thus still
 """)
 
+# Common words that other languages do not spell alike, as they do "a", "is", "was" and "will".
+ONLY_ENGLISH = _words("""
+    the this that these those there it its my our you your yours she they them their his were been being
+    has have does did would shall could should must with from into about and because which who what when
+    while than please not cannot can't don't doesn't didn't isn't aren't wasn't won't
+""")
+
+# Other languages' small words, which an English dictionary has from names and borrowed phrases.
+FOREIGN = _words("""
+    non ne pas ni sans si nu ma mai le la les las los lo de du des di da del en et es un une ya ta te se
+    con com para por sur tout dit oui nein oder und ist das den mit ja nee na ka ki ko ga wa hindi bien mal
+""")
+
 UNITS = _groups("""
     $ usd dollar dollars
     \u20ac eur euro euros

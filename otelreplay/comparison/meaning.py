@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from otelreplay.comparison import lexicon
+from otelreplay.comparison import languages, lexicon
 from otelreplay.comparison.deltas import diff, hunks
 from otelreplay.comparison.rules import Rules
 from otelreplay.comparison.statements import Statement, read, stem
@@ -22,6 +22,7 @@ _OPPOSITES = [({*map(stem, one)}, {*map(stem, other)}) for one, other in lexicon
 _PEOPLE = {"you": "you", "we": "we", "us": "we", "i": "i", "me": "i"}
 _LABEL_WORDS = 3
 _LONGEST = 50_000  # characters; a longer answer must be equal
+_QUOTED = 60
 
 Rewordings = list[tuple[str, str]] | None  # the texts that changed; `None` if more than wording did
 
@@ -61,12 +62,24 @@ def say_the_same(texts: Rewordings, rules: Rules) -> bool:
     return texts is not None and all(_same_prose(old, new, rules) for old, new in texts)
 
 
+def language_warning(texts: Rewordings) -> str | None:
+    """For the report, when a change fails because the rules cannot read it."""
+    for old, new in texts or ():
+        if passage := languages.unread_change(old[:_LONGEST], new[:_LONGEST]):
+            shown = passage if len(passage) <= _QUOTED else f"{passage[:_QUOTED]}…"
+            return (
+                f'level `meaning` knows only English, so other text must be equal, and "{shown}" changed; '
+                "to allow rewording there, use `actions` with a `judge` check"
+            )
+    return None
+
+
 def facts_in(answer: str) -> tuple[set[str], set[str]]:
     """What an answer commits to, and its other words, to be counted over many trials."""
     if _must_be_equal(answer):
         return {answer.strip()}, set()
     statement = read(answer)
-    return {*statement.facts, *statement.qualifiers}, {
+    return {*statement.facts, *statement.qualifiers, *languages.unread(answer)}, {
         *statement.spelling,
         *(f"will {word}" for word in statement.promised),
     }
@@ -80,7 +93,7 @@ def _must_be_equal(text: str) -> bool:
 def _same_prose(old: str, new: str, rules: Rules) -> bool:
     if _must_be_equal(old) or _must_be_equal(new):
         return old.strip() == new.strip()
-    if old.split("```")[1::2] != new.split("```")[1::2]:
+    if old.split("```")[1::2] != new.split("```")[1::2] or languages.unread_change(old, new):
         return False
     a, b = read(old), read(new)
     if a.facts != b.facts or a.qualifiers != b.qualifiers or _lacks_names(a, b) or _lacks_names(b, a):
