@@ -30,8 +30,9 @@ def ingest(arguments: Namespace) -> int:
     if STDIN in reading.paths and (sys.stdin is None or sys.stdin.isatty()):
         raise OtelreplayError("-: nothing is piped in; pipe a trace file, or give its name")
     with _progress(reading):
-        stored, repeated = add_spans(run, reading.records(), Redactor(settings.redact))
-    if not stored and not repeated and not reading.log_records:
+        stored, repeated = add_spans(run, reading, Redactor(settings.redact))
+    is_empty_page = bool(reading.pages) and not reading.skipped and bool(run.notes("awaited"))
+    if not (stored or repeated or reading.log_records or is_empty_page):
         empty = f"{', '.join(arguments.files[:3])}: no spans in it; export the traces again"
         raise OtelreplayError(reading.skipped[0] if reading.skipped else empty)
     if reading.skipped:
@@ -44,6 +45,9 @@ def ingest(arguments: Namespace) -> int:
     emit(arguments.format, summary, lambda width: wrapped("", sentence, width))
     for remark in _remarks(reading, summary):
         say(remark)
+    for loss in run.notes("loss"):
+        if loss != _LOSS:
+            say(f"Warning: the run is incomplete, so a comparison with it cannot pass: {loss}.")
     return 0
 
 

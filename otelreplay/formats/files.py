@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
-from otelreplay.formats import binary, flat, tables
+from otelreplay.formats import binary, flat, pages, tables
 from otelreplay.formats.documents import Document, Scanner, looks_like_span
 from otelreplay.formats.fields import BadRecord
 from otelreplay.formats.records import Records, holds_records, is_empty
 from otelreplay.formats.streams import STDIN, Damaged, Stream, encoding_of, open_stream, unpacked
 from otelreplay.model.errors import OtelreplayError, first_line
+from otelreplay.model.pages import Page
 from otelreplay.model.span import LogRecord, Span
 
 # In a folder, these may quote a span without being a trace file.
@@ -18,8 +19,8 @@ _PROSE = (".md", ".rst", ".html", ".ipynb", ".py", ".js", ".ts", ".sh", ".yaml",
 _UNKNOWN = "no spans of a known format here; save the traces as OTLP JSON"
 
 
-def read_spans(path: Path) -> Iterator[Span | LogRecord]:
-    return Reading([path]).records()
+def read_spans(path: Path) -> "Reading":
+    return Reading([path])
 
 
 @dataclass
@@ -38,6 +39,13 @@ class Reading:
         self._files = {path: _files_at(path) for path in self.paths}
         self._records = Records()
 
+    def __iter__(self) -> Iterator[Span | LogRecord]:
+        return self.records()
+
+    @property
+    def pages(self) -> list[Page]:
+        return self._records.pages
+
     def size(self) -> int | None:
         """The bytes to read, unless some come from a pipe."""
         files = list(chain(*self._files.values()))
@@ -54,10 +62,13 @@ class Reading:
 
     def _read(self, path: Path, is_named: bool) -> Iterator[Span | LogRecord]:
         file = _File("stdin" if path == STDIN else str(path), self._records, self._broken)
+        self._records.file = file.name
         try:
             with open_stream(path, self.advance) as stream:
                 for record in file.read(stream):
                     self.log_records += isinstance(record, LogRecord)
+                    if pages.is_truncated_span(record):
+                        self._records.note_cut(pages.TRUNCATED)
                     yield record
         except Damaged as damage:
             file.broken(None, str(damage))

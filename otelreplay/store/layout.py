@@ -2,9 +2,10 @@
 
     store.json                          the format version
     runs/run=NAME/spans/*.parquet       the record
+    runs/run=NAME/written/              empty files: the name of each Parquet file, to notice a lost one
     runs/run=NAME/journal/*.journal     spans not yet folded into Parquet
     runs/run=NAME/logs/*.logs           log records, joined to their spans when read
-    runs/run=NAME/notes/KIND.TEXT       empty files: losses, commits, failed commands
+    runs/run=NAME/notes/KIND.TEXT       empty files: losses, commits, failed commands, an export's pages
     runs/run=NAME/checks/results.json   what `test` found
     runs/run=NAME/merges/, retired/     what `compact` swaps in and out
     runs/run=NAME/cache/                derived, and safe to delete
@@ -185,7 +186,7 @@ class Run:
 
     def exists(self) -> bool:
         remote = self.layout.remote
-        return (remote.exists(self) if remote else self.path.is_dir()) or bool(self.notes("loss"))
+        return (remote.exists(self) if remote else self.path.is_dir()) or bool(self._noted("loss"))
 
     def fetched(self) -> AbstractContextManager[None]:
         """Inside, the run's folder is up to date. Refuses if its bucket cannot be reached."""
@@ -220,6 +221,14 @@ class Run:
                     (self._outside_notes / name).touch()
 
     def notes(self, kind: str) -> list[str]:
+        """The losses include a file that has gone, and the pages that an export still lacks."""
+        if kind != "loss":
+            return self._noted(kind)
+        from otelreplay.store import losses  # it builds on this module
+
+        return sorted({*self._noted(kind), *losses.found_in(self)})
+
+    def _noted(self, kind: str) -> list[str]:
         names = listing(self.path / "notes") + self.notes_outside()
         return sorted({unquote(name.partition(".")[2]) for name in names if name.startswith(f"{kind}.")})
 
@@ -237,7 +246,7 @@ class Run:
 
     def replace_with(self, scratch: "Run") -> None:
         scratch.folder("spans")
-        for loss in scratch.notes("loss"):
+        for loss in scratch._noted("loss"):
             scratch.note("loss", loss)
         try:
             with self._replacing(scratch):

@@ -18,6 +18,7 @@ from pathlib import Path
 import msgspec
 
 from otelreplay.model.errors import OtelreplayError, first_line
+from otelreplay.store import written
 from otelreplay.store.layout import FORMAT, Run, check_format, listing, sync_folder, whole_file
 
 GRACE_SECONDS = 3600.0  # how long a read may take beside a compaction
@@ -54,11 +55,14 @@ def current(run: Run) -> tuple[list[Path], set[str]]:
     """The run's Parquet files, and the names of those that were merged away."""
     folder = run.path / "spans"
     listed = {name for name in listing(folder) if name.endswith(".parquet")}
-    merges = _committed(run)
+    merges = committed(run)
     names, removed = applied(listed, merges)
     if listed != set(names):
         with suppress(OSError):  # a store may be read-only
             _move(run, merges, listed)
+        lost = {name for name in set(names) - listed if is_lost(run, name)}
+        if lost and all((run.path / "merges" / merge.id).exists() for merge in merges):  # not replaced
+            names = [name for name in names if name not in lost]  # `Run.notes` reports them
     return [folder / name if name in listed else locate(folder / name) for name in names], removed
 
 
@@ -67,9 +71,16 @@ def locate(path: Path) -> Path:
     if path.exists():
         return path
     run = path.parents[2 if path.suffix == ".new" else 1]
-    places = [run / "merges" / merge / f"{path.stem}.new" for merge in listing(run / "merges")]
-    places += [run / "spans" / f"{path.stem}.parquet", _retired(run, path)]
-    return next((place for place in places if place.exists()), path)
+    return next((place for place in _places(run, path) if place.exists()), path)
+
+
+def is_lost(run: Run, name: str) -> bool:
+    return not any(place.exists() for place in _places(run.path, Path(name)))
+
+
+def _places(run: Path, path: Path) -> list[Path]:
+    staged = [run / "merges" / merge / f"{path.stem}.new" for merge in listing(run / "merges")]
+    return [*staged, run / "spans" / f"{path.stem}.parquet", _retired(run, path)]
 
 
 def lasting(run: Run, path: Path) -> Path:
@@ -93,6 +104,7 @@ def commit(run: Run, merge: Merge) -> None:
     for changed in (folder, folder.parent, run.path):
         sync_folder(changed)
     _move(run, [merge], set(listing(run.path / "spans")))
+    written.update(run.path, merge.added, set(merge.removed))
 
 
 def retire(run: Run, names: Iterable[str]) -> None:
@@ -105,8 +117,9 @@ def retire(run: Run, names: Iterable[str]) -> None:
 
 def sweep(run: Run) -> None:
     """Finish what was committed, and delete what nobody reads any more. Only while no merge is under way."""
-    merges = _committed(run)
+    merges = committed(run)
     _move(run, merges, set(listing(run.path / "spans")))
+    written.update(run.path, *applied((), merges))
     for name in listing(run.path / "merges"):
         record = run.path / "merges" / name / RECORD
         if not record.exists() or _is_old(record):
@@ -115,7 +128,7 @@ def sweep(run: Run) -> None:
 
 
 def sweep_retired(run: Run) -> None:
-    needed = {Path(name).stem for merge in _committed(run) for name in merge.removed}
+    needed = {Path(name).stem for merge in committed(run) for name in merge.removed}
     for path in [run.path / "retired" / name for name in listing(run.path / "retired")]:
         with suppress(OSError):
             is_spent = not path.exists() if path.is_symlink() else _is_old(path)
@@ -131,7 +144,7 @@ def _retired(run: Path, path: Path) -> Path:
     return run / "retired" / f"{path.stem}.old"
 
 
-def _committed(run: Run) -> list[Merge]:
+def committed(run: Run) -> list[Merge]:
     merges = []
     for name in listing(run.path / "merges"):
         path = run.path / "merges" / name / RECORD

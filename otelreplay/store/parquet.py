@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.model.span import Span
-from otelreplay.store import journal, merges
+from otelreplay.store import journal, merges, written
 from otelreplay.store.columns import FORMAT_KEY, SCHEMA, to_batch
 from otelreplay.store.courier import Courier
 from otelreplay.store.layout import Run, check_format, listing, sync_folder, whole_file
@@ -88,6 +88,7 @@ def write_batches(path: Path, pending: Iterator[pa.RecordBatch]) -> int:
             writer.write_batch(batch)
             rows += batch.num_rows
             batch = next(pending, None)
+    written.add(path)
     return rows
 
 

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from otelreplay.model.errors import OtelreplayError
-from otelreplay.store import merges, spool
+from otelreplay.store import merges, spool, written
 from otelreplay.store.bucket import Bucket, Object, Unreachable
 from otelreplay.store.layout import MARKER, Layout, Run, check_marker, listing, unique_name, whole_file
 from otelreplay.store.spool import Ledger
@@ -119,6 +119,8 @@ class Remote:
         def upload(key: str) -> None:
             self.bucket.upload(f"{base}/{key}", source.path / key)
             ledger.stamps[key] = unsent[key]
+            if key.startswith("spans/"):
+                self.bucket.put(f"{base}/{written.key_of(key.removeprefix('spans/'))}", b"")
 
         self.check(to_write=True)
         try:
@@ -155,7 +157,9 @@ class Remote:
         ledger.follow(run, generation := self.head(run))
         self._send(run, run, ledger)
         base = prefix(run, generation)
-        sizes, staged = self._contents(base)
+        sizes, staged, lost = self._contents(base)
+        # A file that came between two listings looks lost once, but not twice.
+        ledger.lost = sorted(lost & self._contents(base)[2]) if lost else []
         gone = [key for key in ledger.stamps if key not in sizes]
         merges.retire(run, [key.removeprefix("spans/") for key in gone if key.startswith("spans/")])
         ledger.evict(run, gone)
@@ -168,19 +172,24 @@ class Remote:
         merges.sweep_retired(run)
         return self.head(run) == generation
 
-    def _contents(self, base: str) -> tuple[dict[str, int], dict[str, str]]:
-        """The least size of each file that counts, and where a merged one is until it reaches spans/."""
+    def _contents(self, base: str) -> tuple[dict[str, int], dict[str, str], set[str]]:
+        """The least size of each file that counts, where merged ones wait, and which seem lost."""
         # Spans first, since a listing is not one moment, and everything else is written before them.
         listed = [name for name in self.bucket.list(f"{base}/spans") if name.endswith(".parquet")]
         objects = self.bucket.list(base)
         committed = self.committed(base, objects)
-        sizes = {f"spans/{name}": 0 for name in merges.applied(listed, committed)[0]}
+        names, removed = merges.applied(listed, committed)
+        sizes = {f"spans/{name}": 0 for name in names}
+        recorded = set()
         for key, found in objects.items():
             folder, _, name = key.partition("/")
             is_plain = name and "/" not in name and not any(part.startswith(".") for part in (folder, name))
-            if is_plain and folder not in ("spans", "merges"):
+            if is_plain and folder == written.FOLDER:
+                recorded.add(f"{name}.parquet")
+            elif is_plain and folder not in ("spans", "merges"):
                 sizes[key] = found.size
-        return sizes, {f"spans/{name}": merge.staged(name) for merge in committed for name in merge.added}
+        staged = {f"spans/{name}": merge.staged(name) for merge in committed for name in merge.added}
+        return sizes, staged, recorded - removed - set(names)
 
     def committed(self, base: str, objects: dict[str, Object]) -> list[merges.Merge]:
         def read(key: str) -> merges.Merge:

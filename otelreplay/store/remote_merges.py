@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from otelreplay.model.errors import OtelreplayError
-from otelreplay.store import merges, spool
+from otelreplay.store import merges, spool, written
 from otelreplay.store.bucket import Unreachable
 from otelreplay.store.layout import Run
 from otelreplay.store.remote import Remote, each, prefix
@@ -51,7 +51,8 @@ class Claim:
             )
         self.renew()
         bucket.put(f"{base}/merges/{merge.id}/{merges.RECORD}", msgspec.json.encode(merge))
-        self._move(base, merge, set(bucket.list(base)))
+        self._move(base, merge, keys := set(bucket.list(base)))
+        self._record(base, [merge], keys)
 
     def sweep(self, now: float) -> None:
         """Finish what was committed, and delete what killed writers and old merges left."""
@@ -61,13 +62,14 @@ class Claim:
             if (folder := key.partition("/")[0]) not in ("head", "claims"):
                 newest[folder] = max(newest.get(folder, 0), found.written)
         head = self.remote.head(self.run)
-        for generation, written in newest.items():
-            if generation != head and written <= now - ORPHAN_SECONDS:
+        for generation, changed in newest.items():
+            if generation != head and changed <= now - ORPHAN_SECONDS:
                 bucket.delete_folder(prefix(self.run, generation))
         objects = bucket.list(base := prefix(self.run, head))
         committed = self.remote.committed(base, objects)
         for merge in committed:
             self._move(base, merge, set(objects))
+        self._record(base, committed, set(objects))
         recent = {
             merge.id
             for merge in committed
@@ -75,6 +77,13 @@ class Claim:
         }
         for name in sorted({key.split("/")[1] for key in objects if key.startswith("merges/")} - recent):
             bucket.delete_folder(f"{base}/merges/{name}")
+
+    def _record(self, base: str, committed: list[merges.Merge], keys: set[str]) -> None:
+        """Bring the records of the run's files up to date."""
+        bucket = self.remote.bucket
+        added, removed = ({*map(written.key_of, names)} for names in merges.applied((), committed))
+        each(lambda key: bucket.put(f"{base}/{key}", b""), added - keys)
+        each(bucket.delete, [f"{base}/{key}" for key in removed & keys])
 
     def _move(self, base: str, merge: merges.Merge, keys: set[str]) -> None:
         bucket = self.remote.bucket

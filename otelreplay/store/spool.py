@@ -85,6 +85,7 @@ class Ledger(msgspec.Struct):
     generation: str | None = None
     stamps: dict[str, int] = {}  # of each file that the bucket has, by its path in the run
     read: float = 0.0  # when the run was last read here
+    lost: list[str] = []  # the Parquet files that the bucket had been given, and lacked at that time
 
     @classmethod
     def of(cls, run: Run) -> "Ledger":
@@ -120,7 +121,7 @@ class Ledger(msgspec.Struct):
             for folder in _DERIVED:
                 shutil.rmtree(run.path / folder, ignore_errors=True)
             self.evict(run, list(self.stamps))
-            self.stamps = {}
+            self.stamps, self.lost = {}, []
         self.generation = generation
 
     def evict(self, run: Run, keys: Iterable[str]) -> None:

@@ -8,15 +8,19 @@ from typing import BinaryIO
 
 from otelreplay.content.redaction import Redactor
 from otelreplay.model.errors import OtelreplayError, first_line
+from otelreplay.model.pages import Export
 from otelreplay.model.span import LogRecord, Span
-from otelreplay.store import journal, parquet
+from otelreplay.store import journal, pages, parquet, written
 from otelreplay.store.layout import Run, unique_name
 from otelreplay.store.logs import Framer, Logs, Packer
 from otelreplay.store.snapshot import Snapshot
 
 
 def add_spans(run: Run, spans: Iterable[Span | LogRecord], redactor: Redactor) -> tuple[int, int]:
-    """Returns how many spans were stored, and how many the run already had. Log records are not counted."""
+    """Returns how many spans were stored, and how many the run already had. Log records are not counted.
+
+    Of an `Export`, the run also notes which pages it has and which it lacks.
+    """
     snapshot = Snapshot.of(run)
     finished = snapshot.finished_keys()
     known = {trace_id + span_id for trace_id, span_id in snapshot.rows("trace_id", "span_id")}
@@ -42,11 +46,15 @@ def add_spans(run: Run, spans: Iterable[Span | LogRecord], redactor: Redactor) -
     try:
         run.layout.create()
         stored = parquet.write_spans(scratch, fresh())
+        paged = spans.pages if isinstance(spans, Export) and (stored or run.path.is_dir()) else []
+        pages.note_owed(run, paged)
         # Records first: without their spans they change no step.
         if logs.finish():
             logs.path.rename(run.folder(journal.LOGS) / f"{name}.{journal.LOGS}")
         if stored:
-            scratch.rename(run.folder("spans") / f"{name}.parquet")
+            written.add(scratch.rename(run.folder("spans") / f"{name}.parquet"))
+        if paged:
+            pages.note_received(run, paged, is_new=bool(stored))
     except OSError as error:
         mend = "free some space, or choose another --store"
         raise OtelreplayError(f"{run.layout.root}: cannot write ({first_line(error)}); {mend}") from error
