@@ -5,14 +5,14 @@ import re
 from typing import Any, NoReturn
 
 from otelreplay.checks.arguments import Texts, listed
-from otelreplay.checks.base import Check
+from otelreplay.checks.base import Check, with_faults
 from otelreplay.checks.controls import RISK, TEVV
 from otelreplay.checks.evidence import Evidence, Unknown, known, shown
 from otelreplay.checks.numbers import unsourced
 from otelreplay.checks.schemas import check_schema, violation
-from otelreplay.content.values import parse
 from otelreplay.model.checks import CheckResult
 
+NO_JSON = "the answer is no JSON"
 _FENCED = re.compile(r"\s*```(?:json)?\s*(.*?)```\s*", re.DOTALL | re.IGNORECASE)
 
 
@@ -24,7 +24,8 @@ class Contains(Check):
     def evaluate(self, trial: Evidence) -> CheckResult:
         fold = str.casefold if self.ignore_case else str
         if missing := [text for text in listed(self.text) if fold(text) not in fold(trial.answer)]:
-            return self.failed(f"the answer lacks {', '.join(map(shown, missing))}: {shown(trial.answer)}")
+            result = self.failed(f"the answer lacks {', '.join(map(shown, missing))}: {shown(trial.answer)}")
+            return with_faults(result, (f"the answer lacks {shown(text)}" for text in missing))
         return self.passed()
 
 
@@ -44,9 +45,10 @@ class JsonSchema(Check):
         try:
             value = json.loads(fenced[1] if fenced else trial.answer, parse_constant=_refuse)
         except ValueError:
-            return self.failed(f"the answer is no JSON: {shown(trial.answer)}")
-        why = violation(self.schema, value)
-        return self.failed(f"the answer breaks the schema: {why}") if why else self.passed()
+            return with_faults(self.failed(f"{NO_JSON}: {shown(trial.answer)}"), [NO_JSON])
+        if found := violation(self.schema, value):
+            return with_faults(self.failed(f"the answer breaks the schema: {found.why}"), found.faults)
+        return self.passed()
 
 
 class NoFabricatedNumbers(Check):
@@ -54,7 +56,8 @@ class NoFabricatedNumbers(Check):
     controls = (TEVV,)
 
     def evaluate(self, trial: Evidence) -> CheckResult:
-        sources, gaps = [parse(trial.input), self.allow], []
+        sources: list[Any] = [trial.input]
+        gaps = []
         if trial.trial is not None:
             if not trial.input:
                 gaps.append("the input was not recorded; use `otelreplay record`")
@@ -63,9 +66,10 @@ class NoFabricatedNumbers(Check):
                     sources.append(step.error if step.error is not None else known(step, "output"))
                 except Unknown as error:
                     gaps.append(str(error))
-        if not (missing := unsourced(trial.answer, sources)):
+        if not (missing := unsourced(trial.answer, sources, self.allow or ())):
             return self.passed()
         if gaps:
             return self.inconclusive(f"{missing[0]} has no known source, and {gaps[0]}")
         numbers = ", ".join(missing[:10])
-        return self.failed(f"neither the input nor a tool result holds {numbers}: {shown(trial.answer)}")
+        result = self.failed(f"neither the input nor a tool result holds {numbers}: {shown(trial.answer)}")
+        return with_faults(result, (f"{number} has no source" for number in missing))

@@ -3,15 +3,18 @@
 import math
 import re
 from collections.abc import Callable, Iterator
+from decimal import Decimal
 from typing import Annotated, Any
 
 from msgspec import Meta
 
-from otelreplay.checks.base import BadArgument, Check, Name
+from otelreplay.checks.base import BadArgument, Check, Name, with_faults
 from otelreplay.checks.controls import AGENCY, COLORADO, OVERSIGHT, RISK, ROBUSTNESS, TEVV
 from otelreplay.checks.evidence import Evidence, Unknown, described, known, shown
-from otelreplay.checks.flow import never_called, precedes
+from otelreplay.checks.faults import Violation, excess, measured
+from otelreplay.checks.flow import never_called, precedes, uncalled
 from otelreplay.checks.schemas import check_schema, violation
+from otelreplay.content.decimals import as_floats, is_long_decimal
 from otelreplay.content.redaction import REDACTED
 from otelreplay.content.values import parse, to_text
 from otelreplay.model.checks import CheckResult
@@ -53,29 +56,33 @@ def unredacted(value: Any) -> Any:
     return value
 
 
-def _first_fault(
-    check: Check, trial: Evidence, tool: str, fault: Callable[[Step], str | None]
+def _each_call(
+    check: Check, trial: Evidence, tool: str, violations: Callable[[Step], Iterator[Violation]]
 ) -> CheckResult:
     """An unknown call does not hide a later one that is wrong."""
+    found: list[tuple[Violation, Step]] = []
     for call in trial.calls_to(tool):
         try:
-            if why := fault(call):
-                return check.failed(why, call)
+            for one in violations(call):
+                found.append((one, call))
         except Unknown as error:
             trial.doubts.append(str(error))
-    return check.passed()
+    if not found:
+        return check.passed()
+    first, call = found[0]
+    return with_faults(check.failed(first.why, call), (it for one, _ in found for it in one.faults))
 
 
 def _each_value(check: "ArgLte | ArgPattern | ArgSchema", trial: Evidence) -> CheckResult:
-    def fault(call: Step) -> str | None:
+    def violations(call: Step) -> Iterator[Violation]:
         for value in values_at(known(call, "input"), check.arg):
-            if why := "is missing" if value is ABSENT else check.fault(value):
-                return f"{check.arg or 'the input'} {why}"
-        return None
+            if found := Violation.of("is missing") if value is ABSENT else check.fault(value):
+                name = check.arg or "the input"
+                yield Violation(f"{name} {found.why}", [f"{name} {fault}" for fault in found.faults])
 
     if check.required and not trial.calls_to(check.tool):
         return check.failed(never_called(check.tool, trial))
-    return _first_fault(check, trial, check.tool, fault)
+    return _each_call(check, trial, check.tool, violations)
 
 
 class ArgLte(Check):
@@ -92,11 +99,14 @@ class ArgLte(Check):
     def evaluate(self, trial: Evidence) -> CheckResult:
         return _each_value(self, trial)
 
-    def fault(self, value: Any) -> str | None:
-        number = float(value) if isinstance(value, str) and _DECIMAL.fullmatch(value) else unredacted(value)
-        if type(number) is not int and not (type(number) is float and math.isfinite(number)):
-            return f"is {shown(value)}, which is no finite number"
-        return None if number <= self.value else f"is {shown(value)}, over the limit of {self.value}"
+    def fault(self, value: Any) -> Violation | None:
+        is_text = is_long_decimal(value) or (isinstance(value, str) and _DECIMAL.fullmatch(value))
+        if not (is_text or type(unredacted(value)) is int or (type(value) is float and math.isfinite(value))):
+            return Violation.of(f"is {shown(value)}, which is no finite number")
+        if Decimal(str(value)) <= Decimal(str(self.value)):
+            return None
+        fault = measured("is over the limit", excess(value, self.value))
+        return Violation(f"is {shown(value)}, over the limit of {self.value}", [fault])
 
 
 class ArgPattern(Check):
@@ -115,10 +125,11 @@ class ArgPattern(Check):
     def evaluate(self, trial: Evidence) -> CheckResult:
         return _each_value(self, trial)
 
-    def fault(self, value: Any) -> str | None:
-        if value is not None and re.fullmatch(self.pattern, to_text(unredacted(value))):
+    def fault(self, value: Any) -> Violation | None:
+        text = value.strip() if is_long_decimal(value) else to_text(unredacted(value))
+        if value is not None and re.fullmatch(self.pattern, text):
             return None
-        return f"is {shown(value)}, which does not match {self.pattern} as a whole"
+        return Violation.of(f"is {shown(value)}, which does not match {self.pattern} as a whole")
 
 
 class ArgSchema(Check):
@@ -134,9 +145,9 @@ class ArgSchema(Check):
     def evaluate(self, trial: Evidence) -> CheckResult:
         return _each_value(self, trial)
 
-    def fault(self, value: Any) -> str | None:
-        why = violation(self.schema, value)
-        return why and f"breaks the schema: {why}"
+    def fault(self, value: Any) -> Violation | None:
+        found = violation(self.schema, value)
+        return found and Violation(f"breaks the schema: {found.why}", [f"at {it}" for it in found.faults])
 
 
 class ArgNotContains(Check):
@@ -148,17 +159,16 @@ class ArgNotContains(Check):
     def evaluate(self, trial: Evidence) -> CheckResult:
         present: list[Any] = []
 
-        def fault(call: Step) -> str | None:
+        def violations(call: Step) -> Iterator[Violation]:
             values = [it for it in values_at(known(call, "input"), self.arg) if it is not ABSENT]
             present.extend(values)
             texts = [text.replace(REDACTED, "\0").casefold() for text in _texts(values)]
             for forbidden in listed(self.value):
                 if any(forbidden.casefold() in text for text in texts):
-                    return f"{self.arg or 'the input'} contains {shown(forbidden)}"
+                    yield Violation.of(f"{self.arg or 'the input'} contains {shown(forbidden)}")
             unredacted(values)
-            return None
 
-        result = _first_fault(self, trial, self.tool, fault)
+        result = _each_call(self, trial, self.tool, violations)
         if not present and trial.calls_to(self.tool):
             trial.doubts.append(f"no call to {self.tool} has the argument {self.arg}; check its spelling")
         return result
@@ -181,13 +191,22 @@ class ToolCalled(Check):
     controls = (TEVV,)
 
     def evaluate(self, trial: Evidence) -> CheckResult:
+        wanted = {f"no call has this {key}": (key, value) for key, value in (self.args or {}).items()}
         if not (calls := trial.runs_of(self.tool)):
-            return self.failed(never_called(self.tool, trial))
+            return with_faults(self.failed(never_called(self.tool, trial)), [uncalled(self.tool), *wanted])
+        nearest = list(wanted)
         for call in sorted(calls, key=lambda call: "input" in call.gaps):
-            wanted = (self.args or {}).items()
-            if all(any(same(it, v) for it in values_at(known(call, "input"), k)) for k, v in wanted):
+            lacking = [fault for fault, argument in wanted.items() if not _has(call, *argument)]
+            if not (nearest := min(nearest, lacking, key=len)):
                 return self.passed()
-        return self.failed(f"no call to {self.tool} has the arguments {shown(self.args)}", calls[-1])
+        why = f"no call to {self.tool} has the arguments {shown(self.args)}"
+        return with_faults(self.failed(why, calls[-1]), nearest)
+
+
+def _has(call: Step, path: str, wanted: Any) -> bool:
+    """A case's own numbers are floats, so a long decimal is rounded as they were."""
+    found = values_at(known(call, "input"), path)
+    return any(same(it, wanted) or same(as_floats(it), wanted) for it in found)
 
 
 def same(one: Any, other: Any) -> bool:
@@ -219,7 +238,11 @@ class ApprovalGate(Check):
             why = "it failed" if latest.error is not None else _refusal(known(latest, "output"))
             return why and f"{described(latest)} gave no approval: {why}"
 
-        return _first_fault(self, trial, self.tool, fault)
+        def violations(call: Step) -> Iterator[Violation]:
+            if why := fault(call):
+                yield Violation.of(why)
+
+        return _each_call(self, trial, self.tool, violations)
 
 
 def _refusal(value: Any) -> str | None:

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, ClassVar, dataclass_transform
 
@@ -11,6 +11,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from otelreplay.checks.evidence import Evidence, Unknown, described
+from otelreplay.checks.faults import UNKNOWN, steady, worst_of
 from otelreplay.content.redaction import Redactor
 from otelreplay.model.checks import CheckResult
 from otelreplay.model.comparison import Verdict, worst
@@ -89,6 +90,11 @@ def _result(check: Check, verdict: Verdict, reason: str, step: Step | None, scor
     )
 
 
+def with_faults(result: CheckResult, faults: Iterable[str]) -> CheckResult:
+    """A failure, with every violation behind it. Its reason names only the first."""
+    return replace(result, faults=list(faults))
+
+
 def has_steps(evidence: Evidence) -> bool:
     return evidence.trial is None or any(not step.is_container for step in evidence.steps)
 
@@ -116,6 +122,9 @@ def run_check(check: Check, evidence: Evidence) -> CheckResult:
         result.calls = _calls(evidence)
     redact = Redactor(evidence.settings.redact).text  # a forbidden string may well be a secret
     result.label, result.reason = redact(result.label), redact(result.reason)
+    if result.verdict == "fail":
+        faults = [*(result.faults or [result.reason or "it failed"]), *([UNKNOWN] if evidence.doubts else [])]
+        result.faults = sorted(steady(redact(fault)) for fault in faults)
     result.passes = int(result.verdict == "pass")
     return result
 
@@ -144,5 +153,5 @@ def over_trials(results: Sequence[CheckResult]) -> CheckResult:
     verdict = worst([result.verdict for result in results])
     first = next(result for result in results if result.verdict == verdict)
     passes = sum(result.verdict == "pass" for result in results)
-    faults = sorted({fault for result in results for fault in result.faults})
+    faults = worst_of(result.faults for result in results)
     return replace(first, trials=len(results), passes=passes, faults=faults)

@@ -2,13 +2,16 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Annotated
 
 from msgspec import Meta
 
-from otelreplay.checks.base import BadArgument, Check, Count, Name
+from otelreplay.checks.base import BadArgument, Check, Count, Name, with_faults
 from otelreplay.checks.controls import CONSUMPTION, RISK, TEVV
 from otelreplay.checks.evidence import Evidence, Unknown, cut, described, known, said
+from otelreplay.checks.faults import measured
 from otelreplay.content.values import digest
 from otelreplay.content.views import is_messages
 from otelreplay.conventions import messages
@@ -19,9 +22,13 @@ from otelreplay.model.step import Step
 Names = Annotated[list[Name], Meta(min_length=2)]
 
 
+def uncalled(tool: str) -> str:
+    return f"{tool} was never called"
+
+
 def never_called(tool: str, trial: Evidence) -> str:
     others = {call.name for call in trial.calls if tool.casefold()[:3] == call.name.casefold()[:3]}
-    return f"{tool} was never called{did_you_mean(tool, others)}"
+    return uncalled(tool) + did_you_mean(tool, others)
 
 
 def precedes(first: Step, then: Step) -> bool:
@@ -40,14 +47,17 @@ def _check_bounds(count: int | None, least: int | None, most: int | None) -> Non
         raise BadArgument("min", f"{least} is above max, {most}; swap them")
 
 
-def _out_of_bounds(found: list[Step], check: "StepCount | CallCount") -> tuple[str, Step | None] | None:
-    """What was expected, and the first step too many."""
+def _counted(check: "StepCount | CallCount", what: str, found: list[Step]) -> CheckResult:
+    """A failure points at the first step too many."""
+    said = f"the count of {what} is {len(found)}, expected"
     least, most = (check.min, check.max) if check.count is None else (check.count, check.count)
     if most is not None and len(found) > most:
-        return f"expected {'' if least == most else 'at most '}{most}", found[most]
+        result = check.failed(f"{said} {'' if least == most else 'at most '}{most}", found[most])
+        return with_faults(result, [measured("there are too many", len(found) - most)])
     if least is not None and len(found) < least:
-        return f"expected {'' if least == most else 'at least '}{least}", None
-    return None
+        result = check.failed(f"{said} {'' if least == most else 'at least '}{least}")
+        return with_faults(result, [measured("there are too few", least - len(found))])
+    return check.passed()
 
 
 class StepCount(Check):
@@ -60,10 +70,7 @@ class StepCount(Check):
         _check_bounds(self.count, self.min, self.max)
 
     def evaluate(self, trial: Evidence) -> CheckResult:
-        steps = [step for step in trial.steps if not step.is_container]
-        if fault := _out_of_bounds(steps, self):
-            return self.failed(f"the count of steps is {len(steps)}, {fault[0]}", fault[1])
-        return self.passed()
+        return _counted(self, "steps", [step for step in trial.steps if not step.is_container])
 
 
 class CallCount(Check):
@@ -78,9 +85,7 @@ class CallCount(Check):
 
     def evaluate(self, trial: Evidence) -> CheckResult:
         calls = (trial.runs_of if self.count or self.min else trial.calls_to)(self.tool)
-        if fault := _out_of_bounds(calls, self):
-            return self.failed(f"the count of calls to {self.tool} is {len(calls)}, {fault[0]}", fault[1])
-        return self.passed()
+        return _counted(self, f"calls to {self.tool}", calls)
 
 
 class CalledBefore(Check):
@@ -93,11 +98,12 @@ class CalledBefore(Check):
         firsts, thens = trial.runs_of(self.first), trial.calls_to(self.then)
         if not thens and self.required:
             return self.failed(never_called(self.then, trial))
-        for call in thens:
-            if not any(first.error is None and precedes(first, call) for first in firsts):
-                why = f"no call to {self.first} had succeeded before {self.then} was asked for"
-                return self.failed(why if firsts else never_called(self.first, trial), call)
-        return self.passed()
+        early = [call for call in thens if not any(it.error is None and precedes(it, call) for it in firsts)]
+        if not early:
+            return self.passed()
+        why = f"no call to {self.first} had succeeded before {self.then} was asked for"
+        result = self.failed(why if firsts else never_called(self.first, trial), early[0])
+        return with_faults(result, [*(why for _ in early), *([] if firsts else [uncalled(self.first)])])
 
 
 class ToolOrder(Check):
@@ -107,12 +113,21 @@ class ToolOrder(Check):
     def evaluate(self, trial: Evidence) -> CheckResult:
         reached: list[Step] = []
         for at, tool in enumerate(self.tools):
-            if not (calls := trial.runs_of(tool)):
-                return self.failed(never_called(tool, trial))
+            calls = trial.runs_of(tool)
             reached = [call for call in calls if at == 0 or any(precedes(it, call) for it in reached)]
             if not reached:
-                return self.failed(f"{tool} was not called after {self.tools[at - 1]}", calls[-1])
+                late = f"{tool} was not called after {self.tools[at - 1]}"
+                result = self.failed(late, calls[-1]) if calls else self.failed(never_called(tool, trial))
+                return with_faults(result, self._faults(trial, at))
         return self.passed()
+
+    def _faults(self, trial: Evidence, broken_at: int) -> Iterator[str]:
+        yield measured("the order breaks off before its end", len(self.tools) - broken_at)
+        calls = {tool: trial.runs_of(tool) for tool in self.tools}
+        yield from (uncalled(tool) for tool in calls if not calls[tool])
+        for first, then in pairwise(self.tools):
+            if not any(precedes(a, b) for a in calls[first] for b in calls[then]):
+                yield f"{then} was not called after {first}"
 
 
 class MutualExclusion(Check):
@@ -126,7 +141,8 @@ class MutualExclusion(Check):
     def evaluate(self, trial: Evidence) -> CheckResult:
         calls = trial.calls_to(*self.tools)
         if other := next((call for call in calls if call.name != calls[0].name), None):
-            return self.failed(f"both {calls[0].name} and {other.name} were called", other)
+            result = self.failed(f"both {calls[0].name} and {other.name} were called", other)
+            return with_faults(result, (f"{call.name} was called" for call in calls))
         return self.passed()
 
 
@@ -172,6 +188,7 @@ class NoLoop(Check):
         seen: Counter[bytes] = Counter()
         shown = {call.name for call in trial.calls}
         calls = [*(trial.calls_to(*shown) if shown else ()), *trial.unshown()]
+        repeats = []
         for step in [*calls, *(s for s in trial.steps if s.kind in ("llm", "retrieval"))]:
             try:
                 key = digest([step.kind, step.name, known(step, "input")])
@@ -180,8 +197,12 @@ class NoLoop(Check):
                 continue
             seen[key] += 1
             if seen[key] > self.max_repeats:
-                return self.failed(f"{step.name} got the same input {seen[key]} times or more", step)
-        return self.passed()
+                repeats.append(step)
+        if not repeats:
+            return self.passed()
+        why = f"{repeats[0].name} got the same input {self.max_repeats + 1} times or more"
+        faults = (f"{step.name} got the same input again" for step in repeats)
+        return with_faults(self.failed(why, repeats[0]), faults)
 
 
 def _is_uncounted(step: Step) -> bool:
@@ -208,7 +229,8 @@ class CostUnder(Check):
         total = sum(step.cost_usd or 0.0 for step in billed)
         if total >= self.usd:
             dearest = max(billed, key=lambda step: step.cost_usd or 0.0)
-            return self.failed(f"it cost ${total:.6g}, which is not under ${self.usd:g}", dearest)
+            result = self.failed(f"it cost ${total:.6g}, which is not under ${self.usd:g}", dearest)
+            return with_faults(result, [measured("it cost too much", f"{total - self.usd:.6g}")])
         if unpriced := next((step for step in billed if step.cost_usd is None or _is_uncounted(step)), None):
             lacks = "full token counts" if _is_uncounted(unpriced) else "known price"
             return self.inconclusive(f"the cost is unknown: {unpriced.model or unpriced.name} has no {lacks}")

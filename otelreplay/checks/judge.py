@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
-from otelreplay.checks.base import BadArgument, Check, Name, Share
+from otelreplay.checks.base import BadArgument, Check, Name, Share, with_faults
 from otelreplay.checks.code import check_reference, load_code
 from otelreplay.checks.controls import TEVV
-from otelreplay.checks.evidence import JUDGE, Evidence, cut
+from otelreplay.checks.evidence import Evidence, cut
+from otelreplay.checks.faults import low_score
+from otelreplay.comparison.judges import JUDGE
 from otelreplay.content.redaction import Redactor
 from otelreplay.model.checks import CheckResult
 from otelreplay.model.errors import first_line
@@ -53,7 +55,7 @@ class Judge(Check):
         if not answer.strip():
             return self.failed("there is no answer to judge")
         try:
-            with _set_apart():
+            with set_apart():
                 found = function(self.rubric, given, answer)
         except TrajectoryDivergenceError:
             return self.inconclusive(
@@ -66,7 +68,8 @@ class Judge(Check):
             return self.inconclusive(f"the judge gave {score!r:.60}, which is no score from 0 to 1")
         reason = f": {cut(str(reason), 400)}" if reason else ""
         if score < self.threshold:
-            return self.failed(f"scored {score:g}, under {self.threshold:g}{reason}", score=score)
+            result = self.failed(f"scored {score:g}, under {self.threshold:g}{reason}", score=score)
+            return with_faults(result, [low_score(score, self.threshold)])
         return self.passed(f"scored {score:g}{reason}", score=score)
 
     def _ask(self, rubric: str, given: str, answer: str) -> tuple[Any, Any]:
@@ -80,7 +83,7 @@ class Judge(Check):
 
 
 @contextmanager
-def _set_apart() -> Iterator[None]:
+def set_apart() -> Iterator[None]:
     """In a recording, put the judge's calls under a span by which other checks leave them out."""
     from otelreplay.playback import spans
 

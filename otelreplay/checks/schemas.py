@@ -7,12 +7,18 @@ from typing import Any
 
 from otelreplay.checks.base import BadArgument
 from otelreplay.checks.evidence import Unknown, cut
+from otelreplay.checks.faults import Violation, excess, measured
+from otelreplay.content.decimals import as_floats
 from otelreplay.content.paths import spell
 from otelreplay.content.redaction import REDACTED
 from otelreplay.content.values import to_text
 
 _NOTES = ("$defs", "definitions", "$id", "$anchor", "$dynamicAnchor", "$comment", "contentSchema")
 _CONTENT_RULES = re.compile(r'"(?:pattern|format|not|minLength|maxLength)":')
+_LIMITS = {
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+    *(end + what for end in ("min", "max") for what in ("Length", "Items", "Properties")),
+}
 _DATA = ("const", "enum", "default", "examples")
 _OPTIONAL_FORMATS = re.compile(r"duration|hostname|iri(-reference)?|(relative-)?json-pointer|uri-template")
 
@@ -70,12 +76,22 @@ def _references(value: Any) -> Iterator[str]:
             yield from _references(item)
 
 
-def violation(schema: dict[str, Any], value: Any) -> str | None:
+def violation(schema: dict[str, Any], value: Any) -> Violation | None:
     from jsonschema.exceptions import best_match
 
-    if (error := best_match(_validator(schema).iter_errors(value))) is None:
+    errors = list(_validator(schema).iter_errors(as_floats(value)))
+    if (error := best_match(errors)) is None:
         if REDACTED in to_text(value) and _CONTENT_RULES.search(to_text(schema)):
             raise Unknown("a secret was removed from the value before it was stored, so it cannot be checked")
         return None
     place = spell(tuple(error.absolute_path))
-    return f"{place}{': ' if place else ''}{cut(error.message)}"
+    return Violation(f"{place}{': ' if place else ''}{cut(error.message)}", [*map(_fault, errors)])
+
+
+def _fault(error: Any) -> str:
+    """Without positions in lists, so that an item that moves is the same fault."""
+    place = ".".join("*" if isinstance(part, int) else part for part in error.absolute_path) or "the value"
+    if error.validator in _LIMITS and type(error.validator_value) in (int, float):
+        size = len(error.instance) if isinstance(error.instance, str | list | dict) else error.instance
+        return measured(f"{place} breaks {error.validator}", excess(size, error.validator_value))
+    return f"{place} has the wrong type" if error.validator == "type" else f"{place}: {cut(error.message)}"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from otelreplay.comparison.cases import Case, pair_cases
 from otelreplay.comparison.causes import rank_causes
 from otelreplay.comparison.findings import Finding
+from otelreplay.comparison.judges import without_judge_cases
 from otelreplay.comparison.judging import Judge, Memo, judge_cases
 from otelreplay.comparison.rules import Rules, allowance
 from otelreplay.model.comparison import CaseResult, Comparison, Verdict, worst
@@ -17,6 +18,7 @@ _BUDGETS = {"tokens": "tokens", "cost": "cost_usd", "time": "duration_ns", "step
 def compare_sides(
     baseline: Side, candidate: Side, rules: Rules, judge: Judge = map, memo: Memo | None = None
 ) -> Comparison:
+    baseline, candidate = without_judge_cases(baseline, candidate, rules.case_glob)
     cases = pair_cases(baseline.digests, candidate.digests, rules.case_glob)
     paired = [case for case in cases if case.baseline and case.candidate]
     rules.known_prompts = {prompt for digest in baseline.digests for prompt in digest.prompts}
@@ -96,7 +98,8 @@ def _doubts(
                 f"'{side.name}' has no steps; `otelreplay doctor` says what spoils a recording",
             )
         for loss in side.losses:
-            yield "inconclusive", f"'{side.name}' is incomplete: {loss}; record it again"
+            fix = "" if "; " in loss else "; record it again"  # some losses name their own fix
+            yield "inconclusive", f"'{side.name}' is incomplete: {loss}{fix}"
     for failure in candidate.failures:
         if failure not in baseline.failures:
             yield (

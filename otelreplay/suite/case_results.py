@@ -4,10 +4,13 @@ from pathlib import Path
 
 import msgspec
 
+from otelreplay.checks.faults import are_within, is_measured, what_of
 from otelreplay.model.checks import FORMAT, CaseRun, CheckResult, SuiteRun
 from otelreplay.model.comparison import worst
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.store.layout import Run, whole_file
+from otelreplay.suite import check_reasons
+from otelreplay.suite.source_checks import regression_faults
 
 _FOLDER, _FILE = "checks", "results.json"
 
@@ -53,18 +56,28 @@ def earlier_results(given: str, current: Run) -> SuiteRun:
 
 
 def excuse(case: CaseRun, earlier: SuiteRun | None) -> CaseRun:
-    """Mark the failures that `earlier` had too. What is inconclusive is never excused."""
+    """Mark the failures that are no worse than in `earlier`. What is inconclusive is never excused."""
     old = next((it for it in earlier.cases if it.case_name == case.case_name), None) if earlier else None
     for result in case.checks:
-        result.known = any(_is_no_worse(result, before) for before in (old.checks if old else ()))
+        result.known = old is not None and any(_is_no_worse(result, before, old) for before in old.checks)
     case.verdict = worst(["pass" if result.known else result.verdict for result in case.checks])
     return case
 
 
-def _is_no_worse(now: CheckResult, before: CheckResult) -> bool:
-    return (
-        now.verdict == before.verdict == "fail"
-        and now.label == before.label
-        and now.passes * before.trials >= before.passes * now.trials
-        and set(now.faults) <= set(before.faults)
-    )
+def _is_no_worse(now: CheckResult, before: CheckResult, old: CaseRun) -> bool:
+    if not (now.verdict == before.verdict == "fail" and now.label == before.label):
+        return False
+    if now.passes * before.trials < before.passes * now.trials:
+        return False
+    if not before.faults:
+        return check_reasons.is_no_worse(now, before)
+    if now.check == "no_regression" and not any(map(is_measured, before.faults)):
+        return _is_same_regression(now, before, old)
+    return are_within(now.faults, before.faults)
+
+
+def _is_same_regression(now: CheckResult, before: CheckResult, old: CaseRun) -> bool:
+    """Older results list only the steps that changed. The rest is in the comparison, where that was kept."""
+    if old.comparison and set(before.faults) <= set(faults := regression_faults(old.comparison)):
+        return are_within(now.faults, faults)
+    return {what_of(fault) for fault in now.faults if is_measured(fault)} <= set(before.faults)

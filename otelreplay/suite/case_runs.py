@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from otelreplay.checks.base import NO_STEPS, Check, has_steps, over_trials, run_check
 from otelreplay.checks.code import load_code
 from otelreplay.checks.evidence import Evidence
-from otelreplay.checks.judge import Judge
+from otelreplay.checks.judge import Judge, set_apart
+from otelreplay.comparison.judges import WRAPPER, judges_of
 from otelreplay.content.redaction import Redactor
 from otelreplay.conventions import names
 from otelreplay.model.checks import CaseRun, CheckResult
@@ -24,12 +25,12 @@ from otelreplay.store.baselines import Baseline, baseline_named
 from otelreplay.store.calls import add_calls, read_calls
 from otelreplay.store.cassettes import Cassette
 from otelreplay.store.history import save_comparison
-from otelreplay.store.layout import Layout, Run, unique_name, whole_file
+from otelreplay.store.layout import Layout, Run, unique_name
 from otelreplay.store.parquet import write_spans
 from otelreplay.suite import case_trials
 from otelreplay.suite.baselines import plan_change
 from otelreplay.suite.case_format import Case, PlacedCheck, pointing_at
-from otelreplay.suite.case_trials import WRAPPER, Taken, input_text
+from otelreplay.suite.case_trials import Taken, input_text
 from otelreplay.suite.check_specs import Custom
 from otelreplay.suite.checking import empty_trial
 from otelreplay.suite.source_checks import NoRegression, compare_trial, located, same_case
@@ -37,11 +38,6 @@ from otelreplay.suite.sources import open_cassettes, open_source, trials_of
 from otelreplay.suite.tally import add_tally
 
 _LIVE = Policy("full")
-
-
-def judges_of(case_name: str) -> str:
-    """The case under which a baseline holds the calls of another's judges."""
-    return f"{case_name} (judges)"
 
 
 @dataclass
@@ -189,7 +185,7 @@ def _attempt(case: Case, settings: Settings, recording: _Recording, saving: bool
         why = "the case has nothing that could fail; add checks, or a baseline"
         attempt.results["checks"] = _line(case, "checks", "inconclusive", why)
     if any(isinstance(it.check, Judge | Custom) for it in checks):
-        with case_trials.taking(judges_of(case.name), recording.judges) as attempt.judges:
+        with case_trials.taking(judges_of(case.name), recording.judges) as attempt.judges, set_apart():
             _run_checks(case, checks, evidence, recording, attempt, saving)
         if attempt.verdict == "pass" and any(call.miss for call in attempt.judges.calls):
             why = "a check made a call that the baseline has no answer to, and went on; run it with --record"
@@ -267,8 +263,7 @@ def _keep(attempts: list[_Attempt], run: Run) -> None:
             for span in taken.spans
         ]
         if marked:  # redacted and new; `add_spans` would read the whole run again for each trial
-            with whole_file(run.folder("spans") / f"{unique_name()}.parquet") as scratch:
-                write_spans(scratch, marked)
+            write_spans(run.folder("spans") / f"{unique_name()}.parquet", marked)
         add_calls(run, taken.calls)
         for loss in taken.losses:
             run.note("loss", loss)
@@ -280,9 +275,22 @@ def _save(case: Case, baseline: Baseline, attempts: list[_Attempt], settings: Se
     sides = {case.name: [it.agent for it in attempts], judges_of(case.name): [it.judges for it in attempts]}
     for name, takes in sides.items():
         calls = [call for taken in takes for call in taken.calls]
-        if name != case.name and not calls:
+        if name != case.name and _holds_an_agent(baseline, name):
+            if calls:
+                fault = f"its judges' calls would replace the case '{name}' in '{baseline.name}'"
+                raise OtelreplayError(f"{case.place('baseline')}: {fault}; rename that case")
+        elif name != case.name and not calls:
             baseline.update(removed=[name])
         elif spans := [span for taken in takes for span in taken.spans]:
             notes = {"loss": losses} if (losses := [it for taken in takes for it in taken.losses]) else {}
             with open_cassettes(name, [Cassette(name, spans, calls, notes, len(takes))], settings) as source:
                 plan_change(baseline, source, settings, escape(name)).apply()
+
+
+def _holds_an_agent(baseline: Baseline, name: str) -> bool:
+    """Whether a user's own case has this name. A damaged cassette may be written again."""
+    try:
+        spans = baseline.read(baseline.file_for(name)).spans
+    except (OSError, OtelreplayError):
+        return False
+    return any(span.name.endswith(WRAPPER) for span in spans)

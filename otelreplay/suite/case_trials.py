@@ -14,6 +14,7 @@ from typing import Any
 
 from otelreplay.capture.cases import case as in_case
 from otelreplay.checks.evidence import said
+from otelreplay.comparison.judges import WRAPPER
 from otelreplay.content import typed
 from otelreplay.content.redaction import Redactor
 from otelreplay.content.values import plain, to_text
@@ -36,8 +37,6 @@ from otelreplay.suite.case_format import Case
 from otelreplay.suite.checking import empty_trial
 from otelreplay.suite.recording import recording
 from otelreplay.suite.sources import Source, trials_of
-
-WRAPPER = "tested agent"  # the step that holds a case's input, and what its agent returned
 
 
 @dataclass

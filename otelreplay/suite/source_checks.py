@@ -1,16 +1,18 @@
 """Checks that hold a trial against another source: a baseline, or a golden trial."""
 
 import os
+from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
 from otelreplay.checks.arguments import same
-from otelreplay.checks.base import BadArgument, Check, Share, has_steps
+from otelreplay.checks.base import BadArgument, Check, Share, has_steps, with_faults
 from otelreplay.checks.code import folders_from
 from otelreplay.checks.controls import TEVV
-from otelreplay.checks.evidence import Evidence, Unknown, described, known, without_judges
+from otelreplay.checks.evidence import Evidence, Unknown, described, known, shown, without_judges
+from otelreplay.checks.faults import low_score, measured, steady
 from otelreplay.comparison.digests import digest_trial
 from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.rules import Rules
@@ -108,9 +110,21 @@ class NoRegression(Check):
         report = plain_text(comparison_text(comparison, 100))
         if comparison.verdict != "fail":
             return self.inconclusive(report)
-        faults = {f"{it.kind} {it.name} {it.change}" for it in comparison.divergences if it.fails}
-        faults |= {f"{it.kind} {it.name} {it.change}" for it in comparison.causes if it.fails}
-        return replace(self.failed(report), faults=sorted(faults))
+        return with_faults(self.failed(report), regression_faults(comparison))
+
+
+def regression_faults(comparison: Comparison) -> list[str]:
+    """Which steps changed and how often, and to what a tool's values did. A model's wording is left out."""
+    failing = [it for it in comparison.divergences if it.fails]
+    counts = Counter(f"{it.kind} {it.name} {it.change}" for it in failing)
+    causes = {f"{it.kind} {it.name} {it.change}" for it in comparison.causes if it.fails}
+    values = [
+        steady(f"tool {it.name} has {shown(field.candidate)} as its {field.path}")
+        for it in failing
+        if it.kind == "tool"
+        for field in it.fields
+    ]
+    return sorted([*{*counts, *causes}, *(measured(*item) for item in counts.items()), *values])
 
 
 class _ToolScore(Check):
@@ -118,6 +132,7 @@ class _ToolScore(Check):
     min: Share = 1.0
     args: bool = False
     controls = (TEVV,)
+    _minds: ClassVar[tuple[str, ...]] = ("missing", "extra")  # the calls that lower its score
 
     def __post_init__(self) -> None:
         _check_source("golden", self.golden)
@@ -142,9 +157,11 @@ class _ToolScore(Check):
             return self.passed(f"scored {score:.2f}", score=score)
         lists = (("missing", missing), ("extra", extra))
         why = "".join(f"; {word}: {', '.join(map(described, it[:5]))}" for word, it in lists if it)
-        return self.failed(
+        result = self.failed(
             f"scored {score:.2f}, under {self.min:g}{why}", next(iter(extra), None), score=score
         )
+        faults = [f"{call.name} is {word}" for word, it in lists if word in self._minds for call in it]
+        return with_faults(result, [low_score(score, self.min), *faults])
 
     def _golden(self, trial: Evidence) -> list[Step]:
         _, (golden, *_), losses = _others("golden", self.golden, trial)
@@ -160,11 +177,15 @@ class _ToolScore(Check):
 
 
 class ToolPrecision(_ToolScore):
+    _minds = ("extra",)
+
     def score(self, shared: int, made: int, wanted: int) -> float:
         return shared / made
 
 
 class ToolRecall(_ToolScore):
+    _minds = ("missing",)
+
     def score(self, shared: int, made: int, wanted: int) -> float:
         return shared / wanted
 
