@@ -9,17 +9,22 @@ import re
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+import msgspec
+
 _MARK = "\u205f"  # a rare kind of space, which `float` and `Decimal` pass over
 _DIGITS = r"-?[0-9]+(?:\.[0-9]+)?(?:E[-+][0-9]+)?"
 _LONG = re.compile(_DIGITS + _MARK)
 _QUOTED = re.compile(rf'(?<!\\)"({_DIGITS}){_MARK}"(?!:)')
 _SURE_LENGTH = 16  # with its point, that is the 15 digits that a float always keeps
+_shortest = msgspec.json.Encoder().encode  # as `repr`, and several times as fast
 
 
 def read_decimal(literal: str) -> float | str:
     """A JSON number that has a fraction or an exponent: a float, unless that would lose digits."""
     number = float(literal)
-    if (len(literal) <= _SURE_LENGTH and 1e-300 < abs(number) < 1e300) or repr(number) == literal:
+    if _shortest(number) == literal.encode():
+        return number
+    if len(literal) <= _SURE_LENGTH and 1e-300 < abs(number) < 1e300:
         return number
     try:
         exact = Decimal(literal)
