@@ -10,6 +10,7 @@ import subprocess
 import sys
 from copy import deepcopy
 from functools import partial
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -135,11 +136,11 @@ def test_chunks_judged_in_workers_give_the_same_comparison(runs, monkeypatch):
 
 def test_a_run_derived_in_shards_is_the_same_to_the_byte(runs, monkeypatch):
     hasher, snapshot = partial(digest_trial, masks=Rules(Settings()).masks), Snapshot.of(runs[0])
-    alone = list(building.built_trials(snapshot, hasher))
+    alone = list(building.built_trials(snapshot, hasher, Path()))
     monkeypatch.setattr(building, "_LARGE_BYTES", 0)
     monkeypatch.setattr(workers, "cores", lambda: 2)
-    monkeypatch.setattr(Snapshot, "trials", lambda _: pytest.fail("read in one pass"))
-    assert list(building.built_trials(snapshot, hasher)) == alone and len(alone) == 33
+    monkeypatch.setattr(Snapshot, "turns", lambda *_: pytest.fail("read in one pass"))
+    assert list(building.built_trials(snapshot, hasher, Path())) == alone and len(alone[1:]) == 33
 
 
 def compared(runs, **settings):

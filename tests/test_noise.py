@@ -144,7 +144,7 @@ def test_one_odd_trial_against_a_baseline_that_never_varies():
 
 def test_too_few_trials_say_how_many_are_needed():
     comparison = compared(live(1, cases=1, trials=3), live(2, cases=1, trials=3), level="actions")
-    assert (comparison.verdict, "at least 5 a side" in comparison.reasons[0]) == ("inconclusive", True)
+    assert (comparison.verdict, "at least 8 a side" in comparison.reasons[0]) == ("inconclusive", True)
 
 
 def test_unknown_content_in_one_of_many_trials_is_not_noise():
@@ -199,7 +199,19 @@ def test_a_field_that_varies_hides_no_change_in_the_one_beside_it():
 
     (root,) = compared(run(120, 0, 2), run(250, 10, 2)).divergences
     assert [field.path for field in root.fields] == ["output.eur"]
-    assert compared(run(120, 0, 6), run(120, 10, 6)).verdict == "pass"
+    assert compared(run(120, 0, 8), run(120, 10, 8)).verdict == "pass"
+
+
+@pytest.mark.parametrize("level", ["exact", "actions"])
+def test_a_difference_that_the_trials_could_not_have_shown_is_inconclusive(level):
+    def refunds(times, trials):
+        return [case(tool("refund", {"eur": (10 + n) * times}), name="refund") for n in range(trials)]
+
+    steady = [case(tool("greet"), name=f"c{n}") for n in range(20) for _ in range(2)]
+    assert compared(refunds(1, 7), refunds(100, 7), level=level).verdict == "inconclusive"
+    assert compared(refunds(1, 7), refunds(1, 7), level=level).verdict == "pass"
+    assert compared(refunds(1, 2) + steady, refunds(100, 2) + steady, level=level).verdict == "inconclusive"
+    assert compared(refunds(1, 2) + steady, refunds(1, 2) + steady, level=level).verdict == "pass"
 
 
 @pytest.mark.parametrize("level", ["actions", "effects"])

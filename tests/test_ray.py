@@ -17,7 +17,7 @@ from otelreplay.store.writing import add_spans
 from tests.support import buckets, clusters
 from tests.support.commands import cli, program, run, sql
 from tests.support.receivers import eventually, receiver
-from tests.support.traces import NOW, case, llm, save, spans, ticket, tool, traces_of
+from tests.support.traces import NOW, answers, asks, case, llm, save, spans, ticket, tool, traces_of
 from tests.test_logs import bare, details
 
 needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="Ray is not installed")
@@ -73,7 +73,9 @@ def traffic(is_changed):
         made.append(case(*calls, name="noisy", outcome="fail" if is_changed else "pass"))
     block = {"otelreplay.case": "two traces", "otelreplay.trial": f"block {is_changed}"}
     made += [tool("first", **block), case(llm("Hi", "Echoed."), name="echo")]
-    traces = traces_of(made, NOW)
+    asked = asks(("call_1", "look", {}))
+    talk = [llm("Look.", asked), llm(["Look.", asked, answers("call_1", f"v{is_changed}")], "Seen.")]
+    traces = traces_of(talk, NOW - 9) + traces_of(made, NOW)
     echo = spans(llm("Hi", "Echoed."), NOW + len(made) - 1)
     echo[0].scope = type(echo[0].scope)("second instrumentor")
     logged, last = bare(), spans(tool("second", result=f"v{is_changed}", **block), NOW + 99)
@@ -105,11 +107,10 @@ def test_shards_hold_each_trial_once_in_the_order_of_one_machine():
         assert live.send(found[1::2]).status == 200
         snapshot = Snapshot.of(main)
     assert snapshot.files and snapshot.journals
-    whole = list(snapshot.trials())
+    whole = list(snapshot.turns(snapshot.bundles()))
     for most_spans, is_shared in ((1, True), (7, False), (1000, True)):
         plan = Plan(snapshot, is_shared)
-        *trials, echo = (t for cut in plan.cut(most_spans) for t in plan.elsewhere(cut).trials())
-        assert trials == whole and plan.may_echo(echo.info.trace_id)
+        assert [turn for cut in plan.cut(most_spans) for turn in plan.elsewhere(cut).turns()] == whole
 
 
 @needs_ray
@@ -241,7 +242,10 @@ def test_a_killed_worker_and_a_killed_node_change_nothing(cluster):
     assert len(list(Path().glob("judge-*.ran"))) == 2
     assert timeless(ran) == timeless(cli("compare", "main", "pr", "--format", "json"))
     verdicts = {case["case_name"]: case["verdict"] for case in ran.json["cases"]}
-    assert [verdicts[name] for name in ("noisy", "two traces", "case", "echo")] == [*["fail"] * 3, "pass"]
+    assert [verdicts[name] for name in ("noisy", "two traces", "case", "Look.", "echo")] == [
+        *["fail"] * 4,
+        "pass",
+    ]
     assert len(verdicts) == 28 and ran.json["statistics"]
 
 

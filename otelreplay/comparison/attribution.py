@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from otelreplay.comparison.control import Control, asked_calls
+from otelreplay.comparison.actions import asked_calls
+from otelreplay.comparison.control import Control
 from otelreplay.comparison.deltas import ABSENT, Delta
 from otelreplay.comparison.edits import edit_of, identity
 from otelreplay.comparison.flow import Flow, Traced

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from otelreplay.comparison.actions import asked_calls
 from otelreplay.comparison.deltas import Delta
 from otelreplay.comparison.pairs import CANDIDATE, Alignment, Pair
 from otelreplay.comparison.upstream import Upstream, by_end
@@ -113,13 +114,6 @@ def _asks_differently(asker: Pair, tool: str) -> bool:
     if asker.only_side is not None:
         return True
     return asker.diverges and _arguments(asker.sides[0], tool) != _arguments(asker.sides[1], tool)
-
-
-def asked_calls(view: View | None) -> list[dict[str, Any]]:
-    """The tool calls in a model step's answer."""
-    output = view.facets.get("output") if view and view.step.kind == "llm" else None
-    answers = output if isinstance(output, list) else [output]
-    return [call for answer in answers if isinstance(answer, dict) for call in answer.get("calls", ())]
 
 
 def _calls(view: View | None) -> list[str]:

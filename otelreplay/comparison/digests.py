@@ -4,19 +4,25 @@ from struct import Struct
 
 from xxhash import xxh3_64_digest
 
+from otelreplay.comparison.actions import hosted_calls
+from otelreplay.comparison.preparing import prepared
 from otelreplay.comparison.schedule import Schedule
 from otelreplay.content.masks import Masks
 from otelreplay.content.values import digest
-from otelreplay.content.views import TrialView, view_trial
+from otelreplay.content.views import TrialView, View, view_trial
+from otelreplay.conventions.links import is_resume
 from otelreplay.model.step import Digest, Trial
 
 _ID = Struct("QQ")
 
 
 def digest_trial(trial: Trial, masks: Masks) -> Digest:
-    viewed = view_trial(trial, masks)
-    tools = {step.name for step in trial.steps if step.kind == "tool"}
+    viewed = view_trial(prepared(trial)[0], masks)
+    steps = viewed.trial.steps
+    tools = {step.name for step in steps if step.kind == "tool"}
     tools.update(name for view in viewed.views for name in view.facets.get("tools", ()))
+    tools.update(name for view in viewed.views for name, _ in hosted_calls(view))
+    roots = [view for view in viewed.views if view.parent is None]
     return Digest(
         info=trial.info,
         fingerprint=Schedule(viewed.views).fingerprint(),
@@ -26,15 +32,36 @@ def digest_trial(trial: Trial, masks: Masks) -> Digest:
             if pair[0] != pair[1]
             for text in pair
         ),
-        complete=has_content(viewed) and not any(step.gaps for step in trial.steps),
+        complete=has_content(viewed) and not any(step.gaps for step in steps),
         masked=viewed.masked,
         redacted=viewed.redacted,
         tools=sorted(tools),
+        opening=b"" if trial.info.named else _opening(trial, roots[0]),
+        script=digest(list(dict.fromkeys(map(_said, roots)))) if trial.info.turns else b"",
         is_bare_call=not trial.info.named and trial.steps[0].kind == "tool" and len(trial.steps) == 1,
         prompts=sorted(
             {digest(prompt) for prompt in {view.facets.get("prompt") for view in viewed.views} if prompt}
         ),
     )
+
+
+def _opening(trial: Trial, first: View) -> bytes:
+    if not trial.info.case_input or is_resume(trial.info.case_input):
+        return b""
+    if first.step.is_container:
+        return digest(first.step.name)
+    asked = [first.facets.get(facet) for facet in ("model", "prompt", "tools")]
+    return digest([first.step.kind, first.step.name, asked, b"".join(first.history)])
+
+
+def _said(root: View) -> bytes:
+    """What the user gave one turn."""
+    given = root.facets.get("input")
+    if root.step.kind == "llm" and root.history:
+        given = next(
+            (message for message in reversed(root.facets["input"]) if message["role"] == "user"), None
+        )
+    return digest(None if root.step.kind == "tool" else given)
 
 
 def has_content(viewed: TrialView) -> bool:

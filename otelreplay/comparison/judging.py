@@ -11,6 +11,7 @@ from otelreplay.comparison.digests import are_equal
 from otelreplay.comparison.findings import Finding
 from otelreplay.comparison.noise import NoisyCases
 from otelreplay.comparison.rules import Rules
+from otelreplay.comparison.tasks import tasks_of
 from otelreplay.comparison.trials import Attributed, TrialResult, attribute_trials
 from otelreplay.model.bulk import rare_collections
 from otelreplay.model.progress import progress
@@ -85,7 +86,7 @@ def _rounds(cases: list[Case], memo: Memo) -> Iterator[tuple[list[Case], list[Ca
     differing: list[Case] = []
     size = 0.0
     for case in cases:
-        if not _needs_content(case, memo):
+        if not any(_needs_content(task, memo) for task in tasks_of(case)):
             settled.append(case)
             continue
         differing.append(case)
@@ -121,9 +122,21 @@ def _judge_case(
     finding.doubts += sorted(
         {loss for digest in (*case.baseline, *case.candidate) for loss in digest.info.losses}
     )
+    for task in tasks_of(case):
+        if task.candidate:
+            _judge_task(finding, task, olds, news, rules, judged)
+        else:
+            finding.faults.append("the candidate lacks one of the different tasks that begin with this input")
+
+
+def _judge_task(
+    finding: Finding, case: Case, olds: dict[str, Trial], news: dict[str, Trial], rules: Rules, judged: Judged
+) -> None:
     if _is_sampled(case):
         sides = (olds, case.baseline), (news, case.candidate)
-        judged.noisy.add(finding, *([by_id[d.info.id] for d in _live(own) if olds] for by_id, own in sides))
+        judged.noisy.add(
+            finding, case, *([by_id[d.info.id] for d in _live(own) if olds] for by_id, own in sides)
+        )
     elif {d.info.outcome for d in case.baseline} == {"pass"} and any(
         d.info.outcome == "fail" for d in case.candidate
     ):

@@ -4,11 +4,10 @@ An alignment is first boiled down to evidence, which is the same at every level 
 """
 
 from collections import Counter
-from typing import Any
 
 from msgspec import Struct
 
-from otelreplay.comparison.control import asked_calls
+from otelreplay.comparison.actions import calls_of, has_only_requests, hosted_calls, is_remote
 from otelreplay.comparison.digests import has_content
 from otelreplay.comparison.meaning import Rewordings, answer_of, rewordings, say_the_same
 from otelreplay.comparison.pairs import BASELINE, CANDIDATE, Alignment, Pair
@@ -32,6 +31,7 @@ class _Gap(Struct, array_like=True):
     is_answer: bool
     facet: str
     why: str
+    may_hide_calls: bool  # the answer of a remote agent, or of a model that has hosted tools
 
 
 class Evidence(Struct, array_like=True):
@@ -43,7 +43,7 @@ class Evidence(Struct, array_like=True):
 
 
 def evidence_in(alignment: Alignment) -> Evidence:
-    by_requests = _has_only_requests(alignment)
+    by_requests = has_only_requests(alignment.of)
     changes, gaps = [], []
     for place, pair in enumerate(alignment.pairs):
         step = pair.view.step
@@ -53,7 +53,9 @@ def evidence_in(alignment: Alignment) -> Evidence:
             changes.append(_Change(place, acts, effects, _answers(pair, alignment)))
         unknown = pair.unknown if pair.only_side is None else step.gaps if pair.counts else {}
         for facet, why in unknown.items():
-            gaps.append(_Gap(step.kind, step.name, _is_answer(pair.view), facet, why))
+            gaps.append(
+                _Gap(step.kind, step.name, _is_answer(pair.view), facet, why, _may_hide_calls(pair.view))
+            )
     is_recorded = all(has_content(trial) for trial in alignment.trials)
     return Evidence(changes, gaps, is_recorded, by_requests, alignment.order_checked)
 
@@ -90,24 +92,19 @@ def _is_needed(gap: _Gap, rules: Rules, by_requests: bool) -> bool:
     if gap.kind == "tool":
         return gap.facet == "input" and (rules.level != "effects" or rules.is_effect(gap.name))
     return gap.facet == "output" and (
-        (rules.level == "meaning" and gap.is_answer) or (by_requests and gap.kind == "llm")
+        (rules.level == "meaning" and gap.is_answer)
+        or (by_requests and gap.kind == "llm")
+        or gap.may_hide_calls
     )
+
+
+def _may_hide_calls(view: View) -> bool:
+    is_hosted = (isinstance(tool, dict) and "type" in tool for tool in view.step.tools)
+    return is_remote(view) or any(is_hosted) or bool(hosted_calls(view))
 
 
 def _is_answer(view: View) -> bool:
     return view.step.kind == "llm" or (view.step.is_container and view.parent is None)
-
-
-def _has_only_requests(alignment: Alignment) -> bool:
-    """With only the model instrumented, what it asks for is all that is known of the tools."""
-    return not any(pair.view.step.kind == "tool" for pair in alignment.pairs)
-
-
-def calls_of(view: View | None, by_requests: bool) -> list[tuple[str, Any]]:
-    """The tool calls that a step stands for, as name and arguments."""
-    if view is not None and view.step.kind == "tool":
-        return [(view.step.name, view.facets.get("input"))]
-    return [(call["name"], call["arguments"]) for call in asked_calls(view)] if by_requests else []
 
 
 def _actions(view: View | None, by_requests: bool) -> _Actions:
@@ -118,6 +115,10 @@ def _acts_otherwise(pair: Pair, by_requests: bool) -> bool:
     old, new = pair.sides
     if new and "error" in new.facets and not (old and "error" in old.facets):
         return True
+    if new and new.step.finish not in (None, old and old.step.finish):
+        return True
+    if bool(old and old.step.paused) != bool(new and new.step.paused):
+        return True
     if pair.view.step.kind == "tool":
         return pair.only_side is not None or pair.reordered or bool(pair.changed("input"))
     return (pair.only_side is not None or bool(pair.changed("output"))) and _actions(
@@ -127,15 +128,14 @@ def _acts_otherwise(pair: Pair, by_requests: bool) -> bool:
 
 def _effects(pair: Pair, side: int, by_requests: bool) -> _Actions:
     view = pair.sides[side]
-    if view is None or "error" in view.facets:
+    if view is None or (view.step.kind == "tool" and ("error" in view.facets or view.step.paused)):
         return []
-    if (
-        side == CANDIDATE
-        and pair.only_side is None
-        and view.step.kind == "tool"
-        and not pair.changed("input")
-    ):
-        view = pair.sides[BASELINE]  # equal within a tolerance, or unknown
+    if side == BASELINE or pair.only_side is not None or view.step.kind != "tool":
+        return _actions(view, by_requests)
+    if not (changed := pair.changed("input")):  # equal within a tolerance, or unknown
+        return _actions(pair.sides[BASELINE], by_requests)
+    if (old := pair.sides[BASELINE]) and old.request == view.request:  # only its extras show the change
+        return [(name, digest([str(d.new) for d in changed])) for name, _ in _actions(view, by_requests)]
     return _actions(view, by_requests)
 
 

@@ -6,9 +6,11 @@ from math import comb
 from typing import TYPE_CHECKING
 
 from otelreplay.comparison import profiles
+from otelreplay.comparison.cases import Case
 from otelreplay.comparison.findings import Finding
 from otelreplay.comparison.levels import evidence_in, failing
 from otelreplay.comparison.pairs import align_trials
+from otelreplay.comparison.preparing import prepared
 from otelreplay.comparison.profiles import OUTCOME, Profile, Trait, is_judged, shown
 from otelreplay.comparison.rules import Rules
 from otelreplay.comparison.signals import SETUP, shows, without_noise
@@ -36,15 +38,11 @@ class NoisyCases:
         self._cases: list[_Sampled] = []
         self._noisy: set[Trait] = set()  # what varies within any baseline case
 
-    def add(self, finding: Finding, olds: list[Trial], news: list[Trial]) -> None:
+    def add(self, finding: Finding, case: Case, olds: list[Trial], news: list[Trial]) -> None:
         """With no trials given, all are equal in content, and only their outcomes can differ."""
-        live = [
-            [d for d in side if not d.info.replayed]
-            for side in (finding.case.baseline, finding.case.candidate)
-        ]
-        old, new = (
-            self._profiles(digests, trials) for digests, trials in zip(live, (olds, news), strict=True)
-        )
+        live = [[d for d in side if not d.info.replayed] for side in (case.baseline, case.candidate)]
+        found = self._profiles([*live[0], *live[1]], olds, news)
+        old, new = found[: len(live[0])], found[len(live[0]) :]
         for digest, trial in zip([*live[0], *live[1]], [*olds, *news], strict=False):
             if not digest.complete:
                 finding.doubts += compare_trials(trial, trial, self._rules).unknowns
@@ -52,7 +50,7 @@ class NoisyCases:
         result = compare_trials(olds[0], news[0], self._rules) if olds and all(is_steady) else None
         self._noisy.update(trait for trait in _traits(old) if len(set(shown(old, trait))) > 1)
         ids = [digest.info.id for digest in live[0]], [digest.info.id for digest in live[1]]
-        finding.is_noisy = not all(is_steady)
+        finding.is_noisy |= not all(is_steady)
         self._cases.append(_Sampled(finding, ids, (old, new), is_steady, result))
 
     def extend(self, other: "NoisyCases") -> None:
@@ -78,9 +76,10 @@ class NoisyCases:
             shifted = [found for found in tested.found if case.finding.case.name in found.cases]
             self._settle_outcome(case, is_quiet, needed)
             self._settle_case(case, shifted, is_quiet, needed, (baseline, candidate))
-        if tested.detectable is None and any(_is_open(case) for case in self._cases):
+        varying = [sample for sample, case in zip(samples, self._cases, strict=True) if _varies(case)]
+        if any(map(_is_open, self._cases)) and not shifts.could_show_a_shift(samples, varying):
             comparison.verdict = "inconclusive"
-            fewest = shifts.trials_needed(len(self._cases))
+            fewest = shifts.trials_for_power(len(samples), len(varying))
             comparison.reasons.append(
                 f"too few trials to tell a shift from their noise; record at least {fewest} a side"
             )
@@ -131,7 +130,7 @@ class NoisyCases:
         """`is_quiet` says that no baseline case varies at this level, so that no noise is known."""
         finding, is_exact = case.finding, self._rules.level == "exact"
         old, new = case.profiles
-        finding.is_shifted = bool(shifted)
+        finding.is_shifted |= bool(shifted)
         is_sure = is_exact or is_quiet or bool(shifted)
         if case.result is not None:
             if case.result.fails and not is_sure:
@@ -183,10 +182,16 @@ class NoisyCases:
         result = compare_trials(old, new, self._rules)
         return without_noise(result, self._noisy, set(changed), self._rules.level == "exact")
 
-    def _profiles(self, digests: list[Digest], trials: list[Trial]) -> list[Profile]:
-        found = [profiles.profile(view_trial(t, self._rules.masks), self._rules) for t in trials] or [
-            {} for _ in digests
+    def _profiles(self, digests: list[Digest], olds: list[Trial], news: list[Trial]) -> list[Profile]:
+        trials = prepared(*olds, *news)
+        sources = [
+            {source for trial in side for step in trial.steps for source in (step.producer, *step.extras)}
+            for side in (trials[: len(olds)], trials[len(olds) :])
         ]
+        found = [
+            profiles.profile(view_trial(trial, self._rules.masks), self._rules, sources[0] & sources[1])
+            for trial in trials
+        ] or [{} for _ in digests]
         for profile, digest in zip(found, digests, strict=True):
             if digest.info.outcome is not None:
                 profile[OUTCOME] = int(digest.info.outcome == "fail")
@@ -205,11 +210,14 @@ class NoisyCases:
         return not any(failing(evidence_in(alignment), self._rules) for alignment in alignments)
 
 
+def _varies(case: _Sampled) -> bool:
+    return not all(case.is_steady) or any(len(set(shown(side, OUTCOME))) > 1 for side in case.profiles)
+
+
 def _is_open(case: _Sampled) -> bool:
     """Whether only a test can tell the sides apart: the trials vary, and not in just the same way."""
-    varies = not all(case.is_steady) or any(len(set(shown(side, OUTCOME))) > 1 for side in case.profiles)
     old, new = (Counter(frozenset(profile.items()) for profile in side) for side in case.profiles)
-    return varies and old != new
+    return _varies(case) and old != new
 
 
 def _traits(found: list[Profile]) -> list[Trait]:

@@ -5,13 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from otelreplay.comparison.actions import is_remote
 from otelreplay.comparison.align import align
 from otelreplay.comparison.deltas import ABSENT, Delta, diff, diff_lists
+from otelreplay.comparison.extras import extra_deltas
 from otelreplay.comparison.moves import moved_calls
+from otelreplay.comparison.preparing import prepared
 from otelreplay.comparison.rules import Rules
 from otelreplay.comparison.schedule import Schedule
 from otelreplay.content.masks import Masked
 from otelreplay.content.views import TrialView, View, answer_in, view_trial
+from otelreplay.conventions.exact import CALL
 from otelreplay.model.comparison import CHANGES, Change
 from otelreplay.model.step import Trial
 
@@ -70,6 +74,7 @@ class Alignment:
 def align_trials(baseline: Trial, candidate: Trial, rules: Rules) -> Alignment:
     """Ids are labelled by where they first appear. Where that place itself changed, the labels are
     matched up afterwards and the trials are aligned once more."""
+    baseline, candidate = prepared(baseline, candidate)
     old, new = view_trial(baseline, rules.masks), view_trial(candidate, rules.masks)
     # An id that both sides hold is no product of one run.
     shared = {
@@ -112,16 +117,54 @@ def _aligned(old: TrialView, new: TrialView, rules: Rules) -> Alignment:
     for pair in pairs:
         if pair.sides[0] and pair.sides[1]:
             pair.deltas = list(_deltas(pair, pair.sides[0], pair.sides[1]))
-    if rules.tolerances:
-        tolerated = {
-            _mark(d) for pair in pairs for d in pair.deltas if rules.tolerates(pair.view.step.name, d)
-        }
-        for pair in pairs:  # the same two numbers are as close in every prompt that quotes them
-            pair.deltas = [delta for delta in pair.deltas if _mark(delta) not in tolerated]
+            pair.deltas += _other_answer_continued(pair.sides[0], pair.sides[1], of)
+    tolerated: set[tuple[str, str, str]] = set()
+    _tolerate(pairs, rules, tolerated)
     for side, other in ((old, new), (new, old)):
         _excuse_wrappers(side.views, {view.step.dialect for view in other.views}, of)
         _excuse_unexercised(side.views, of)
+    # What a step rebuilt from a trace says is only what the trace held, so only its settings are its own.
+    is_rebuilt = any(view.step.origin == "reconstructed" for view in of)
+    _add_extras(
+        [pair for pair in pairs if not pair.view.step.is_container or is_remote(pair.view)], is_rebuilt
+    )
+    _tolerate(pairs, rules, tolerated)
+    if not any(pair.diverges for pair in pairs):  # a container mostly repeats what its calls show
+        _add_extras(pairs, is_rebuilt)
+        _tolerate(pairs, rules, tolerated)
     return Alignment((old, new), schedules, pairs, of, fell_back)
+
+
+def _add_extras(pairs: list[Pair], is_rebuilt: bool) -> None:
+    for pair in pairs:
+        old, new = pair.sides
+        if old and new and (old.extras or new.extras):
+            for facets in [("model", "parameters")] if is_rebuilt else [REQUEST, RESPONSE]:
+                if not pair.changed(*facets) and not _is_hidden(pair, facets[-1]):
+                    pair.deltas += extra_deltas(old, new, facets)
+
+
+def _tolerate(pairs: list[Pair], rules: Rules, tolerated: set[tuple[str, str, str]]) -> None:
+    if rules.tolerances:
+        tolerated |= {_mark(d) for p in pairs for d in p.deltas if rules.tolerates(p.view.step.name, d)}
+        for pair in pairs:  # the same two numbers are as close in every prompt that quotes them
+            pair.deltas = [delta for delta in pair.deltas if _mark(delta) not in tolerated]
+
+
+def _other_answer_continued(old: View, new: View, of: dict[View, Pair]) -> list[Delta]:
+    if not old.continues or not new.continues:
+        return []
+    was, now = of[old.continues], of[new.continues]
+    if was is now or was.only_side is not None or now.only_side is not None:
+        return []
+    return [
+        Delta(("parameters", "previous_response_id"), old.step.continues, f"{new.step.continues} (another)")
+    ]
+
+
+def _is_hidden(pair: Pair, facet: str) -> bool:
+    """Where both sides lack only a part, a change in the rest still shows."""
+    return facet in pair.unknown and not all(view and facet in view.step.partial for view in pair.sides)
 
 
 def _mark(delta: Delta) -> tuple[str, str, str]:
@@ -132,14 +175,14 @@ def _mark(delta: Delta) -> tuple[str, str, str]:
 def _deltas(pair: Pair, old: View, new: View) -> Iterator[Delta]:
     pair.unknown = old.step.gaps | new.step.gaps
     a, b = old.facets, new.facets
-    if old.step.dialect != new.step.dialect:
+    if not _are_alike(old, new):
         a, b = _common_ground(old, new)
     if old.step.is_container:
         for facet in ("input", "output"):
             if (facet in a) != (facet in b) and "error" not in (b if facet in a else a):
                 pair.unknown.setdefault(facet, "only one side recorded it; record both in the same way")
     if old.request != new.request:
-        for facet in ("model",) if "input" in pair.unknown else REQUEST:
+        for facet in ("model",) if _is_hidden(pair, "input") else REQUEST:
             if facet == "input" and old.history and new.history:
                 yield from diff_lists(a[facet], b[facet], old.history, new.history, (facet,))
             elif facet in a or facet in b:
@@ -148,9 +191,18 @@ def _deltas(pair: Pair, old: View, new: View) -> Iterator[Delta]:
     if a.get("model") == b.get("model") and _another_model_answered(old, new):
         yield Delta(("model",), old.step.response_model, new.step.response_model)
     if old.response != new.response:
-        for facet in ("error",) if "output" in pair.unknown else RESPONSE:
+        for facet in ("error",) if _is_hidden(pair, "output") else RESPONSE:
             if facet in a or facet in b:
                 yield from diff(a.get(facet, ABSENT), b.get(facet, ABSENT), (facet,))
+    elif old.step.finish != new.step.finish:
+        yield Delta(("output", "finish_reason"), old.step.finish, new.step.finish)
+
+
+def _are_alike(old: View, new: View) -> bool:
+    """Whether both come from the exact call, or both from spans of one convention."""
+    if old.step.kind in ("llm", "embedding") and (CALL in old.extras or CALL in new.extras):
+        return CALL in old.extras and CALL in new.extras
+    return old.step.dialect == new.step.dialect
 
 
 def _another_model_answered(old: View, new: View) -> bool:
@@ -161,7 +213,7 @@ def _another_model_answered(old: View, new: View) -> bool:
     if was != old.step.model and now != new.step.model:
         return True
     # A name that only echoes the request may be the instrumentation's guess, and hides the snapshot.
-    is_alike = old.step.dialect == new.step.dialect and old.step.error is None and new.step.error is None
+    is_alike = _are_alike(old, new) and old.step.error is None and new.step.error is None
     return is_alike and _VERSION.sub("", was) != _VERSION.sub("", now)
 
 

@@ -1,21 +1,23 @@
 """Describes a trial by traits that can be counted over many trials, with no alignment."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+from otelreplay.comparison.actions import calls_of, has_only_requests
 from otelreplay.comparison.edits import identity
-from otelreplay.comparison.levels import calls_of
 from otelreplay.comparison.meaning import answer_of, facts_in
 from otelreplay.comparison.rules import Rules
 from otelreplay.comparison.schedule import Schedule
+from otelreplay.content.paths import Path
 from otelreplay.content.values import digest
 from otelreplay.content.views import TrialView, View
 
 _MOST_TOOLS = 40  # whose order is followed, pair by pair
 _MOST_FIELDS = 100  # of one value, that are followed one by one
 SHAPE = "(fields)"
+EXTRAS = "(extras)"
 
 
 class Trait(NamedTuple):
@@ -45,18 +47,18 @@ def trait_of(view: View, measure: str) -> Trait:
     )
 
 
-def profile(viewed: TrialView, rules: Rules) -> Profile:
+def profile(viewed: TrialView, rules: Rules, sources: Collection[str]) -> Profile:
+    """`sources` are those of the extras that both sides have."""
     counts: Counter[Trait] = Counter()
     values: dict[Trait, set[Hashable]] = defaultdict(set)
-    by_requests = not any(view.step.kind == "tool" for view in viewed.views)
+    by_requests = has_only_requests(viewed.views)
     for view in viewed.views:
         facets, failed = view.facets, "error" in view.facets
-        counts[trait_of(view, "errors")] += failed
+        counts[trait_of(view, "errors")] += failed or view.step.finish is not None
         if view.step.kind != "tool":
             counts[trait_of(view, "calls")] += not view.step.is_container
-        for name, arguments in (
-            calls_of(view, by_requests) if not (failed and rules.level == "effects") else ()
-        ):
+        is_undone = view.step.kind == "tool" and (failed or view.step.paused)
+        for name, arguments in () if is_undone and rules.level == "effects" else calls_of(view, by_requests):
             counts[Trait("tool", name, "calls")] += 1
             _add_fields(values, Trait("tool", name, "input"), arguments)
         for facet in ("prompt", "model", "parameters", "tools") if view.step.kind == "llm" else ():
@@ -65,6 +67,8 @@ def profile(viewed: TrialView, rules: Rules) -> Profile:
             values[trait_of(view, "input")].add(b"".join(view.history) or digest(facets.get("input")))
         if "output" in facets:
             _add_fields(values, trait_of(view, "output"), facets["output"])
+        for source in {view.step.producer, *view.extras}.intersection(sources):
+            _add_extras(values, view, view.extras.get(source, {}))
         is_answer = view.step.kind == "llm" or (view.step.is_container and view.parent is None)
         if rules.level in ("exact", "meaning") and is_answer and (answer := answer_of(view)) is not None:
             _add_answer(values, trait_of(view, "answer"), answer)
@@ -72,6 +76,17 @@ def profile(viewed: TrialView, rules: Rules) -> Profile:
     return {trait: count for trait, count in counts.items() if count} | {
         t: frozenset(v) for t, v in values.items()
     }
+
+
+def _add_extras(values: dict[Trait, set[Hashable]], view: View, extras: dict[Path, Any]) -> None:
+    """Together, so that an extra which comes or goes changes the value of a trait that both sides have."""
+    for facet in ("prompt", "model", "parameters", "tools", "input", "output"):
+        own = [
+            ([p for p in path if isinstance(p, str)], leaf)
+            for path, leaf in extras.items()
+            if path[0] == facet
+        ]
+        values[trait_of(view, facet)._replace(part=EXTRAS)].update(map(digest, own) if own else [b""])
 
 
 def _add_fields(values: dict[Trait, set[Hashable]], trait: Trait, value: Any) -> None:

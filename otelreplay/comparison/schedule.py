@@ -12,6 +12,7 @@ from operator import itemgetter
 
 from otelreplay.content.values import digest
 from otelreplay.content.views import View
+from otelreplay.conventions.inferred import INFERRED
 
 Rank = tuple[int, int | None]  # a stretch of overlapping siblings, and a place in it (None: all of it)
 _Interval = tuple[int, int, View]
@@ -127,8 +128,13 @@ class Schedule:
         for view in reversed(self._views):
             step = view.step
             own = [step.name, step.dialect] if step.is_container else step.response_model
+            more = [
+                [step.producer, step.dialect == INFERRED, step.finish, step.paused],
+                view.continues and view.continues.request,
+                {source: sorted(map(digest, found.items())) for source, found in view.extras.items()},
+            ]
             hashes[view] = digest(
-                [view.request, view.response, own, of(view.children) if view.children else None]
+                [view.request, view.response, own, more, of(view.children) if view.children else None]
             )
         return of(self._roots)
 

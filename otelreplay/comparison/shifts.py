@@ -92,6 +92,20 @@ def trials_needed(cases: int) -> int:
     return next(n for n in range(2, 50) if 2 / comb(2 * n, n) ** min(cases, 20) < _COUNTS_ALPHA)
 
 
+def could_show_a_shift(samples: list[Sample], varying: list[Sample]) -> bool:
+    """False where even a rate that went from 0 to 100% would often be missed.
+
+    Cases that never vary lend no power to those that do, so these must allow a significant result alone.
+    """
+    return (_detectable(samples) or 1.0) < 1.0 and _detectable(varying) is not None
+
+
+def trials_for_power(cases: int, varying: int) -> int:
+    """The fewest trials a side for which `could_show_a_shift` holds."""
+    samples = {n: [Sample("", [{}] * n, [{}] * n)] for n in range(2, 50)}
+    return next(n for n, one in samples.items() if could_show_a_shift(one * cases, one * varying))
+
+
 def _detectable(samples: list[Sample]) -> float | None:
     """The change in a rate near one half that the pooled test finds four times in five."""
     ways = 1

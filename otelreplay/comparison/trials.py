@@ -18,6 +18,7 @@ from otelreplay.comparison.words import differing_part
 from otelreplay.content.masks import unmasked
 from otelreplay.content.paths import spell
 from otelreplay.content.values import to_text
+from otelreplay.conventions.inferred import INFERRED
 from otelreplay.model.comparison import Divergence, Field, Row
 from otelreplay.model.step import Trial
 
@@ -96,7 +97,7 @@ def attribute_trials(baseline: Trial, candidate: Trial, rules: Rules) -> Attribu
             "alignment ran out of its work budget and paired some steps by order; causes may be off"
         )
     dialects = [
-        {view.step.dialect for view in trial.views if not view.step.is_container}
+        {view.step.dialect for view in trial.views if not view.step.is_container} - {INFERRED}
         for trial in alignment.trials
     ]
     if all(dialects) and not dialects[0] & dialects[1]:

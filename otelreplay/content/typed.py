@@ -10,8 +10,9 @@ import math
 import sys
 import uuid
 from collections import OrderedDict, deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -43,6 +44,7 @@ _SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (tuple, set, froze
 _BASES: dict[type, Callable[[Any], Any]] = {str: str.__str__, int: int, float: float, list: list}
 # LangGraph's control-flow values that are no data classes.
 _SLOTTED = ("langgraph.types:Send", "langgraph.types:Interrupt")
+_collected: ContextVar[list[Any] | None] = ContextVar("otelreplay_reprs", default=None)
 
 
 class NotRebuilt(Exception):
@@ -119,7 +121,28 @@ def _instance(value: Any, above: tuple[int, ...]) -> dict[str, Any]:
         described = value.tolist() if hasattr(value, "tolist") else repr(value)  # an array's repr is cut
     except Exception:
         described = name
+    if isinstance(described, str) and (collected := _collected.get()) is not None:
+        collected.append(value)
     return _tagged("opaque", encode(described, above), of=name)
+
+
+@contextmanager
+def collecting() -> Iterator[list[Any]]:
+    """Gives the objects that were encoded inside the block as nothing but their repr."""
+    found: list[Any] = []
+    token = _collected.set(found)
+    try:
+        yield found
+    finally:
+        _collected.reset(token)
+
+
+def reprs_in(encoded: Any) -> list[str]:
+    """The reprs that stand for objects in an encoded value."""
+    if _is_opaque(encoded) and isinstance(encoded["value"], str):
+        return [encoded["value"]]
+    items = encoded.values() if type(encoded) is dict else encoded if type(encoded) is list else ()
+    return [found for item in items for found in reprs_in(item)]
 
 
 def encode_error(error: BaseException, above: tuple[int, ...] = ()) -> dict[str, Any]:

@@ -4,15 +4,19 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
 from otelreplay.content.masks import Masker, Masks, Place
+from otelreplay.content.paths import Path, any_match
 from otelreplay.content.values import digest, extends, to_text
 from otelreplay.content.volatile import VOLATILE, Clock
-from otelreplay.model.step import Step, Trial
+from otelreplay.model.step import Extras, Step, Trial
 
+HIDDEN_BY_USER = "<masked by path>"  # an extra that counts neither by its value nor by being there
+_EARLIER = "an earlier answer"
 _MESSAGE_KEYS = {"role", "parts"}
 _pack = msgspec.json.Encoder().encode
 
@@ -34,6 +38,8 @@ class View:
     parent: "View | None" = None
     children: "list[View]" = field(default_factory=list)
     requester: "View | None" = None
+    continues: "View | None" = None  # the model step whose response this one names
+    extras: dict[str, dict[Path, Any]] = field(default_factory=dict)  # by source
 
 
 @dataclass(slots=True)
@@ -49,15 +55,19 @@ class TrialView:
 def view_trial(trial: Trial, masks: Masks, labels: Mapping[str, str] | None = None) -> TrialView:
     info = trial.info
     given = {m[0]: m[0] for m in VOLATILE.finditer(info.case_input) if m.lastgroup == "id"}
-    clock = Clock([(info.start_ns, info.end_ns), *info.clocks], info.utc_offsets)
+    clock = Clock(info.stretches, info.utc_offsets)
     masker = Masker(masks, clock, {**(labels or {}), **given})
     builder = _Builder(masker)
     views = [View(step, index) for index, step in enumerate(trial.steps)]
     by_key = {view.step.key: view for view in views}
     moments: list[tuple[int, int, int, Callable[[View], None]]] = []
     request, response = builder.request, builder.response
+    answers: dict[str | None, View] = {}
     for view in views:
         step = view.step
+        if step.kind == "llm":
+            view.continues = answers.get(step.continues or "")
+            answers[step.call_id] = view
         view.requester = by_key.get(step.requested_by or "")
         if parent := by_key.get(step.parent_key or ""):
             view.parent = parent
@@ -67,7 +77,31 @@ def view_trial(trial: Trial, masks: Masks, labels: Mapping[str, str] | None = No
     # In time order, since an id is known by the place where it first appeared.
     for _, _, index, build in sorted(moments):
         build(views[abs(index)])
+    for view in views:  # last, since the other side may lack them, and they must not change an id's label
+        for source, extras in view.step.extras.items():
+            view.extras[source] = _masked_extras(extras, view, masker, masks)
     return TrialView(trial, views, masker.labels, masker.born_in_output, len(masker.hidden), masker.redacted)
+
+
+def _masked_extras(extras: Extras, view: View, masker: Masker, masks: Masks) -> dict[Path, Any]:
+    found: dict[Path, Any] = {}
+    place = Place(view.step.name, view.request, is_output=False)
+    for facet, values in extras.items():
+        for dotted, value in values.items():
+            parts = _parts_of(dotted)
+            if any(isinstance(part, str) and len(part) >= 20 for part in parts):  # a key may be an id
+                parts = tuple(masker.value(p, place, (facet,)) if isinstance(p, str) else p for p in parts)
+            path = (facet, *parts)
+            is_hidden = masks.paths and any(
+                any_match(masks.paths, place.step, path[:end]) for end in range(1, len(path) + 1)
+            )
+            found[path] = HIDDEN_BY_USER if is_hidden else masker.value(value, place, path)
+    return found
+
+
+@lru_cache(maxsize=4096)
+def _parts_of(dotted: str) -> Path:
+    return tuple(int(part) if part.isdecimal() and len(part) < 10 else part for part in dotted.split("."))
 
 
 def is_messages(value: Any) -> bool:
@@ -119,8 +153,11 @@ class _Builder:
         mask = self._masker.value
         if step.model:
             facets["model"] = mask(step.model, place, ("model",))
-        if step.parameters:
-            facets["parameters"] = mask(step.parameters, place, ("parameters",))
+        parameters = step.parameters
+        if step.continues:  # the comparison checks that it is the same answer on both sides
+            parameters = parameters | {"previous_response_id": _EARLIER if view.continues else step.continues}
+        if parameters:
+            facets["parameters"] = mask(parameters, place, ("parameters",))
         tools = b""
         if step.tools:
             facets["tools"], tools = self._tools(step.tools, place)
@@ -226,6 +263,13 @@ class _Builder:
             elif part["type"] == "tool_call_response":
                 result["tool"] = tool
                 content.append(whole(part.get("response"), Place(tool, b"", is_output=True), "output"))
+            elif part["type"] == "server_tool_call":
+                name = str(part.get("name"))
+                arguments = whole(part.get(part["type"]), Place(name, place.origin, place.is_output), "input")
+                content.append({"type": part["type"], "name": name, "arguments": arguments})
+            elif part["type"] == "server_tool_call_response":
+                response = mask(part.get(part["type"]), place, (facet, "content"))
+                content.append({"type": part["type"], "response": response})
             else:
                 body = part.get("content") if part["type"] == "text" else part
                 content.append(mask(body, place, (facet, "content")))

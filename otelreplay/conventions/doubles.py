@@ -3,7 +3,9 @@
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 
-from otelreplay.content.values import digest
+from otelreplay.content.values import digest, to_text
+from otelreplay.content.views import is_messages
+from otelreplay.conventions.extras import beside
 from otelreplay.conventions.messages import calls, texts
 from otelreplay.model.step import Step
 
@@ -19,14 +21,18 @@ _FILLED = (
     "cache_write_tokens",
     "user_id",
     "session_id",
+    "thread_id",
+    "continues",
+    "exact",
 )
 _SLACK_NS = 5_000_000  # two callbacks on one event do not fire at the same instant
 
 
-def merge_doubles(steps: list[Step]) -> list[Step]:
+def merge_doubles(steps: list[Step], nested: bool = True) -> list[Step]:
     """Steps come in start order, parents first."""
     gone: dict[str, Step | None] = {}  # key -> the step that stands for it, if any
-    _merge_nested(steps, gone)
+    if nested:
+        _merge_nested(steps, gone)
     if len({step.producer for step in steps}) > 1:
         _merge_side_by_side([step for step in steps if step.key not in gone], gone)
     if not gone:
@@ -128,8 +134,10 @@ def _doubt(a: Step, b: Step) -> tuple[int, int] | None:
     apart = abs(a.start_ns - b.start_ns) + abs(a.until_ns - b.until_ns)
     overlap = min(a.until_ns, b.until_ns) - max(a.start_ns, b.start_ns)
     if a.call_id and a.call_id == b.call_id:
-        return (0, apart) if overlap > -_SLACK_NS else None
+        return (0, apart) if overlap > 0 or apart < _SLACK_NS else None
     if (a.call_id and b.call_id) or overlap * 2 < min(a.until_ns - a.start_ns, b.until_ns - b.start_ns):
+        return None
+    if a.kind == "llm" and not are_asked_alike(question_of(a), question_of(b)):
         return None
     if a.output is not None and b.output is not None:
         return (1, apart) if answer_of(a) == answer_of(b) else None
@@ -153,6 +161,19 @@ def answer_of(step: Step) -> bytes:
     )
 
 
+def question_of(step: Step) -> bytes | None:
+    """A hash of the last thing that the user said, which two producers agree on."""
+    for message in reversed(step.input if is_messages(step.input) and "input" not in step.gaps else ()):
+        if message["role"] == "user":
+            words = (to_text(part["content"]) for part in message["parts"] if part["type"] == "text")
+            return digest("".join("".join(words).split()))
+    return None
+
+
+def are_asked_alike(one: bytes | None, other: bytes | None) -> bool:
+    return one is None or other is None or one == other
+
+
 def _absorb(keeper: Step, double: Step, gone: dict[str, Step | None]) -> None:
     gone[double.key] = keeper
     for name in _FILLED:
@@ -162,40 +183,16 @@ def _absorb(keeper: Step, double: Step, gone: dict[str, Step | None]) -> None:
         keeper.origin = double.origin
     keeper.error = keeper.error or double.error
     keeper.tools = keeper.tools or double.tools
-    keeper.parameters = double.parameters | keeper.parameters
+    keeper.finish = keeper.finish or double.finish
+    keeper.paused = keeper.paused or double.paused
     for facet in ("input", "output"):
         if getattr(keeper, facet) is None or facet in keeper.gaps:
             if getattr(double, facet) is not None and facet not in double.gaps and keeper.end_ns is not None:
                 setattr(keeper, facet, getattr(double, facet))
                 keeper.gaps.pop(facet, None)
+                keeper.partial = [other for other in keeper.partial if other != facet]
             elif keeper.is_container and facet in double.gaps:
                 keeper.gaps[facet] = double.gaps[facet]
-
-
-class Echoes:
-    """Finds the model calls that a second instrumentor reported as traces of their own."""
-
-    def __init__(self) -> None:
-        self._seen: dict[bytes, list[tuple[list[str], int, int]]] = defaultdict(list)
-
-    def remember(self, step: Step) -> None:
-        if step.kind == "llm":
-            call = [step.producer], step.start_ns, step.until_ns
-            for mark in self._marks(step):
-                self._seen[mark].append(call)
-
-    def is_echo(self, step: Step) -> bool:
-        marks = self._marks(step) if step.kind == "llm" else []
-        for mark in marks:
-            for producers, start, end in self._seen.get(mark, ()):
-                later, earlier = step.start_ns - start, end - step.until_ns
-                is_nested = min(later, earlier) >= -_SLACK_NS or max(later, earlier) <= _SLACK_NS
-                if is_nested and step.producer not in producers:
-                    producers.append(step.producer)
-                    return True
-        return False
-
-    @staticmethod
-    def _marks(step: Step) -> list[bytes]:
-        marks = [step.call_id.encode()] if step.call_id else []
-        return [*marks, answer_of(step)] if step.output is not None or step.error else marks
+    keeper.extras = double.extras | keeper.extras
+    if double.producer != keeper.producer and double.dialect != "mcp":
+        keeper.extras[f"{double.producer} beside {keeper.producer}"] = beside(double, keeper)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from otelreplay.conventions import histories, payloads
+from otelreplay.conventions import histories, memory, payloads
 from otelreplay.conventions.attributes import count, first, indexed, recorded, setting, structure, table, text
 from otelreplay.conventions.messages import Message, conversation, definitions, tool_result
-from otelreplay.model.span import Attributes, Event, Span
+from otelreplay.model.span import KIND_CLIENT, Attributes, Event, Span
 from otelreplay.model.step import Kind, Step
 
 _KINDS: dict[str, Kind] = {
@@ -23,6 +23,8 @@ _KINDS: dict[str, Kind] = {
     "invoke_workflow": "workflow",
     "execute_task": "workflow",
     "agent_handoff": "workflow",
+    "rerank": "retrieval",
+    "search_memory": "retrieval",
 }
 _ARGUMENTS = (
     "gen_ai.tool.call.arguments",
@@ -34,15 +36,21 @@ _ARGUMENTS = (
 _RESULTS = ("gen_ai.tool.call.result", "tool_response", "gen_ai.output", "gen_ai.tool.output", "output.value")
 _SYSTEM = "gen_ai.system_instructions"
 _DEFAULT_AGENT = "OpenAI Agent"  # what that instrumentation calls every agent on a model span
-_NOT_PARAMETERS = ("model", "stream", "stream_cursor", "type", "previous_response.id")
+_NOT_PARAMETERS = ("model", "stream", "stream_cursor", "type", "previous_response.id", "previous_response_id")
+_PREVIOUS = ("gen_ai.request.previous_response.id", "gen_ai.request.previous_response_id")
 
 
 def is_no_step(span: Span) -> bool:
-    """Setting an agent up is none, nor is the span in which ADK sums up parallel tool calls."""
+    """Setting up a local agent is none, nor is the span in which ADK sums up parallel tool calls."""
     attributes = span.attributes
+    is_setup = attributes.get("gen_ai.operation.name") == "create_agent" and not _is_remote_setup(span)
+    return is_setup or attributes.get("gen_ai.tool.name") == "(merged tools)"
+
+
+def _is_remote_setup(span: Span) -> bool:
+    """A service keeps these instructions, so no later span shows them."""
     return (
-        attributes.get("gen_ai.operation.name") == "create_agent"
-        or attributes.get("gen_ai.tool.name") == "(merged tools)"
+        span.kind == KIND_CLIENT and _SYSTEM in span.attributes and "gen_ai.request.model" in span.attributes
     )
 
 
@@ -53,8 +61,10 @@ def kind_of(span: Span) -> Kind | None:
     operation = text(attributes, "gen_ai.operation.name", "llm.request.type")
     if operation in _KINDS:
         return _KINDS[operation]
-    if "gen_ai.tool.name" in attributes:
+    if "gen_ai.tool.name" in attributes or memory.is_operation(operation):
         return "tool"
+    if operation == "create_agent":
+        return "workflow"
     if "gen_ai.agent.name" in attributes and "gen_ai.request.model" not in attributes:
         return None if operation == "unknown" else "agent"
     asks = (
@@ -64,7 +74,10 @@ def kind_of(span: Span) -> Kind | None:
         "gen_ai.prompt.0.content",
         "gen_ai.prompt",
     )
-    return "llm" if any(key in attributes for key in asks) else None
+    if any(key in attributes for key in asks):
+        return "llm"
+    # An operation that is new to us is a step all the same, so that its attributes are compared.
+    return "workflow" if "gen_ai.operation.name" in attributes and operation != "unknown" else None
 
 
 def blank_step(span: Span, kind: Kind, dialect: str) -> Step:
@@ -89,6 +102,9 @@ def read(span: Span) -> Step | None:
 def read_as(span: Span, kind: Kind, dialect: str) -> Step:
     attributes = span.attributes
     step = blank_step(span, kind, dialect)
+    if memory.is_operation(operation := text(attributes, "gen_ai.operation.name")):
+        memory.read(step, attributes, str(operation))
+        return step
     if kind == "tool":
         _read_tool(step, span)
         return step
@@ -104,6 +120,8 @@ def read_as(span: Span, kind: Kind, dialect: str) -> Step:
         step.name = text(attributes, *keys) or _after_operation(span.name)
         _read_messages(step, span, system=None)
         _read_pydantic_ai(step, attributes)
+        if operation == "create_agent":
+            step.name, step.output = span.name, "created"
         if target := text(attributes, "gen_ai.handoff.to_agent"):
             step.name, step.input, step.output = (
                 "handoff",
@@ -114,6 +132,7 @@ def read_as(span: Span, kind: Kind, dialect: str) -> Step:
         owner = text(attributes, "gen_ai.agent.name")
         step.owner = None if owner == _DEFAULT_AGENT else owner
         step.call_id = text(attributes, "gen_ai.response.id")
+        step.continues = text(attributes, *_PREVIOUS)
         step.parameters = {
             key[15:]: setting(value)
             for key, value in attributes.items()

@@ -22,6 +22,7 @@ class Histories:
         # By the first item's identity and the default role. Holding the items keeps their ids their own.
         self._read: dict[tuple[int, str], tuple[list[Any], list[Any]]] = {}
         self._passed: dict[int, list[Any]] = {}
+        self._places: dict[int, tuple[list[Any], list[int]]] = {}
         self._once: dict[tuple[Callable[[Any], Any], str | int], tuple[Any, Any]] = {}
 
     def once(self, read: Callable[[Any], T], given: Any) -> T:
@@ -41,6 +42,15 @@ class Histories:
             self._passed[id(messages[0])] = list(messages)
         return False
 
+    def places(self, items: list[Any], is_wanted: Callable[[Any], bool]) -> list[int]:
+        """Where the wanted items stand. Those of a list that this one extends are not tested again."""
+        earlier, found = self._places.get(id(items[0]), ([], []))
+        if not extends(items, earlier):
+            earlier, found = [], []
+        found = found + [at for at in range(len(earlier), len(items)) if is_wanted(items[at])]
+        self._places[id(items[0])] = list(items), found
+        return found
+
     def read(self, items: list[Any], role: str, messages_in: Callable[[Any, str], list[Any]]) -> list[Any]:
         """The messages in the items. Those of a list that this one extends are not read again."""
         if not items:
@@ -54,6 +64,8 @@ class Histories:
 
     def parse(self, text: str) -> Any:
         """As `values.parse`. Of a JSON array that extends an earlier one, only the new items are read."""
+        if self.is_whole(text):
+            return list(self._recent[0][1])
         value = self._extended(text) or parse(text)
         if type(value) is list and value and text.endswith("]"):
             self._recent.appendleft((text, value))

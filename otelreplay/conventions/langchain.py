@@ -78,5 +78,6 @@ def read_metadata(step: Step, metadata: dict[str, Any]) -> None:
     step.owner = text(metadata, "langgraph_node") or step.owner
     step.user_id = step.user_id or text(metadata, "user_id")
     step.session_id = step.session_id or text(metadata, "session_id", "thread_id")
+    step.thread_id = step.thread_id or text(metadata, "thread_id", "conversation_id")
     if step.is_container and metadata.get("langgraph_node") == step.name and "langgraph_step" in metadata:
         step.batch = f"superstep {metadata['langgraph_step']}"

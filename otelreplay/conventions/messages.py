@@ -4,7 +4,7 @@ import ast
 from typing import Any
 
 from otelreplay.content.values import parse, to_text
-from otelreplay.conventions import histories
+from otelreplay.conventions import histories, hosted
 from otelreplay.conventions.attributes import NOT_PYTHON, content, python_tree
 
 Message = dict[str, Any]
@@ -29,6 +29,7 @@ _MESSAGE_KEYS = {
     "finish_reason",
     "index",
 }
+_NO_WORDS = ("tool_call", hosted.CALL, hosted.RESPONSE)
 _ID_KEYS = ("tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "id")
 
 
@@ -54,7 +55,9 @@ def _system_messages(system: Any) -> list[Message]:
 def _messages(item: Any, role: str) -> list[Message]:
     if not isinstance(item, dict):
         return [{"role": role, "parts": _parts(item)}]
-    if "role" not in item and (item.get("type") in (*_CALLS, *_ANSWERS, "reasoning") or _is_call(item)):
+    if "role" not in item and (
+        item.get("type") in (*_CALLS, *_ANSWERS, "reasoning") or _is_call(item) or hosted.part(item)
+    ):
         item = {"role": "assistant", "parts": [item]}
     elif "role" not in item and item.get("type") in _TEXTS:
         item = {"parts": [item]}
@@ -176,8 +179,11 @@ def _parts(value: Any) -> list[dict[str, Any]]:
             parts.append(_call(block))
         elif kind in _ANSWERS:
             parts.append(_answer(block))
+        elif run := hosted.part(block):
+            parts += run
         else:
-            kept = {key: item for key, item in block.items() if item is not None and key not in _OPAQUE}
+            opaque = _OPAQUE_THOUGHT if kind in _THOUGHTS else _OPAQUE
+            kept = {key: item for key, item in block.items() if item is not None and key not in opaque}
             parts.append(kept | {"type": str(kind or "object")})
     # Traceloop writes Anthropic's tool_use blocks as text, beside the calls themselves.
     ids = {part["id"] for part in parts if part["type"] == "tool_call"} if len(parts) > 1 else None
@@ -193,6 +199,8 @@ _OPAQUE = (
     "providerOptions",
     "providerMetadata",
 )
+_THOUGHTS = ("reasoning", "thinking", "redacted_thinking", "compaction")
+_OPAQUE_THOUGHT = (*_OPAQUE, "id", "data")
 
 
 def _repeats_call(part: dict[str, Any], ids: set[Any]) -> bool:
@@ -239,6 +247,7 @@ def tool_result(body: Any) -> Any:
         isinstance(block, dict)
         and block.get("type", "text") == "text"
         and {"text"} <= block.keys() <= {"type", "text", "id"}
+        and str(block.get("id", "lc_")).startswith("lc_")  # LangChain's own; any other id is data
     )
     return content(block.get("text")) if is_text and isinstance(block, dict) else body
 
@@ -268,7 +277,7 @@ def texts(messages: list[Message], role: str) -> list[str]:
     """What one role said, a text for each message."""
     said = (
         "\n".join(
-            to_text(part.get("content", part)) for part in message["parts"] if part["type"] != "tool_call"
+            to_text(part.get("content", part)) for part in message["parts"] if part["type"] not in _NO_WORDS
         )
         for message in messages
         if message["role"] == role

@@ -6,6 +6,7 @@ from otelreplay.conventions import langchain, payloads
 from otelreplay.conventions.attributes import count, indexed, recorded, structure, table, text
 from otelreplay.conventions.genai import blank_step
 from otelreplay.conventions.messages import Message, conversation, definitions
+from otelreplay.conventions.switches import OPENINFERENCE_HIDE
 from otelreplay.model.span import Attributes, Span
 from otelreplay.model.step import Kind, Step
 
@@ -18,6 +19,7 @@ _KINDS: dict[str, Kind] = {
     "AGENT": "agent",
 }
 HIDDEN = "__REDACTED__"
+_UNSET = f"its content was hidden; unset {OPENINFERENCE_HIDE}*"
 
 
 def claims(span: Span) -> bool:
@@ -41,11 +43,11 @@ def read(span: Span) -> Step:
         step.input = payloads.arguments(step.input)
         if step.output is not None:
             langchain.read_tool_output(step, step.output)
-    elif kind == "retrieval" and (documents := indexed(attributes, "retrieval.documents")):
-        step.output = [
-            {key.removeprefix("document."): structure(value) for key, value in document.items()}
-            for document in documents
-        ]
+    elif kind == "retrieval" and (documents := _documents(attributes, "retrieval.documents")):
+        step.output = documents
+    elif kind == "retrieval" and (given := _documents(attributes, "reranker.input_documents")):
+        step.input = {"query": text(attributes, "reranker.query"), "documents": given}
+        step.output = _documents(attributes, "reranker.output_documents") or step.output
     else:
         step.input, step.output = payloads.state(step.input), payloads.state(step.output)
     if HIDDEN in attributes.values():
@@ -53,20 +55,34 @@ def read(span: Span) -> Step:
     return step
 
 
+def _documents(attributes: Attributes, prefix: str) -> list[Attributes]:
+    return [
+        {key.removeprefix("document."): structure(value) for key, value in document.items()}
+        for document in indexed(attributes, prefix)
+    ]
+
+
 def _forget_hidden(step: Step, attributes: Attributes) -> None:
     hidden = [key for key, value in attributes.items() if value == HIDDEN]
     if any("output" in key or "document" in key or "choices" in key for key in hidden):
         step.output = None
+        if step.is_container:
+            step.gaps["output"] = _UNSET
     if any("input" in key or "prompts" in key or key.endswith("embedding.text") for key in hidden):
         step.input = None
+        if step.is_container:
+            step.gaps["input"] = _UNSET
 
 
 def _read_model_call(step: Step, attributes: Attributes) -> None:
     parameters = table(
         attributes.get("llm.invocation_parameters") or attributes.get("embedding.invocation_parameters")
     )
-    step.response_model = text(attributes, "llm.model_name", "embedding.model_name")
-    step.model = text(parameters, "model", "model_name") or step.response_model
+    step.response_model = text(
+        attributes, "llm.response.model_name", "llm.model_name", "embedding.model_name"
+    )
+    asked_for = text(attributes, "llm.request.model_name") or text(parameters, "model", "model_name")
+    step.model = asked_for or step.response_model
     step.provider = text(attributes, "llm.provider", "llm.system")
     schemas = [structure(tool.get("tool.json_schema")) for tool in indexed(attributes, "llm.tools")]
     step.tools = definitions(schemas)
@@ -81,11 +97,16 @@ def _read_model_call(step: Step, attributes: Attributes) -> None:
         texts = [item.get("embedding.text") for item in indexed(attributes, "embedding.embeddings")]
         step.input, step.output = structure(texts) if any(texts) else step.input, None
         return
-    asked = structure(attributes.get("llm.prompts")) if step.input is None else step.input
-    answered = step.output
+    prompts = attributes.get("llm.prompts") or _listed(attributes, "llm.prompts", "prompt.text")
+    asked = structure(prompts) if step.input is None else step.input
+    answered = _listed(attributes, "llm.choices", "completion.text") if step.output is None else step.output
     step.input = _conversation(attributes, "llm.input_messages", "user")
     step.output = _conversation(attributes, "llm.output_messages", "assistant")
     payloads.read_content(step, asked, answered)
+
+
+def _listed(attributes: Attributes, prefix: str, key: str) -> list[str] | None:
+    return [said for item in indexed(attributes, prefix) if (said := text(item, key))] or None
 
 
 def _conversation(attributes: Attributes, prefix: str, role: str) -> list[Message] | None:
@@ -98,6 +119,9 @@ def _message(item: Attributes) -> Message:
         {key.removeprefix("message_content."): value for key, value in block.items()}
         for block in indexed(item, "message.contents")
     ]
+    said = item.get("message.content")
+    if blocks and said is not None and not any(block.get("type", "text") == "text" for block in blocks):
+        blocks.append({"type": "text", "text": said})
     calls = [
         {
             "id": call.get("tool_call.id"),
@@ -115,7 +139,7 @@ def _message(item: Attributes) -> Message:
         )
     return {
         "role": item.get("message.role"),
-        "content": blocks or item.get("message.content"),
+        "content": blocks or said,
         "tool_calls": calls,
         "tool_call_id": item.get("message.tool_call_id"),
     }

@@ -81,6 +81,7 @@ _SIGNS = {
 
 def read_settings(step: Step, settings: dict[str, Any]) -> None:
     step.model = step.model or text(settings, *_MODELS)
+    step.continues = step.continues or text(settings, "previous_response_id")
     step.tools = step.tools or definitions(setting(settings.get("tools") or settings.get("functions")))
     given = {k: setting(v) for k, v in settings.items() if v is not None and k not in _NOT_PARAMETERS}
     step.parameters = given | step.parameters

@@ -7,6 +7,9 @@ from typing import Any
 from otelreplay.content.values import is_cut_json, to_text
 from otelreplay.conventions import (
     adk,
+    endings,
+    exact,
+    extras,
     genai,
     histories,
     langfuse,
@@ -16,12 +19,14 @@ from otelreplay.conventions import (
     names,
     openinference,
     payloads,
+    stand_ins,
     traceloop,
     vercel,
 )
 from otelreplay.conventions.attributes import text
 from otelreplay.conventions.messages import tool_result
 from otelreplay.conventions.switches import CUT, content_mend
+from otelreplay.model.call import Call
 from otelreplay.model.span import STATUS_ERROR, Span
 from otelreplay.model.step import Step
 
@@ -50,8 +55,11 @@ _OTHER_JSON_KEYS = (
 _OUTPUT_WORDS = ("output", "result", "completion", "documents", "response")
 
 
-def read_step(span: Span) -> Step | None:
-    """`None` for a span that only connects others."""
+def read_step(span: Span, call: Call | None = None, longest: int = 0) -> Step | None:
+    """`None` for a span that only connects others.
+
+    `call` is the exact call that the span reports, and `longest` the length of its trace's longest value.
+    """
     attributes = span.attributes
     step = _read(span)
     if step is not None and step.dialect in ("openinference", "monocle"):
@@ -70,8 +78,27 @@ def read_step(span: Span) -> Step | None:
     step.origin = text(attributes, names.ORIGIN) or "live"
     step.user_id = text(attributes, names.USER, "enduser.id") or step.user_id
     step.session_id = text(attributes, names.SESSION, "gen_ai.conversation.id") or step.session_id
+    step.thread_id = text(attributes, "gen_ai.conversation.id") or step.thread_id
+    endings.read_control_flow(step)
+    if found := extras.of_span(span, step):
+        step.extras = {step.producer: found}
+    if (deployment := attributes.get(names.DEPLOYMENT)) is not None:
+        step.extras["the URL"] = {"model": {"deployment": deployment}}
+    if step.kind == "llm":
+        endings.read_finish(step)
     step.gaps |= _gaps(span, step)
+    if call is None:  # otherwise the call shows what the content really was
+        _note_stand_ins(span, step, longest)
+    else:
+        exact.add_call(step, span, call)
     return step
+
+
+def _note_stand_ins(span: Span, step: Step, longest: int) -> None:
+    for facet, why in (stand_ins.find(span, step) | stand_ins.cut_at_limit(span, longest)).items():
+        if facet not in step.gaps:
+            step.gaps[facet] = why
+            step.partial.append(facet)
 
 
 def _read(span: Span) -> Step | None:

@@ -1,36 +1,78 @@
 """Groups spans into trials, and derives each trial's steps."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+
+from msgspec.structs import replace
 
 from otelreplay.conventions import histories, names
 from otelreplay.conventions.attributes import text
 from otelreplay.conventions.cases import case_input, case_name
-from otelreplay.conventions.doubles import Echoes, merge_doubles
+from otelreplay.conventions.conversations import conversations
+from otelreplay.conventions.doubles import merge_doubles
+from otelreplay.conventions.endings import read_finish
+from otelreplay.conventions.links import links_of
 from otelreplay.conventions.prices import cost_of
 from otelreplay.conventions.requests import link_requests
+from otelreplay.conventions.stand_ins import longest_value
 from otelreplay.conventions.steps import read_step
+from otelreplay.conventions.switches import content_mend
+from otelreplay.model.call import Call
 from otelreplay.model.span import FLAG_REMOTE, Span
-from otelreplay.model.step import Outcome, Step, Totals, Trial, TrialInfo
+from otelreplay.model.step import Outcome, Step, Totals, Trial, TrialInfo, Turn
 
 _UNFINISHED = "it never finished; let the agent end, and record again"
 _OUTCOMES: dict[str, Outcome] = {"pass": "pass", "passed": "pass", "fail": "fail", "failed": "fail"}
 
 
-def derive_trials(bundles: Iterable[list[Span]], *, may_echo: bool = True) -> Iterator[Trial]:
-    """A bundle holds whole traces and whole trials. With `may_echo`, bundles of one span must come last."""
-    echoes = Echoes()
-    for bundle in bundles:
-        spans = parents_first(bundle)
-        with histories.sharing():
-            steps = {span.key: step for span in spans if (step := read_step(span))}
-        for trial_id, members in split_trials(spans, steps).items():
-            trial = _trial(trial_id, members, steps)
-            if trial is None or (may_echo and len(bundle) == 1 and echoes.is_echo(trial.steps[0])):
-                continue
-            for step in trial.steps if may_echo else ():
-                echoes.remember(step)
-            yield trial
+def derive_trials(bundles: Iterable[list[Span]]) -> Iterator[Trial]:
+    """For spans that fit in memory. A bundle holds whole traces, and whole `case()` blocks."""
+    turns = [turn for bundle in bundles for turn in derive_turns(bundle)]
+    for group in conversations([links_of(turn) for turn in turns]):
+        yield joined([turns[at] for at in group])
+
+
+def derive_turns(bundle: list[Span], call_of: Callable[[str], Call | None] = lambda _: None) -> list[Trial]:
+    """Each is a trial, unless `conversations` finds it to be a part of one."""
+    spans = parents_first(bundle)
+    longest = longest_value(spans)
+    with histories.sharing():
+        steps = {span.key: step for span in spans if (step := read_step(span, call_of(span.key), longest))}
+    turns = (_trial(trial_id, members, steps) for trial_id, members in split_trials(spans, steps).items())
+    return [turn for turn in turns if turn]
+
+
+def joined(turns: list[Trial]) -> Trial:
+    """One trial of a conversation's turns, which come in time order."""
+    if len(turns) == 1:
+        return turns[0]
+    steps = _in_start_order([step for turn in turns for step in turn.steps])
+    steps = _in_start_order(merge_doubles(steps, nested=False))
+    link_requests(steps)
+    kept = {step.key for step in steps}
+    own = [turn.info for turn in turns if any(step.key in kept for step in turn.steps)]  # no mere duplicates
+    infos = [turn.info for turn in turns]
+    first = next((info for info in own if info.case_input), own[0])
+    named = next((info for info in infos if info.named), first)
+    outcomes = {info.outcome for info in infos}
+    return Trial(
+        replace(
+            own[0],
+            case_name=named.case_name,
+            named=named.named,
+            case_input=first.case_input,
+            turns=[Turn(info.id, info.trace_id, info.start_ns, info.end_ns) for info in infos],
+            outcome="fail" if "fail" in outcomes else "pass" if "pass" in outcomes else None,
+            end_ns=max(info.end_ns for info in infos),
+            clocks=sorted({clock for info in infos for clock in info.clocks}),
+            utc_offsets=sorted({offset for info in infos for offset in info.utc_offsets}),
+            replayed=any(info.replayed for info in infos),
+            totals=_totals(steps, sum(info.end_ns - info.start_ns for info in own)),
+            commits=sorted({commit for info in infos for commit in info.commits}),
+            losses=sorted({loss for info in infos for loss in info.losses}),
+        ),
+        steps,
+    )
 
 
 def parents_first(bundle: list[Span]) -> list[Span]:
@@ -114,6 +156,7 @@ def _trial(trial_id: str, spans: list[Span], all_steps: dict[str, Step]) -> Tria
         return None
     steps = _in_start_order(merge_doubles(_in_start_order(steps)))
     link_requests(steps)
+    _note_remote_agents(steps)
     _name_and_price(steps)
     given = next(
         (
@@ -132,6 +175,8 @@ def _trial(trial_id: str, spans: list[Span], all_steps: dict[str, Step]) -> Tria
         trace_id=steps[0].trace_id,
         case_name=given or case_name(said, steps[0].name),
         named=given is not None,
+        is_whole=any(names.TRIAL in span.attributes or names.TEST_CASE in span.attributes for span in spans),
+        process=text(spans[0].resource.attributes, "service.instance.id", "process.pid") or "",
         case_input="\n".join(said),
         outcome=_outcome(spans),
         start_ns=start,
@@ -186,6 +231,17 @@ def _in_start_order(steps: list[Step]) -> list[Step]:
     return sorted(steps, key=lambda step: (places[step.key], step.until_ns, step.name, step.key))
 
 
+def _note_remote_agents(steps: list[Step]) -> None:
+    """An agent with a model and no step beneath it ran elsewhere, so its own span is all that we have."""
+    parents = {step.parent_key for step in steps}
+    for step in steps:
+        if step.kind == "agent" and step.key not in parents:
+            read_finish(step)
+            if step.model and step.output is None and step.error is None:
+                fix = content_mend(step.dialect, step.producer)
+                step.gaps.setdefault("output", f"its content was not recorded; {fix}")
+
+
 def _name_and_price(steps: list[Step]) -> None:
     owners: dict[str | None, str | None] = {}
     for step in steps:
@@ -214,7 +270,11 @@ def _outcome(spans: list[Span]) -> Outcome | None:
 
 
 def _totals(steps: list[Step], duration_ns: int) -> Totals:
-    billed = [s for s in steps if s.input_tokens or s.output_tokens or (s.kind == "llm" and s.error is None)]
+    billed = [
+        s
+        for s in steps
+        if s.input_tokens or s.output_tokens or (s.kind == "llm" and (s.finish or not s.error))
+    ]
     costs = [step.cost_usd for step in billed]
     replayed = sum(s.until_ns - s.start_ns for s in steps if s.origin != "live" and not s.is_container)
     return Totals(

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from otelreplay.conventions import hosted
+from otelreplay.conventions.attributes import table, text
 from otelreplay.conventions.messages import Message, conversation, definitions
 from otelreplay.model.step import Step
 
@@ -24,10 +26,11 @@ _ENDPOINTS = (
 )
 _PATH = re.compile("(?:" + "|".join(f"({pattern})" for pattern, _, _ in _ENDPOINTS) + ")/?$")
 _MODEL_IN_PATH = re.compile(r"/(?:models|deployments)/([^/:]+)")
+_DEPLOYMENT = re.compile(r"(?i)(?:models?|deployments|endpoints|engines)/([^/]+?)(?=/|:[a-z]+$|$)")
 _CONTENT = ("messages", "input", "contents", "prompt", "content", "requests")
 _SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction")
 _DEFINED = ("type", "function", "name", "description", "parameters", "input_schema")
-_NOT_PARAMETERS = (*_CONTENT, *_SYSTEM, "model", "tools", "stream", "stream_options")
+_NOT_PARAMETERS = ("model", "tools", "stream", "stream_options")
 
 
 def may_be_model_call(method: str, path: str) -> bool:
@@ -47,6 +50,11 @@ def model_call(path: str, body: Any) -> tuple[str, Json] | None:
     return (api, body) if needed in body and "model" in body else None
 
 
+def deployment_in(path: str) -> str:
+    """What a URL's path says about the model. It may differ from the name in the body."""
+    return "/".join(_DEPLOYMENT.findall(path))
+
+
 def is_embedding(api: str) -> bool:
     return api.endswith(".embeddings")
 
@@ -57,8 +65,12 @@ def provider_of(api: str) -> str:
 
 def asked(api: str, body: Json) -> Step:
     """A step that holds a request's model, messages, tools and parameters."""
-    content: Any = next((body[key] for key in _CONTENT if key in body), [])
-    system = next((body[key] for key in _SYSTEM if body.get(key)), None)
+    # In the Responses API, `prompt` names a stored prompt.
+    asks = next((key for key in _CONTENT if key in body and (key, api) != ("prompt", RESPONSES)), "")
+    instructs = next((key for key in _SYSTEM if body.get(key)), "")
+    content: Any = body.get(asks, [])
+    system = body.get(instructs)
+    read = (*_NOT_PARAMETERS, asks, instructs, *(key for key in _SYSTEM if not body.get(key)))
     if api == GEMINI:
         content = [gemini_message(item) for item in (content if isinstance(content, list) else [content])]
         system = system and gemini_message(system)["parts"]
@@ -72,7 +84,9 @@ def asked(api: str, body: Json) -> Step:
         start_ns=0,
         end_ns=0,
         model=str(body.get("model") or "") or None,
-        parameters={key: value for key, value in body.items() if key not in _NOT_PARAMETERS},
+        parameters={key: value for key, value in body.items() if key not in read},
+        continues=text(body, "previous_response_id"),
+        thread_id=text(table(body.get("conversation")), "id") or text(body, "conversation"),
         tools=definitions(_tools(body)),
         input=content if is_embedding(api) else conversation(content, "user", system),
     )
@@ -109,22 +123,30 @@ def unread(body: Json) -> Json:
 def responses_messages(items: list[Any]) -> list[Any]:
     """The Responses API lists each call as an item; a step has one message for the model's turn."""
     messages: list[Any] = []
-    in_turn = False
+    turn: Json | None = None
     for item in items:
-        kind = item.get("type") if isinstance(item, dict) else None
+        item = item if isinstance(item, dict) else {"role": "user", "content": item}
+        kind = item.get("type")
         if kind == "reasoning":
             continue
-        if kind != "function_call":
-            in_turn = isinstance(item, dict) and item.get("role") == "assistant"
-            messages.append(
-                {"role": "assistant", "content": item.get("content"), "tool_calls": []} if in_turn else item
-            )
+        is_hosted = "role" not in item and bool(hosted.part(item))
+        if kind != "function_call" and item.get("role") != "assistant" and not is_hosted:
+            messages.append(item)
+            turn = None
             continue
-        if not in_turn:
-            messages.append({"role": "assistant", "tool_calls": []})
-        messages[-1]["tool_calls"].append(item)
-        in_turn = True
+        if turn is None or ("role" in item and _has_words(turn)):
+            messages.append(turn := {"role": "assistant", "content": [], "tool_calls": []})
+        said = [item] if is_hosted else item.get("content")
+        if kind == "function_call":
+            turn["tool_calls"].append(item)
+        else:
+            turn["content"] += said if isinstance(said, list) else [said]
     return messages
+
+
+def _has_words(turn: Json) -> bool:
+    blocks = turn["content"]
+    return bool(turn["tool_calls"]) or not all(isinstance(b, dict) and hosted.part(b) for b in blocks)
 
 
 def gemini_message(content: Any) -> Message:

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from otelreplay.conventions import wire
+from msgspec.structs import replace
+
+from otelreplay.conventions import endings, extras, wire, wire_streams
 from otelreplay.conventions.attributes import count
 from otelreplay.conventions.messages import conversation
 from otelreplay.conventions.wire import Json
@@ -20,10 +22,21 @@ def is_whole(events: list[Json]) -> bool:
 
 
 def read_answer(step: Step, api: str, body: Any, events: list[Json] | None) -> None:
-    """Fills in the output, ids and tokens."""
-    chunks = [event["data"] for event in events or () if isinstance(event["data"], dict)]
-    if events is not None or isinstance(body, list):
-        body = _JOINERS.get(api, _join_chat)(chunks if events is not None else body)
+    """Fills in the output, ids and tokens, and how the answer ended."""
+    read_body(step, api, body := whole_body(api, body, events))
+    if step.kind == "llm":
+        ended = replace(step, error=None, extras={"": {"output": unread(step, {}, body)}})
+        endings.read_finish(ended)
+        step.finish = ended.finish
+
+
+def whole_body(api: str, body: Any, events: list[Json] | None) -> Any:
+    if events is None:
+        return wire_streams.joined(api, body) if isinstance(body, list) else body
+    return wire_streams.joined(api, [event["data"] for event in events])
+
+
+def read_body(step: Step, api: str, body: Any) -> None:
     if not isinstance(body, dict):
         step.output = conversation(body or "", "assistant")
         return
@@ -51,65 +64,25 @@ def _messages(api: str, body: Json) -> list[Any]:
     if api == wire.MESSAGES:
         return [{"role": "assistant", "content": body.get("content")}]
     if api == wire.GEMINI:
-        said = [candidate.get("content") or {} for candidate in body.get("candidates") or ()]
-        return [wire.gemini_message({"role": "model", **content}) for content in said]
+        said = [(c.get("content") or {}, _searches(c)) for c in body.get("candidates") or ()]
+        messages = [(wire.gemini_message({"role": "model", **content}), ran) for content, ran in said]
+        return [message | {"parts": ran + message["parts"]} for message, ran in messages]
     return [choice.get("message") or choice.get("text") or "" for choice in body.get("choices") or ()]
 
 
-def _join_chat(chunks: list[Json]) -> Json:
-    whole: Json = {}
-    texts: dict[int, str] = {}
-    calls: dict[int, dict[int, Json]] = {}
-    for chunk in chunks:
-        whole |= {key: value for key, value in chunk.items() if value}
-        for choice in chunk.get("choices") or ():
-            at, delta = choice.get("index") or 0, choice.get("delta") or {"content": choice.get("text")}
-            texts[at] = texts.get(at, "") + (delta.get("content") or delta.get("refusal") or "")
-            for piece in delta.get("tool_calls") or ():
-                call = calls.setdefault(at, {}).setdefault(piece.get("index") or 0, {})
-                call["id"] = call.get("id") or piece.get("id")
-                for key in ("name", "arguments"):
-                    call[key] = call.get(key, "") + ((piece.get("function") or {}).get(key) or "")
-    said = [{"content": text, "tool_calls": list(calls.get(at, {}).values())} for at, text in texts.items()]
-    return whole | {"choices": [{"message": message} for message in said]}
+def _searches(candidate: Json) -> list[Json]:
+    """Gemini tells of a search that it ran only beside the answer."""
+    queries = (candidate.get("groundingMetadata") or {}).get("webSearchQueries")
+    return [{"type": "google_search_call", "queries": queries}] if queries else []
 
 
-def _join_responses(chunks: list[Json]) -> Json:
-    whole: Json = next((chunk["response"] for chunk in reversed(chunks) if "response" in chunk), {})
-    done = [chunk["item"] for chunk in chunks if chunk.get("type") == "response.output_item.done"]
-    text = "".join(chunk["delta"] for chunk in chunks if chunk.get("type") == "response.output_text.delta")
-    return whole | {"output": whole.get("output") or done or [{"role": "assistant", "content": text}]}
-
-
-def _join_messages(chunks: list[Json]) -> Json:
-    whole: Json = {"usage": {}}
-    blocks: dict[int, Json] = {}
-    for chunk in chunks:
-        whole |= chunk.get("message") or {}
-        counted = {key: value for key, value in (chunk.get("usage") or {}).items() if value is not None}
-        whole["usage"] = whole["usage"] | counted
-        if "content_block" in chunk:
-            blocks[chunk["index"]] = dict(chunk["content_block"])
-        elif chunk.get("type") == "content_block_delta":
-            block = blocks.setdefault(chunk["index"], {})
-            for key, field in (("text", "text"), ("thinking", "thinking"), ("partial_json", "input")):
-                if piece := chunk["delta"].get(key):
-                    block[field] = (block.get(field) or "") + piece
-    return whole | {"content": list(blocks.values())}
-
-
-def _join_gemini(chunks: list[Json]) -> Json:
-    whole: Json = {}
-    parts: list[Json] = []
-    for chunk in chunks:
-        whole |= chunk
-        for candidate in (chunk.get("candidates") or ())[:1]:
-            for part in (candidate.get("content") or {}).get("parts") or ():
-                if parts and "text" in part and parts[-1].keys() == part.keys():
-                    parts[-1] = part | {"text": parts[-1]["text"] + part["text"]}
-                else:
-                    parts.append(part)
-    return whole | {"candidates": [{"content": {"parts": parts}}]}
-
-
-_JOINERS = {wire.RESPONSES: _join_responses, wire.MESSAGES: _join_messages, wire.GEMINI: _join_gemini}
+def unread(step: Step, request: Json, body: Any) -> dict[str, Any]:
+    """What an answer says beyond the step's output. The Responses API repeats the request in it."""
+    if not isinstance(body, dict):
+        return {}
+    own = {key: value for key, value in body.items() if key not in request or value != request[key]}
+    echoed = [
+        request[key] for key in ("tools", "text", "reasoning", "prompt", "conversation") if key in request
+    ]
+    known = extras.known_in([step.output, {"model": step.response_model}, echoed])
+    return extras.beyond(own, "response", known, in_answer=True)

@@ -54,11 +54,12 @@ def _chat(step: Step) -> Json:
             {"id": c["id"], "type": "function", "function": {"name": c["name"], "arguments": _arguments(c)}}
             for c in asked
         ]
+    finish = step.finish or ("tool_calls" if asked else "stop")
     cached = {"prompt_tokens_details": {"cached_tokens": step.cache_read_tokens or 0}}
     return {
         "object": "chat.completion",
         "created": step.start_ns // 10**9,
-        "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if asked else "stop"}],
+        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
         "usage": _tokens(step, "prompt_tokens", "completion_tokens") | cached,
     }
 
@@ -90,7 +91,7 @@ def _responses(step: Step) -> Json:
     return {
         "object": "response",
         "created_at": step.start_ns // 10**9,
-        "status": "completed",
+        "status": "completed" if step.finish is None else "failed" if "fail" in step.finish else "incomplete",
         "output": [item | {"status": "completed"} for item in output],
         "parallel_tool_calls": True,
         "tool_choice": "auto",
@@ -134,7 +135,7 @@ def _messages(step: Step) -> Json:
         "type": "message",
         "role": "assistant",
         "content": blocks,
-        "stop_reason": "tool_use" if asked else "end_turn",
+        "stop_reason": step.finish or ("tool_use" if asked else "end_turn"),
         "stop_sequence": None,
         "usage": {
             "input_tokens": max(0, (step.input_tokens or 0) - read - written),

@@ -39,6 +39,7 @@ def attributes_for(step: Step) -> Attributes:
             "gen_ai.tool.definitions": to_json(step.tools) if step.tools else None,
             "gen_ai.input.messages": None if step.input is None else to_json(step.input),
             "gen_ai.output.messages": None if step.output is None else to_json(step.output),
+            "gen_ai.response.finish_reasons": [step.finish] if step.finish else None,
             "gen_ai.response.id": step.call_id,
             "gen_ai.response.model": step.response_model,
             "gen_ai.usage.input_tokens": step.input_tokens,

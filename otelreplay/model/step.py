@@ -9,6 +9,8 @@ from msgspec import Struct
 Kind = Literal["llm", "tool", "retrieval", "embedding", "agent", "workflow"]
 Outcome = Literal["pass", "fail"]
 CONTAINERS = ("agent", "workflow")
+# What a source says of a step beyond the step's own fields: by facet, each value under its dotted path.
+Extras = dict[str, dict[str, Any]]
 
 
 class Step(Struct, kw_only=True):
@@ -16,7 +18,8 @@ class Step(Struct, kw_only=True):
 
     A model step's input and output are lists of `{"role", "parts"}` messages, the system prompt
     first. A part is `{"type": "text", "content"}`, `{"type": "tool_call", "id", "name", "arguments"}`,
-    `{"type": "tool_call_response", "id", "response"}` or, unchanged, any other type.
+    `{"type": "tool_call_response", "id", "response"}` or, unchanged, any other type. A tool that the
+    provider runs has `server_tool_call` and `server_tool_call_response` parts.
     Other steps hold parsed JSON or text. `None` always means "not recorded".
     """
 
@@ -36,6 +39,9 @@ class Step(Struct, kw_only=True):
     input: Any = None
     output: Any = None
     error: str | None = None
+    finish: str | None = None  # why an answer ended, unless that is an ordinary reason
+    paused: bool = False  # it stopped to wait, as for a person's approval
+    continues: str | None = None  # the id of the earlier response that a request builds on
     call_id: str | None = None  # a tool call's id, or a model response's
     requested_by: str | None = None  # key of the model step that asked for this tool call
     batch: str | None = None  # siblings in one batch have no order among themselves
@@ -46,10 +52,14 @@ class Step(Struct, kw_only=True):
     cost_usd: float | None = None
     user_id: str | None = None
     session_id: str | None = None
+    thread_id: str | None = None  # of its conversation
     origin: str = "live"
     producer: str = ""  # the instrumentation scope
     dialect: str = ""  # the convention that it was read by
-    gaps: dict[str, str] = {}  # "input" or "output" -> why it is unknown, and the mend
+    gaps: dict[str, str] = {}  # "input" or "output" -> why it is unknown, and the fix
+    partial: list[str] = []  # those of the gaps where only a part is unknown
+    extras: dict[str, Extras] = {}  # by source; only a source that both sides have is compared
+    exact: "Step | None" = None  # a model call as it was sent and answered, where `record` saw it
 
     @property
     def key(self) -> str:
@@ -90,6 +100,15 @@ class Totals(Struct):
         )
 
 
+class Turn(Struct, array_like=True):
+    """One of the traces, or local roots, that were joined into a trial."""
+
+    id: str
+    trace_id: str
+    start_ns: int
+    end_ns: int
+
+
 class TrialInfo(Struct, kw_only=True):
     """What is known of a trial without its steps."""
 
@@ -97,6 +116,9 @@ class TrialInfo(Struct, kw_only=True):
     trace_id: str
     case_name: str
     named: bool  # by a person; otherwise the name was made from the input
+    is_whole: bool = False  # a `case()` block or a test, which no other trace continues
+    process: str = ""  # the one in which it began, where that is known
+    turns: list[Turn] = []  # empty for a trial of one trace
     case_input: str = ""
     outcome: Outcome | None = None
     start_ns: int
@@ -106,7 +128,13 @@ class TrialInfo(Struct, kw_only=True):
     replayed: bool = False
     totals: Totals
     commits: list[str] = []
-    losses: list[str] = []  # why whole steps may be missing, and the mend
+    losses: list[str] = []  # why whole steps may be missing, and the fix
+
+    @property
+    def stretches(self) -> list[tuple[int, int]]:
+        """The times that count as "now". The wait between two turns does not."""
+        own = [(turn.start_ns, turn.end_ns) for turn in self.turns] or [(self.start_ns, self.end_ns)]
+        return [*own, *self.clocks]
 
 
 class Trial(Struct):
@@ -127,6 +155,8 @@ class Digest(Struct):
     redacted: int
     tools: list[str]  # called or defined
     prompts: list[bytes]
+    opening: bytes = b""  # how it began; empty where that says nothing about its task
+    script: bytes = b""  # what the user said in all its turns
     is_bare_call: bool = False  # one tool call that nothing ties to a case
 
 

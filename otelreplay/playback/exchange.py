@@ -8,7 +8,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
-from otelreplay.content import typed
+from otelreplay.content import real_values, typed
+from otelreplay.content.values import to_json
+from otelreplay.conventions import names
 from otelreplay.playback import hooks, turns
 from otelreplay.playback.errors import TrajectoryDivergenceError
 from otelreplay.playback.spans import Report
@@ -32,6 +34,7 @@ class Exchange:
         self.output: Callable[[], Any] | None = None  # once it has ended with a Python value
         self.flush: Callable[[], None] = lambda: self.finish(None)  # ends a stream with what was read
         self.report = Report(call)
+        self._objects: tuple[list[Any], list[Any]] = [], []  # among the arguments, and their content
         if call.kind == "llm" and call.request.get("stream"):
             self.report.before_sdk_span_ends(lambda: self.flush())  # the seam has yet to set it
         _unfinished[self] = os.getpid()
@@ -50,6 +53,17 @@ class Exchange:
             and self.owner is None
             and outer.call.name == self.call.name
         )
+
+    def note_arguments(self, objects: list[Any]) -> None:
+        """Of the arguments that print as a repr, the spans get the content."""
+        if objects := [item for item in objects if not real_values.is_handle(item)]:
+            self._objects = objects, real_values.real_values(objects)
+            self.report.note(f"{names.REAL}input", to_json(self._objects[1]))
+
+    def note_result(self, objects: list[Any]) -> None:
+        real_values.note_changes(*self._objects)
+        if objects and self.call.kind == "tool":
+            self.report.note(f"{names.REAL}output", to_json(real_values.real_values(objects)))
 
     def ask(self) -> Answer | None:
         """A hook's answer; `None` when the call is to go live. Raises a hook's refusal."""
@@ -183,5 +197,8 @@ def _answered(exchange: Exchange, answer: Answer, values: Values) -> Any:
 
 def _returned(exchange: Exchange, value: Any, values: Values) -> Any:
     exchange.report.failure = values.failure(value)
-    exchange.finish(Answer(value=typed.encode(values.stored(value))), lambda: values.shown(value))
+    with typed.collecting() as objects:
+        encoded = typed.encode(values.stored(value))
+    exchange.note_result(objects)
+    exchange.finish(Answer(value=encoded), lambda: values.shown(value))
     return value

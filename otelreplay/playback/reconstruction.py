@@ -20,13 +20,15 @@ _HANDLED = {"ToolException": "langchain_core.tools.base", "ModelRetry": "pydanti
 
 def reconstructed(step: Step, call: Call) -> Answer | None:
     """`None` for an API whose answers cannot be rebuilt."""
+    if step.paused:
+        return None
     if call.kind == "tool" and step.error == MCP_ERROR:
         return Answer(value=typed.encode({MCP_ERROR: step.output or ""}))
     if call.kind == "tool":
         return _raised(step.error) if step.error is not None else Answer(value=typed.encode(step.output))
     if call.name not in (*APIS, wire.LANGCHAIN):
         return None
-    if step.error is not None:
+    if step.error is not None and (step.finish is None or step.output is None):
         return _refused(step.error, call)
     is_stream = bool(call.request.get("stream"))
     if call.name == wire.LANGCHAIN:

@@ -89,6 +89,12 @@ class Report:
                 if self._call.clock:
                     span.set_attribute(names.CLOCK, self._call.clock)
 
+    def note(self, key: str, value: str) -> None:
+        """Adds to the spans what only the call shows."""
+        for span in self._spans:
+            if span.is_recording():
+                span.set_attribute(key, value)
+
     def end(self, output: Callable[[], Any] | None) -> None:
         self.mark()
         if (answer := self._call.answer) is None or answer.error or (answer.status or 0) >= 300:

@@ -1,56 +1,27 @@
 """A run's exact calls: each request that `record` saw, with its answer.
 
 Each process appends to a file of its own in `calls/`: a line with the format, then a call a line.
-A cut last line is a write that never finished. Cassettes hold the same records, so a new field
-needs a default.
+A cut last line is a write that never finished.
 """
 
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
+from otelreplay.model.call import Answer as Answer
+from otelreplay.model.call import Call as Call
+from otelreplay.model.call import CallKind as CallKind
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.store.layout import Run, listing, unique_name
 
 FORMAT = 1
-CallKind = Literal["llm", "embedding", "tool"]
-
-
-class Answer(Struct, kw_only=True, omit_defaults=True):
-    """An HTTP response without its headers, a Python value, a stream of values, or an error.
-
-    Values and errors are in the form of `content.typed`.
-    """
-
-    status: int | None = None
-    body: Any = None  # parsed JSON, or text
-    events: list[dict[str, Any]] | None = None  # server-sent: `data`, and `event` if it has a name
-    value: Any = None
-    chunks: list[Any] | None = None
-    error: dict[str, Any] | None = None  # with a status or chunks, it broke the stream off
-    left: bool = False  # the agent stopped reading before the end
-
-
-class Call(Struct, kw_only=True, omit_defaults=True):
-    kind: CallKind
-    name: str  # a tool's name; for a model its API, such as `openai.chat`
-    request: Any  # a tool's arguments; for a model the request's body
-    answer: Answer | None = None
-    id: str = ""
-    parent: str | None = None  # the tool call in whose body it was made
-    handles: list[str] = []  # ids that a framework gave the tool, and that its value may quote
-    spans: list[str] = []  # the keys of the spans that report it
-    start_ns: int = 0
-    end_ns: int = 0
-    origin: str = "live"
-    source: str | None = None  # the recorded call that a replay matched it with
-    clock: tuple[int, int] | None = None  # when the answer was recorded, if it was replayed
-    miss: str | None = None  # why a replay refused it
+T = TypeVar("T")
 
 
 class _Header(Struct):
@@ -104,23 +75,84 @@ def add_calls(run: Run, calls: Iterable[Call]) -> None:
 
 def read_calls(run: Run) -> list[Call]:
     """In the order in which they started."""
+    found = (call for path, size in call_files(run) for _, call in _read(path, size, _decode))
+    return sorted(found, key=lambda call: call.start_ns)
+
+
+def call_files(run: Run) -> list[tuple[Path, int]]:
+    """Each with its size now, since a writer may go on."""
     paths = [run.path / "calls" / name for name in listing(run.path / "calls") if name.endswith(".jsonl")]
-    return sorted((call for path in paths for call in _read(path)), key=lambda call: call.start_ns)
+    try:
+        return [(path, path.stat().st_size) for path in paths]
+    except FileNotFoundError as error:
+        raise _replaced(error) from error
 
 
-def _read(path: Path) -> Iterator[Call]:
-    with path.open("rb") as file:
+class _Reporters(Struct):
+    spans: list[str] = []
+
+
+class CallIndex:
+    """Finds the call that a span reports. It holds places, so that memory does not grow with the content."""
+
+    def __init__(self, files: Sequence[tuple[Path, int]] = ()) -> None:
+        self.files = files
+
+    @cached_property
+    def _places(self) -> dict[str, tuple[Path, int]]:
+        # An SDK's retries share one span, and the last of them gave its answer.
+        return {
+            key: (path, start)
+            for path, size in self.files
+            for start, call in _read(path, size, msgspec.json.Decoder(_Reporters).decode)
+            for key in call.spans
+        }
+
+    def span_keys(self) -> Iterable[str]:
+        return self._places.keys()
+
+    def get(self, span_key: str) -> Call | None:
+        if (place := self._places.get(span_key)) is None:
+            return None
+        try:
+            with place[0].open("rb") as file:
+                file.seek(place[1])
+                return _decode(file.readline())
+        except FileNotFoundError as error:
+            raise _replaced(error) from error
+        except ValueError as error:
+            raise _damaged(str(place[0]), error) from error
+
+
+def _read(path: Path, size: int, decode: Callable[[bytes], T]) -> Iterator[tuple[int, T]]:
+    """Each record, and the place where its line starts."""
+    try:
+        file = path.open("rb")
+    except FileNotFoundError as error:
+        raise _replaced(error) from error
+    with file:
+        start = 0
         for number, line in enumerate(file, 1):
-            if not line.endswith(b"\n"):
+            if not line.endswith(b"\n") or start + len(line) > size:
                 return
             try:
                 if number > 1:
-                    yield _decode(line)
+                    yield start, decode(line)
                 elif (version := msgspec.json.decode(line, type=_Header).format) > FORMAT:
                     raise OtelreplayError(
                         f"{path}: from a newer version (format {version}; this one reads {FORMAT}); "
                         "upgrade otelreplay"
                     )
             except ValueError as error:
-                mend = "restore the file, or record the run again"
-                raise OtelreplayError(f"{path}:{number}: damaged ({first_line(error)}); {mend}") from error
+                raise _damaged(f"{path}:{number}", error) from error
+            start += len(line)
+
+
+def _damaged(place: str, error: ValueError) -> OtelreplayError:
+    return OtelreplayError(
+        f"{place}: damaged ({first_line(error)}); restore the file, or record the run again"
+    )
+
+
+def _replaced(error: FileNotFoundError) -> OtelreplayError:
+    return OtelreplayError(f"{error.filename}: its run was replaced while it was read; try again")

@@ -46,11 +46,11 @@ class Loader:
             ids = self._places if trial_ids is None else set(trial_ids)
             wanted = sorted(place for trial_id in ids for place in self._places.get(trial_id, ()))
             with self.path.open("rb") as file:
-                unpacker = Unpacker(file.read(self.index[0][2])) if wanted else None
+                unpacker = Unpacker(file.read(self.index[0][1])) if wanted else None
                 for start, size in wanted:
                     assert unpacker
                     file.seek(start)
-                    yield unpacker.unpack(file.read(size), is_first=not start)
+                    yield unpacker.unpack(file.read(size), is_first=False)
         except (OSError, ValueError) as error:
             with suppress(OSError):
                 self.path.unlink()
@@ -175,9 +175,13 @@ class Derived:
         from otelreplay.store.building import built_trials  # a cached run never needs its imports
 
         index, infos, self.digests = [], [], []
-        trials = built_trials(self.snapshot, digester[1] if digester else None)
+        trials = built_trials(self.snapshot, digester[1] if digester else None, self._folder)
         with whole_file(self._path("packed")) as scratch, scratch.open("wb") as file, closing(trials):
-            for packed, info, digest in progress(trials, f"reading the trials of '{self.snapshot.run.name}'"):
+            for built in trials:
+                if isinstance(built, bytes):
+                    file.write(built)
+                    continue
+                packed, info, digest = built
                 index.append((info.id, file.tell(), file.write(packed)))
                 infos.append(info)
                 self.digests += [digest] if digest else []

@@ -51,7 +51,7 @@ class Unpacker:
     def unpack(self, data: bytes, is_first: bool) -> Trial:
         """Prompts share their messages."""
         packed = _decode(self._first if is_first else self._decompressor.decompress(_body(data)))
-        for step in packed.steps:
+        for step in (*packed.steps, *(step.exact for step in packed.steps if step.exact)):
             if _has_history(step):
                 step.input = list(map(packed.messages.__getitem__, step.input))
         return Trial(packed.info, packed.steps)
@@ -84,11 +84,15 @@ def _text_of(trial: Trial) -> bytes:
         return found
 
     def numbered(step: Step) -> Step:
+        if step.exact:
+            step = msgspec.structs.replace(step, exact=numbered(step.exact))
+        if not _has_history(step):
+            return step
         numbers = list(map(by_identity.get, map(id, step.input)))
         for at in range(numbers.index(None), len(numbers)) if None in numbers else ():
             if numbers[at] is None:
                 numbers[at] = number(step.input[at])
         return msgspec.structs.replace(step, input=numbers)
 
-    steps = [numbered(step) if _has_history(step) else step for step in trial.steps]
+    steps = list(map(numbered, trial.steps))
     return _encode(_Packed(trial.info, steps, messages))

@@ -1,7 +1,7 @@
 """Cuts a run into shards of whole trials, which other machines read from the store by themselves.
 
 Only the columns that tie spans into trials are read to plan. A shard names its row groups, and carries
-what the store cannot give another machine: spans that are still in a journal, and log records.
+what the store cannot give another machine: spans that are still in a journal, log records and exact calls.
 """
 
 from collections import defaultdict
@@ -16,7 +16,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from otelreplay.conventions.logs import join
-from otelreplay.conventions.trials import derive_trials
+from otelreplay.conventions.trials import derive_turns, joined
+from otelreplay.model.call import Call
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.progress import progress
 from otelreplay.model.span import LogRecord, Span
@@ -44,12 +45,25 @@ class Shard:
     homes: dict[str, str]  # each trace's bundle
     sizes: dict[str, int]  # each bundle's spans
     records: dict[str, list[LogRecord]]
+    calls: dict[str, Call]
+    groups: Sequence[Sequence[str]] = ()  # the turns of each trial that has several, by their ids
     bucket: Bucket | None = None
     folder: str = ""  # of the files, in the bucket
 
+    def turns(self) -> Iterator[Trial]:
+        """Only the whole run shows which of them belong to one conversation."""
+        return (turn for bundle in self._bundles() for turn in derive_turns(bundle, self.calls.get))
+
     def trials(self) -> Iterator[Trial]:
-        """Also those that repeat a call of another trace, which only the whole run shows."""
-        return derive_trials(self._bundles(), may_echo=False)
+        """The turns, with those of each group joined."""
+        held: dict[str, Trial | None] = {turn_id: None for group in self.groups for turn_id in group}
+        for turn in self.turns():
+            if turn.info.id in held:
+                held[turn.info.id] = turn
+            else:
+                yield turn
+        for group in self.groups:
+            yield joined([found for turn_id in group if (found := held[turn_id])])
 
     def load(self, trial_ids: Sequence[str]) -> Iterator[Trial]:
         wanted = set(trial_ids)
@@ -110,6 +124,9 @@ class Plan:
         self._logged: dict[str, list[str]] = defaultdict(list)
         for span_key in snapshot.logs.span_keys():
             self._logged[span_key[:32]].append(span_key)
+        self._called: dict[str, list[str]] = defaultdict(list)
+        for span_key in snapshot.calls.span_keys():
+            self._called[span_key[:32]].append(span_key)
         self._generation = spool.Ledger.of(snapshot.run).generation or "0"
 
     @property
@@ -119,15 +136,13 @@ class Plan:
     def cut(self, most_spans: int) -> list[list[str]]:
         """A trace of each bundle of each shard, in the order in which one machine gives their trials."""
         cuts: list[list[str]] = []
-        for turn in self._bundles.turns:
-            size = most_spans
-            for home in self._traces:
-                if self._bundles.lone.get(home) == turn:
-                    if size >= most_spans:
-                        cuts.append([])
-                        size = 0
-                    cuts[-1].append(home)
-                    size += self._bundles.sizes[home]
+        size = most_spans
+        for home in self._traces:
+            if size >= most_spans:
+                cuts.append([])
+                size = 0
+            cuts[-1].append(home)
+            size += self._bundles.sizes[home]
         return cuts
 
     def rereading(self, cuts: list[list[str]]) -> float:
@@ -136,9 +151,9 @@ class Plan:
         reads = sum(len({at for trace_id in own for at in self._places[trace_id]}) for own in traces)
         return (reads - len(cuts)) / len(self._parts)  # where two shards meet, they must share one
 
-    def may_echo(self, trace_id: str) -> bool:
-        """Whether it is a lone span, which a second instrumentor may have made of a call in another trace."""
-        return trace_id in self._bundles.lone
+    @property
+    def may_have_duplicates(self) -> bool:
+        return self._bundles.may_have_duplicates
 
     def here(self, trace_ids: Iterable[str]) -> Shard:
         """The bundles that hold these traces, to be read on this machine."""
@@ -146,11 +161,13 @@ class Plan:
         homes = {trace_id: home for home in sizes for trace_id in self._traces[home]}
         parts = [self._parts[at] for at in sorted({at for trace in homes for at in self._places[trace]})]
         keys = [key for trace_id in homes for key in self._logged.get(trace_id, ())]
+        called = (key for trace_id in homes for key in self._called.get(trace_id, ()))
         return Shard(
             [part if isinstance(part, _Group) else _of_traces(part, homes) for part in parts],
             homes,
             sizes,
             {key: list(self._snapshot.logs.of(key)) for key in keys},
+            {key: call for key in called if (call := self._snapshot.calls.get(key))},
         )
 
     def elsewhere(self, trace_ids: Iterable[str]) -> Shard:

@@ -1,6 +1,5 @@
 """A run's spans as they stood at one moment. Reading never waits for a writer."""
 
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -10,11 +9,12 @@ from pathlib import Path
 import pyarrow as pa
 
 from otelreplay.content.values import digest
-from otelreplay.conventions.trials import derive_trials
+from otelreplay.conventions.trials import derive_turns
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.span import LogRecord, Span
 from otelreplay.model.step import Trial
 from otelreplay.store import journal, merges, parquet
+from otelreplay.store.calls import CallIndex, call_files
 from otelreplay.store.columns import from_batch
 from otelreplay.store.layout import Run, listing
 from otelreplay.store.logs import Logs, log_files
@@ -27,6 +27,7 @@ class Snapshot:
     journals: list[pa.RecordBatch]
     key: str  # changes whenever the spans may have
     logs: Logs = field(default_factory=Logs)
+    calls: CallIndex = field(default_factory=CallIndex)
 
     @classmethod
     def of(cls, run: Run) -> "Snapshot":
@@ -50,9 +51,10 @@ class Snapshot:
         state = [_stamp(run, path) for path in files]
         state += [(path.name, size, 0) for path, (size, _) in held.items()]
         logs = Logs(log_files(run))
-        state += [(path.name, size, 0) for path, size in logs.files]
+        calls = CallIndex(call_files(run))
+        state += [(path.name, size, 0) for path, size in (*logs.files, *calls.files)]
         journals = [batch for _, batches in held.values() for batch in batches]
-        return cls(run, files, journals, digest(state).hex()[:16], logs)
+        return cls(run, files, journals, digest(state).hex()[:16], logs, calls)
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         for path in self.files:
@@ -84,23 +86,18 @@ class Snapshot:
         """The log records that `spans` does not hold."""
         return self.logs.unjoined(span for batch in self.batches() for span in from_batch(batch))
 
-    def trials(self) -> Iterator[Trial]:
+    def turns(self, bundles: "Bundles") -> Iterator[Trial]:
         """Holds only the traces that are partly read, so memory does not grow with the run."""
-        bundles = Bundles(self.rows("trace_id", "trial_id", "scope_name"))
-        return derive_trials(self._bundles(bundles), may_echo=bool(bundles.lone))
-
-    def _bundles(self, bundles: "Bundles") -> Iterator[list[Span]]:
         waiting: dict[str, list[Span]] = {}
-        for turn in bundles.turns:
-            for batch in self.batches():
-                if bundles.lone:
-                    due = [bundles.lone.get(trace_id) == turn for trace_id in batch["trace_id"].to_pylist()]
-                    batch = batch.filter(pa.array(due, pa.bool_()))
-                for span in self.logs.joined(from_batch(batch)):
-                    home = bundles.home(span.trace_id)
-                    waiting.setdefault(home, []).append(span)
-                    if len(waiting[home]) == bundles.sizes[home]:
-                        yield waiting.pop(home)
+        for batch in self.batches():
+            for span in self.logs.joined(from_batch(batch)):
+                home = bundles.home(span.trace_id)
+                waiting.setdefault(home, []).append(span)
+                if len(waiting[home]) == bundles.sizes[home]:
+                    yield from derive_turns(waiting.pop(home), self.calls.get)
+
+    def bundles(self) -> "Bundles":
+        return Bundles(self.rows("trace_id", "trial_id", "scope_name"))
 
 
 def _stamp(run: Run, path: Path) -> tuple[str, int, int]:
@@ -123,10 +120,8 @@ class Bundles:
         producers: set[str] = set()
         counts: Counter[str] = Counter()
         first_trace: dict[str, str] = {}
-        makers: dict[str, str] = {}
         for trace_id, trial_id, producer in rows:
             counts[trace_id] += 1
-            makers[trace_id] = sys.intern(producer or "")
             producers.add(producer)
             if trial_id:
                 one, other = self.home(trace_id), self.home(first_trace.setdefault(trial_id, trace_id))
@@ -135,11 +130,8 @@ class Bundles:
         self.sizes: Counter[str] = Counter()
         for trace_id, count in counts.items():
             self.sizes[self.home(trace_id)] += count
-        # With several producers, a lone span may repeat a call of another trace. Such spans are read last,
-        # a producer at a time, so that the order of the files never decides which report of a call is kept.
-        sizes = self.sizes.items() if len(producers) > 1 else ()
-        self.lone = {home: makers[home] for home, size in sizes if size == 1}
-        self.turns = [None, *sorted(set(self.lone.values()))]
+        # With several producers, a lone span may repeat a call of another trace.
+        self.may_have_duplicates = len(producers) > 1 and 1 in self.sizes.values()
 
     def home(self, trace_id: str) -> str:
         while trace_id in self._above:

@@ -104,7 +104,7 @@ class Attempt:
 
     def trial(self) -> Trial:
         """What has run so far. An empty trial is refused, since it would pass most checks."""
-        for trial in derive_trials([list(self._spans(None, keeps_cases=False))], may_echo=False):
+        for trial in derive_trials([list(self._spans(None, keeps_cases=False))]):
             trial.info.losses += self._target.notes("loss")
             return trial
         raise OtelreplayError(NO_STEPS)

@@ -128,8 +128,10 @@ def _spans_by_case(source: Source, trials: list[Trial]) -> dict[str, list[Span]]
     cases: dict[str, dict[str, Span]] = defaultdict(dict)
     for trial in trials:
         own = cases[trial.info.case_name]
-        own |= {span.key: span for span in members[trial.info.id]}
-        for span in members[trial.info.id]:
+        turns = [turn.id for turn in trial.info.turns] or [trial.info.id]
+        spans_of_turns = [span for turn in turns for span in members[turn]]
+        own |= {span.key: span for span in spans_of_turns}
+        for span in spans_of_turns:
             while (key := span.parent_key or "") in spans and key not in own and key not in steps:
                 own[key] = span = spans[key]
     return {case: list(own.values()) for case, own in cases.items()}

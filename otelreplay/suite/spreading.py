@@ -9,17 +9,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-import msgspec
-
 from otelreplay.comparison.digests import digest_trial
 from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.judging import Chunk, Judged
 from otelreplay.comparison.rules import Rules
 from otelreplay.content.masks import Masks
-from otelreplay.conventions.doubles import Echoes
+from otelreplay.conventions.conversations import conversations
+from otelreplay.conventions.links import Links, links_of
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.progress import progress
-from otelreplay.model.step import Digest, Side, Step, Trial
+from otelreplay.model.step import Digest, Side, Trial, TrialInfo
 from otelreplay.settings import Settings
 from otelreplay.store.caches import kept
 from otelreplay.store.history import save_comparison
@@ -64,40 +63,61 @@ class _Spread:
             list[Digest],
             lambda: list(self._digests(source, masks, cluster)),
         )
-        self._traces: dict[str, list[str]] = {}
+        self._infos: dict[str, list[TrialInfo]] = {}
         for digest in digests:
-            self._traces.setdefault(digest.info.id, []).append(digest.info.trace_id)
+            self._infos.setdefault(digest.info.id, []).append(digest.info)
         notes = source.run.notes
         self.side = Side(source.name, digests, self._load, notes("loss"), notes("failure"), notes("commit"))
 
     def shard(self, digests: Iterable[Digest]) -> Shard:
-        return self._plan.elsewhere(trace for digest in digests for trace in self._traces[digest.info.id])
+        return _shard_of([digest.info for digest in digests], self._plan.elsewhere)
 
     def _load(self, trial_ids: Sequence[str]) -> Iterator[Trial]:
-        return self._plan.here(trace for own in trial_ids for trace in self._traces[own]).load(trial_ids)
+        infos = [info for trial_id in trial_ids for info in self._infos[trial_id]]
+        return _shard_of(infos, self._plan.here).load(trial_ids)
 
     def _digests(self, source: Source, masks: Masks, cluster: Cluster) -> Iterator[Digest]:
-        plan, echoes = self._plan, Echoes()
-        cuts = plan.cut(min(_MOST_SPANS, plan.span_count // cluster.width() + 1))
-        has_lone = any(plan.may_echo(traces[0]) for traces in cuts)
-        parts = cluster.map(partial(digest_shard, masks, has_lone), map(plan.elsewhere, cuts))
-        for part in progress(parts, f"reading '{source.name}', in shards", len(cuts)):
-            for digest, calls in part:
-                if not (calls and plan.may_echo(digest.info.trace_id) and echoes.is_echo(calls[0])):
-                    for call in calls:
-                        echoes.remember(call)
-                    yield digest
+        plan = self._plan
+        most = min(_MOST_SPANS, plan.span_count // cluster.width() + 1)
+        cuts = plan.cut(most)
+        parts = cluster.map(partial(digest_turns, masks, plan.may_have_duplicates), map(plan.elsewhere, cuts))
+        turns = [
+            turn
+            for part in progress(parts, f"reading '{source.name}', in shards", len(cuts))
+            for turn in part
+        ]
+        groups = [[turns[at][0] for at in group] for group in conversations([links for _, links in turns])]
+        shards = (self._joining(batch) for batch in _batches([g for g in groups if len(g) > 1], most))
+        whole = (digest for part in cluster.map(partial(digest_groups, masks), shards) for digest in part)
+        return (group[0] if len(group) == 1 else next(whole) for group in groups)
+
+    def _joining(self, groups: list[list[Digest]]) -> Shard:
+        shard = self._plan.elsewhere(turn.info.trace_id for group in groups for turn in group)
+        return replace(shard, groups=[[turn.info.id for turn in group] for group in groups])
 
 
-def digest_shard(masks: Masks, with_calls: bool, shard: Shard) -> list[tuple[Digest, list[Step]]]:
-    """With each digest, the model calls without their prompts: enough to know one that is reported twice."""
-    return [
-        (
-            digest_trial(trial, masks),
-            [msgspec.structs.replace(s, input=None) for s in trial.steps if with_calls and s.kind == "llm"],
-        )
-        for trial in shard.trials()
-    ]
+def _batches(groups: list[list[Digest]], most_steps: int) -> Iterator[list[list[Digest]]]:
+    start, size = 0, 0.0
+    for end, group in enumerate(groups, 1):
+        size += sum(turn.info.totals.steps + 1 for turn in group)
+        if size >= most_steps or end == len(groups):
+            yield groups[start:end]
+            start, size = end, 0
+
+
+def _shard_of(infos: list[TrialInfo], read: Callable[[Iterable[str]], Shard]) -> Shard:
+    shard = read(
+        [*(info.trace_id for info in infos), *(turn.trace_id for info in infos for turn in info.turns)]
+    )
+    return replace(shard, groups=[[turn.id for turn in info.turns] for info in infos if info.turns])
+
+
+def digest_turns(masks: Masks, with_reports: bool, shard: Shard) -> list[tuple[Digest, Links]]:
+    return [(digest_trial(turn, masks), links_of(turn, with_reports)) for turn in shard.turns()]
+
+
+def digest_groups(masks: Masks, shard: Shard) -> list[Digest]:
+    return [digest_trial(trial, masks) for trial in shard.trials() if trial.info.turns]
 
 
 def _to_send(chunk: Chunk, old: _Spread, new: _Spread) -> Chunk:

@@ -9,7 +9,7 @@ from typing import Any
 
 from otelreplay.content import typed
 from otelreplay.content.values import parse, plain, to_json
-from otelreplay.conventions import wire
+from otelreplay.conventions import names, wire
 from otelreplay.conventions.wire_answers import is_whole
 from otelreplay.playback.exchange import Exchange, is_wanted
 from otelreplay.store.calls import Answer, Call
@@ -27,7 +27,12 @@ def begin(path: str, body: Any) -> Exchange | None:
     if (found := wire.model_call(path, parse(text))) is None:
         return None
     api, request = found
-    return Exchange(Call(kind="embedding" if wire.is_embedding(api) else "llm", name=api, request=request))
+    exchange = Exchange(
+        Call(kind="embedding" if wire.is_embedding(api) else "llm", name=api, request=request)
+    )
+    if deployment := wire.deployment_in(path):
+        exchange.report.note(names.DEPLOYMENT, deployment)
+    return exchange
 
 
 def ask(exchange: Exchange) -> Answer | None:

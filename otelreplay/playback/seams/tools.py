@@ -22,9 +22,11 @@ def tool_exchange(
 ) -> Exchange:
     """The first handle is the id of the model's tool call."""
     known = [str(handle or "") for handle in handles] if any(handles) else []
-    return Exchange(
-        Call(kind="tool", name=name, request=typed.as_json(arguments), handles=known), owner, defaults
-    )
+    with typed.collecting() as objects:
+        request = typed.as_json(arguments)
+    exchange = Exchange(Call(kind="tool", name=name, request=request, handles=known), owner, defaults)
+    exchange.note_arguments(objects)
+    return exchange
 
 
 def schema_defaults(properties: Any) -> dict[str, Any]:

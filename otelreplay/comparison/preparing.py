@@ -1,0 +1,17 @@
+"""Brings the trials that are to be compared into the fullest form that all of them have."""
+
+from otelreplay.conventions.exact import as_called
+from otelreplay.conventions.inferred import with_inferred_tools
+from otelreplay.conventions.retries import without_retried
+from otelreplay.model.step import Trial
+
+
+def prepared(*trials: Trial) -> list[Trial]:
+    """With exact calls if each has them, with no retry of an SDK, and with the tools that have no span."""
+    is_exact = all(any(step.exact for step in trial.steps) for trial in trials)
+    shown = {step.name for trial in trials for step in trial.steps if step.kind == "tool"}
+    found = []
+    for trial in trials:
+        steps = list(map(as_called, trial.steps)) if is_exact else trial.steps
+        found.append(Trial(trial.info, with_inferred_tools(without_retried(steps), shown)))
+    return found

@@ -1,0 +1,93 @@
+"""What is known to be bookkeeping, and so is not compared. docs/bookkeeping.md gives the same lists."""
+
+import re
+from fnmatch import translate
+from functools import lru_cache
+
+# Attributes under these names describe a call. So do those under the name of the span's own provider.
+NAMESPACES = (
+    *("gen_ai", "llm", "embedding", "retrieval", "reranker", "tool", "tool_call", "agent", "mcp", "ai"),
+    *("input", "output", "prompt", "traceloop", "ioa_observe", "langfuse.observation", "langsmith.run"),
+    *("openai", "anthropic", "aws.bedrock", "azure.ai", "gcp.vertex", "gcp.gemini", "gcp.gen_ai"),
+    *("model_request_parameters", "final_result", "smolagents"),
+)
+
+ATTRIBUTES = {
+    "ids": (
+        *("*.response.id", "*.previous_response.id", "*.request.id", "*.conversation.id", "*.session.id"),
+        *("*.agent.id", "*.task.id", "*.parent.id", "*.correlation.id", "*.call.id", "*.toolCall.id"),
+        *("tool.id", "tool_call.id", "*.observation.id", "*.run.id", "*.workspace.id", "*.organization.id"),
+        *("*.user", "*.observation.*_id", "*.run.*_id", "*.run.*_ids", "*.dotted_order"),
+    ),
+    "times": ("*time_to_*", "*_time", "*.duration", "*.msTo*", "*PerSecond"),
+    "usage": ("*.usage.*", "*_usage", "*.usage_*", "*.token_count.*", "*.cost.*", "*_cost", "*cost_details"),
+    "transport": (
+        *("*.stream_cursor", "*.is_streaming", "*.api_version", "*.api.type", "*.api_type", "*.mime_type"),
+        *("*.request.attempt", "*.chunk", "*.protocol.version", "*.response.service_tier"),
+    ),
+    "labels": (
+        *("*.operation.name", "*.operationId", "*.request.type", "*.span.kind", "*.task.kind", "*.run_type"),
+        *("*.observation.type", "*.observation.level", "*.observation.version", "*.environment"),
+        *("*agent.name", "*.task.name", "*.workflow.*", "*.entity.name", "*.entity.path", "*.session_name"),
+        *("*.association.*", "*.metadata.*", "*.telemetry.*", "*.serialized*", "*.run.events"),
+        *("gen_ai.evaluation.*", "*.feedback_stats", "*.app_path"),
+    ),
+}
+
+# Keys inside a request, an answer or an instrumentation's envelope, and the last part of an attribute's
+# name. Case and underscores are ignored. What the step itself holds, such as an argument, always counts.
+FIELDS = {
+    "ids": (
+        *("id", "call_id", "tool_call_id", "tool_use_id", "item_id", "response_id", "previous_response_id"),
+        *("request_id", "run_id", "event_id", "invocation_id", "session_id", "thread_id", "conversation_id"),
+        *("user_id", "container_id", "approval_request_id", "index", "sequence_number"),
+        *("signature", "thought_signature", "encrypted_content", "encrypted_index", "encrypted_stdout"),
+    ),
+    "times": (
+        "created",
+        "created_at",
+        "updated_at",
+        "completed_at",
+        "expires_at",
+        "create_time",
+        "timestamp",
+    ),
+    "usage": (
+        *("usage", "usage_metadata", "token_usage", "tool_usage", "billing", "latency", "metrics", "timings"),
+        *("prompt_tokens", "completion_tokens", "total_tokens", "avg_logprobs"),
+    ),
+    "transport": (
+        *("object", "stream", "streaming", "stream_options", "obfuscation", "chunk_position", "headers"),
+        *("extra_headers", "http_options", "sdk_http_response", "timeout", "max_retries", "api_key"),
+        *("api_base", "prompt_cache_key", "system_fingerprint"),
+    ),
+    "labels": ("metadata", "provider_metadata", "tags", "labels", "runtime", "color", "lc"),
+}
+# In an answer, these say how the provider served it. In a request they count.
+ANSWER_FIELDS = ("service_tier",)
+
+
+def plain_key(key: str) -> str:
+    return key.replace("_", "").lower()
+
+
+_ATTRIBUTE = re.compile("|".join(translate(glob) for globs in ATTRIBUTES.values() for glob in globs))
+_FIELDS = {plain_key(key) for keys in FIELDS.values() for key in keys}
+_ANSWER_FIELDS = _FIELDS | set(map(plain_key, ANSWER_FIELDS))
+_PREFIXES = tuple(f"{name}." for name in NAMESPACES)
+
+
+@lru_cache(maxsize=4096)
+def is_field(key: str, in_answer: bool = False) -> bool:
+    return plain_key(key) in (_ANSWER_FIELDS if in_answer else _FIELDS)
+
+
+@lru_cache(maxsize=16384)
+def is_compared(attribute: str, provider: str = "") -> bool:
+    if not f"{attribute}.".startswith((*_PREFIXES, f"{provider}.")) or _ATTRIBUTE.match(attribute):
+        return False
+    *above, last = attribute.split(".")
+    if "variable" in above or "argument" in above:  # the last part is the user's own name
+        return True
+    # A guardrail's or a store's id is a choice, and only a flattened message's is generated.
+    return not is_field(last) or (last == "id" and not any(part.isdecimal() for part in above))

@@ -1,0 +1,270 @@
+"""Keeps whatever a span or an exact call says that its step does not already hold.
+
+A dialect brings what it knows into one shape, and drops the rest. Rather than teach each dialect every
+field, this module sets the source beside the step, and keeps each value that is neither in the step nor
+known to be bookkeeping. So a field that is new to us is compared, and a second copy costs nothing.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from otelreplay.content.values import MAX_DEPTH, parse, plain, to_text
+from otelreplay.conventions import bookkeeping, histories
+from otelreplay.conventions.attributes import literal
+from otelreplay.conventions.bookkeeping import plain_key
+from otelreplay.conventions.messages import conversation, definitions
+from otelreplay.model.span import Span
+from otelreplay.model.step import Extras, Step
+
+Known = set[Any]  # each value as text, and as a pair with its key
+Found = dict[str, Any]
+
+# Producers have many names for these, so here the value alone shows that the step has it.
+_CONTENT_KEYS = {
+    *("content", "text", "value", "parts", "messages", "input", "inputs", "inputstr", "output", "outputs"),
+    *("arguments", "args", "result", "response", "toolresponse", "prompt", "prompts", "completion", "query"),
+    *("system", "instructions", "systeminstruction", "systeminstructions", "finalresult", "message"),
+    *("model", "modelname", "modelversion", "toolname", "thinking", "reasoning", "pagecontent", "topk"),
+}
+# These only say what kind of thing stands beside them, which the step's shape says too.
+_KIND_WORDS = {
+    *("system", "developer", "user", "human", "assistant", "ai", "model", "tool", "message", "constructor"),
+    *("text", "inputtext", "outputtext", "function", "functioncall", "functioncalloutput", "toolcall"),
+    *("tooluse", "toolresult", "toolcallresponse", "aimessagechunk", "chatgeneration", "chatgenerationchunk"),
+    *("success", "completed"),
+}
+_KIND_KEYS = ("type", "role", "status")
+_THOUGHTS = ("reasoning", "redacted_thinking")
+_FACET_WORDS = (
+    ("parameters", ("output.type", "request.response_format", "structured_output", "toolChoice")),
+    ("tools", ("tool.definitions", "llm.tools.", "prompt.tools", "request.functions")),
+    ("prompt", ("system_instructions",)),
+    ("model", ("request.model",)),
+    ("input", ("input_", "variable", "argument")),
+    (
+        "output",
+        ("output", "result", "completion", "response", "choice", "finish", "stop_", "documents", "status"),
+    ),
+    ("input", ("input", "prompt", "message", "args", "query", "llm_request")),
+)
+_EVENTS = ("gen_ai.", "data.", "metadata")
+_HISTORY = "gen_ai.input.messages"
+
+
+@lru_cache(maxsize=16384)
+def facet_of(attribute: str) -> str:
+    """The part of a step that an attribute belongs to, by its name."""
+    if attribute.startswith(("gen_ai.prompt.name", "gen_ai.prompt.version", "llm.invocation")):
+        return "parameters"
+    if attribute.startswith("gen_ai.request.") and attribute != "gen_ai.request.model":
+        return "parameters"
+    if attribute.startswith(("gen_ai.prompt.", "llm.input_messages.")):
+        return "input"
+    return next((facet for facet, words in _FACET_WORDS if any(w in attribute for w in words)), "parameters")
+
+
+def of_span(span: Span, step: Step) -> Extras:
+    reader, found = Reader(step), Extras()
+    provider = (step.provider or "").partition(".")[0].lower()
+    for key, value in span.attributes.items():
+        if bookkeeping.is_compared(key, provider) and not _is_read(key, value, step):
+            facet = facet_of(key)
+            rest = reader.history(value) if key == _HISTORY else reader.rest(value, key, facet)
+            if rest:
+                found.setdefault(facet, {}).update(rest)
+    for at, event in enumerate(e for e in span.events if e.name.startswith(_EVENTS)):
+        if event.name.startswith("gen_ai.") and not bookkeeping.is_compared(event.name):
+            continue
+        for key, value in event.attributes.items():
+            is_attribute = key.startswith("gen_ai.")
+            if bookkeeping.is_compared(key) if is_attribute else not _is_events_own(key):
+                facet = facet_of(f"{event.name}.{key}")
+                if rest := reader.rest(value, f"{event.name}.{at}.{key}", facet):
+                    found.setdefault(facet, {}).update(rest)
+    return found
+
+
+def _is_events_own(key: str) -> bool:
+    return key == "event.name" or bookkeeping.is_field(key)
+
+
+def _is_read(key: str, value: Any, step: Step) -> bool:
+    """A quick answer for the attributes that nearly every span has."""
+    if key == "gen_ai.tool.name":
+        return bool(value == step.name)
+    if key in ("gen_ai.request.model", "gen_ai.response.model"):
+        return not step.is_container and value in (step.model, step.response_model, "unknown")
+    if key in ("gen_ai.tool.call.arguments", "gen_ai.tool.call.result"):
+        return bool(parse(value) == (step.input if key.endswith("arguments") else step.output))
+    return False
+
+
+class Reader:
+    """Finds what values hold beyond one step."""
+
+    def __init__(self, step: Step) -> None:
+        self._step = step
+        self._known: dict[str, Known] = {}
+
+    def rest(self, value: Any, path: str, facet: str) -> Found:
+        key = next((part for part in reversed(path.split(".")) if not part.isdecimal()), "")
+        if facet == "tools":  # every call repeats them
+            rest = histories.shared().once(
+                _beyond_definitions, value if type(value) is str else to_text(value)
+            )
+            if self._step.tools and rest is not None:
+                return {f"{path}.{inner}": leaf for inner, leaf in rest.items()}
+        found: Found = {}
+        _collect(value, path, key, self._known_for(facet), found, facet == "output", 0)
+        if found and self._known_for(facet) is not self._known_for(""):
+            found.clear()
+            _collect(value, path, key, self._known_for(""), found, facet == "output", 0)
+        return found
+
+    def history(self, value: Any) -> Found:
+        """Every prompt repeats the messages before it, so each is looked at once."""
+        shared, asked = histories.shared(), self._step.input
+        items = shared.parse(value) if type(value) is str else None
+        if type(items) is not list or not items or type(asked) is not list or not asked:
+            return self.rest(value, _HISTORY, "input")
+        said = conversation(items)
+        if said[-1] is not asked[-1]:
+            return self.rest(value, _HISTORY, "input")
+        found: Found = {}
+        for at in shared.places(items, _says_more):
+            _collect(items[at], f"{_HISTORY}.{at}", "messages", self._known_for(""), found, False, 0)
+        return found
+
+    def _known_for(self, facet: str) -> Known:
+        """A request may be long, so an answer or a setting is first held against its own kind."""
+        facet = facet if facet in ("output", "parameters") else ""
+        if facet not in self._known:
+            step, known = self._step, Known()
+            own = {"name": step.name, "error": step.error}
+            if not step.is_container:  # a container's own model is not among what is compared
+                own |= {"model": [step.model, step.response_model]}  # type: ignore[dict-item]
+            _learn([own, step.parameters], "", known)
+            for value in {"output": [step.output], "parameters": []}.get(
+                facet, [step.output, step.input, step.tools]
+            ):
+                for item in value if type(value) is list and step.kind == "llm" else [value]:
+                    known |= histories.shared().once(known_in, item)
+            self._known[facet] = known
+        return self._known[facet]
+
+
+def _says_more(message: Any) -> bool:
+    found: Found = {}
+    _collect(message, "", "messages", known_in(conversation([message])), found, False, 0)
+    return bool(found)
+
+
+def _beyond_definitions(text: str) -> Found | None:
+    if isinstance(listed := parse(text), str):
+        return None
+    return beyond(listed, "", known_in(definitions(listed)))
+
+
+def known_in(value: Any) -> Known:
+    known = Known()
+    _learn(value, "", known)
+    return known
+
+
+def _learn(value: Any, key: str, known: Known, depth: int = 0) -> None:
+    if type(value) is dict:
+        for name, item in value.items():
+            _learn(item, name, known, depth + 1)
+    elif type(value) is list:
+        for item in value:
+            _learn(item, key, known, depth + 1)
+    elif value is not None:
+        text = _text(value)
+        known.update((text, (_plain(key), text)))
+        if depth < MAX_DEPTH and (inner := literal(value)) is not value:
+            _learn(inner, key, known, depth + 1)
+
+
+def beyond(value: Any, path: str, known: Known, in_answer: bool = False) -> Found:
+    """Each leaf of a provider's or a framework's value that is neither known nor bookkeeping."""
+    found: Found = {}
+    _collect(value, path, path.rpartition(".")[2], known, found, in_answer, 0)
+    return found
+
+
+def beside(step: Step, other: Step) -> Extras:
+    """What one report of a call holds that another report of it lacks."""
+    known = known_in([other.input, other.output, other.tools, other.parameters, {"model": other.model}])
+    own = {"model": step.model, "parameters": step.parameters, "tools": step.tools}
+    own |= {facet: getattr(step, facet) for facet in ("input", "output") if facet not in step.gaps}
+    found = {facet: beyond(value, facet, known) for facet, value in own.items()}
+    return {facet: rest for facet, rest in found.items() if rest}
+
+
+def leaves(value: Any, path: str = "", key: str = "") -> Iterator[tuple[str, str, Any]]:
+    """Each leaf of a user's value, with its path and its key. No key there is bookkeeping."""
+    if type(value) is dict:
+        for name, item in value.items():
+            yield from leaves(item, f"{path}.{name}", name)
+    elif type(value) is list:
+        for at, item in enumerate(value):
+            yield from leaves(item, f"{path}.{at}", key)
+    elif value not in (None, ""):
+        yield path.lstrip("."), key, value
+
+
+def is_known(key: str, value: Any, known: Known) -> bool:
+    text, key = _text(value), _plain(key)
+    if (key, text) in known or (text in known and (not key or key in _CONTENT_KEYS)):
+        return True
+    return key in _KIND_KEYS and _plain(text.replace("-", "")) in _KIND_WORDS
+
+
+def _collect(
+    value: Any, path: str, key: str, known: Known, found: Found, in_answer: bool, depth: int
+) -> None:
+    if type(value) is dict:
+        for name, item in value.items():
+            is_encrypted = name == "data" and value.get("type") in _THOUGHTS
+            if not is_encrypted and not bookkeeping.is_field(name, in_answer):
+                _collect(item, f"{path}.{name}" if path else name, name, known, found, in_answer, depth + 1)
+    elif type(value) in (list, tuple):
+        for place, item in zip(_places(value), value, strict=True):
+            _collect(item, f"{path}.{place}" if path else str(place), key, known, found, in_answer, depth + 1)
+    elif value is not None and value != "" and not is_known(key, value, known):
+        if depth < MAX_DEPTH and (inner := _unfolded(value)) is not value:
+            _collect(inner, path, key, known, found, in_answer, depth + 1)
+        elif key != "data" or not path.endswith("message_content.data"):
+            found[path] = plain(value)
+
+
+def _unfolded(value: Any) -> Any:
+    """Some exports write JSON text as a JSON string once more."""
+    if type(value) is str and len(value) > 1 and value[0] == value[-1] == '"':
+        inner = parse(f"[{value}]")
+        return inner[0] if type(inner) is list and len(inner) == 1 else value
+    return literal(value)
+
+
+def _places(items: Any) -> Any:
+    """Tools go by their names, since their order is not compared."""
+    names = [_name(item) for item in items] if items and _name(items[0]) else []
+    return names if names and all(names) and len(set(names)) == len(names) else range(len(items))
+
+
+def _name(item: Any) -> str | None:
+    if type(item) is not dict or "role" in item:
+        return None
+    inner = item.get("function")
+    name = (inner if type(inner) is dict else item).get("name")
+    return name if type(name) is str else None
+
+
+def _text(value: Any) -> str:
+    if type(value) is str:
+        return value
+    return str(int(value)) if type(value) is float and value.is_integer() else to_text(plain(value))
+
+
+_plain = lru_cache(maxsize=4096)(plain_key)

@@ -1,0 +1,54 @@
+"""Tools that the provider runs or defines: hosted MCP, search, code, shell and custom tools.
+
+They are known by the ending of their type, so that one which a provider adds later is an action too.
+"""
+
+from typing import Any
+
+from otelreplay.content.values import parse
+
+CALL, RESPONSE = "server_tool_call", "server_tool_call_response"
+
+_CALL_ENDS = ("_call", "_tool_use", "_approval_request")
+_RESPONSE_ENDS = ("_call_output", "_tool_result", "_call_response", "_approval_response", "_list_tools")
+_FUNCTIONS = ("tool_call", "function_call", "function_call_output", "tool_call_response", "invalid_tool_call")
+# Gemini gives a part no type: its one key says what it is.
+_KEYED = {
+    **dict.fromkeys(("executableCode", "executable_code"), "code_execution_call"),
+    **dict.fromkeys(("codeExecutionResult", "code_execution_result"), "code_execution_call_output"),
+    "toolCall": CALL,
+    "toolResponse": RESPONSE,
+}
+_IDS = ("call_id", "tool_use_id", "tool_call_id", "approval_request_id", "id")
+_NOT_CONTENT = (*_IDS, "type", "name", "status", "container_id", "index", "caller", "extras")
+_RESULTS = ("output", "outputs", "result", "results", "error")
+_ENCRYPTED = ("encrypted_content", "encrypted_index", "encrypted_stdout")
+
+
+def part(block: dict[str, Any]) -> list[dict[str, Any]]:
+    """The block as a call, a response or both, in the GenAI conventions' shape. Empty for any other block."""
+    kind = block.get("type")
+    if kind is None and (key := next((key for key in _KEYED if isinstance(block.get(key), dict)), None)):
+        block, kind = block[key], _KEYED[key]
+    if not isinstance(kind, str) or kind in _FUNCTIONS or not kind.endswith((*_CALL_ENDS, *_RESPONSE_ENDS)):
+        return []
+    call_id = next(filter(None, map(block.get, _IDS)), None)
+    given: dict[str, Any] = block[kind] if isinstance(block.get(kind), dict) else block
+    fields = {
+        key: _readable(parse(v)) for key, v in given.items() if key not in _NOT_CONTENT and v is not None
+    }
+    if kind.endswith(_RESPONSE_ENDS):
+        return [{"type": RESPONSE, "id": call_id, RESPONSE: fields}]
+    results = {key: fields.pop(key) for key in _RESULTS if key in fields}
+    if isinstance(action := fields.get("action"), dict) and "sources" in action:  # what a search found
+        results["sources"] = action.pop("sources")
+    name = block.get("name") or given.get("type") or block.get("toolType") or kind
+    call = {"type": CALL, "id": call_id, "name": str(name).removesuffix("_call"), CALL: fields}
+    return [call, {"type": RESPONSE, "id": call_id, RESPONSE: results}] if results else [call]
+
+
+def _readable(value: Any) -> Any:
+    """Encrypted content differs on every run."""
+    if isinstance(value, dict):
+        return {key: _readable(item) for key, item in value.items() if key not in _ENCRYPTED}
+    return [_readable(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,144 @@
+"""Finds content that only stands in for data: a marker, a value cut at a limit, or a repr that hides it."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from otelreplay.content.screens import screen
+from otelreplay.content.values import is_cut_json, parse
+from otelreplay.conventions import bookkeeping
+from otelreplay.conventions.extras import facet_of, leaves
+from otelreplay.conventions.switches import CUT
+from otelreplay.model.span import Span
+from otelreplay.model.step import Step
+
+REPR = "it shows an object's repr, not its data; use plain data, or record it with `otelreplay record`"
+ITERATOR = "it holds an object that cannot be read without using it up; use plain data, such as a list"
+_SCRUBBED = (
+    "Logfire scrubbed it; keep it with a callback in logfire.ScrubbingOptions, or use `otelreplay record`"
+)
+_MARKED = (
+    "the tracer put a marker in its place; switch off its masking and size limit, or use `otelreplay record`"
+)
+_AT_LIMIT = (
+    "it is cut at {} characters; raise the limit in the SDK (OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT) "
+    "or the backend (Tempo's max_attribute_bytes), or use `otelreplay record`"
+)
+
+_SCRUB = "[Scrubbed due to "
+_MARKER = re.compile(
+    r"(?is)\[(?:filtered|masked|hidden|omitted|circular|object object)\]|__redacted__"
+    r"|<(?:elided|hidden|redacted)>|<<non-serializable[^<>]*>>"
+    r"|<(?:not serializable|non-?serializable|unserializable|not specified|truncated|fully masked)[^<>]*>"
+)
+_CUT_END = re.compile(r"(?i)[\[<(](?:content |value |output )?truncated[^\[\]<>()\n]{0,60}[\]>)]\.{0,3}$")
+_ITERATOR = r"<(?:(?:async_)?generator|coroutine|map|filter|zip|enumerate|itertools\.\w+|\w*iterator) object "
+_ONE_OBJECT = r"<[\w.]+[^<>]*(?:<\w+>[^<>]*)* at 0x[0-9a-fA-F]+>"
+# Alone, or in the repr of a list, a dict or a data class. In a sentence it is text like any other.
+_OBJECT = re.compile(rf"{_ONE_OBJECT}$|(?:[\[{{(]|\w+\()(?=.*?(?:[\[(=]|[,:] )?{_ONE_OBJECT}[,)\]}}])")
+_NO_DATA = re.compile(
+    r"<(?:(?:un)?locked |function |built-in |(?:threading|asyncio\.locks)\.|sqlite3\.Connection )"
+    r"[^<>]*(?:<\w+>[^<>]*)*>"
+)
+_TABLE = re.compile(
+    r"\n\[\d+ rows x \d+ columns\]|\nLength: \d+, dtype|, Length: \d+, dtype"  # pandas
+    r"|[│┆] [^\n│┆]*…|\n\t…\n"  # Polars
+    r"|\d\.?,?\s+\.\.\.,?\s+-?\d[^\n]*\]|\n\s*\.\.\.,?\n\s*\["  # NumPy and PyTorch
+    r"|\Apyarrow\.(?:Table|RecordBatch)\n"
+)
+_may_hide = screen(
+    r" at 0x|rows x |Length: |\xe2\x80\xa6|u2026|\.\.\.|pyarrow\.|Scrubbed due to"
+    r"|(?i:truncated|serializable|not specified|fully masked"
+    r"|\[(?:filtered|masked|hidden|omitted|circular|object )"
+    r"|__redacted__|<(?:elided|hidden|redacted)>)"
+)
+_SHORTEST_LIMIT = 100
+
+
+def hides_data(text: str, is_argument: bool = False) -> bool:
+    """Whether a text is a repr that leaves data out. An argument may be a handle, such as a connection."""
+    if is_argument and not re.search(_ITERATOR, text[:200]):
+        return _TABLE.search(text) is not None
+    return bool(_OBJECT.match(_NO_DATA.sub("", text[:2000])) or _TABLE.search(text))
+
+
+def is_iterator(text: str) -> bool:
+    return re.match(_ITERATOR, text) is not None
+
+
+def find(span: Span, step: Step) -> dict[str, str]:
+    """Why a part of the step's input or output is unknown."""
+    found: dict[str, str] = {}
+    for key, value in _described(span):
+        if type(value) is not str or len(value) < 8:
+            continue
+        facet = "output" if facet_of(key) == "output" else "input"
+        if facet in found:
+            continue
+        if value[-1] not in "]}" and is_cut_json(value):
+            found[facet] = CUT
+        elif _may_hide(value.encode("utf-8", "replace")) and (
+            why := _SCRUBBED if _SCRUB in value else _in_content(step, facet)
+        ):
+            found[facet] = why
+    return found
+
+
+def _described(span: Span) -> Iterable[tuple[str, Any]]:
+    yield from (item for item in span.attributes.items() if bookkeeping.is_compared(item[0]))
+    for event in span.events:
+        if event.name != "exception":
+            yield from ((f"{event.name}.{key}", value) for key, value in event.attributes.items())
+
+
+def _in_content(step: Step, facet: str) -> str | None:
+    """What a model read is its real input, whatever that looks like, and a graph's state may hold handles."""
+    value = getattr(step, facet)
+    if step.is_container and not isinstance(value, str):
+        return None
+    for _, _, leaf in leaves(value):
+        if type(leaf) is str:
+            if _MARKER.fullmatch(leaf) or _CUT_END.search(leaf[-100:]):
+                return _MARKED
+            if step.kind != "llm" and hides_data(leaf, is_argument=facet == "input"):
+                return REPR
+    return None
+
+
+def longest_value(spans: Iterable[Span]) -> int:
+    """A length limit holds for a whole trace, so only its longest values can have been cut."""
+    return max(
+        (len(value) for span in spans for value in span.attributes.values() if type(value) is str), default=0
+    )
+
+
+def cut_at_limit(span: Span, longest: int) -> dict[str, str]:
+    """Plain text bears no mark of a cut. The sign is a round length, or one that another cut value has."""
+    if longest < _SHORTEST_LIMIT:
+        return {}
+    long = {
+        key: value
+        for key, value in span.attributes.items()
+        if type(value) is str and len(value) * 4 >= longest
+    }
+    sizes = {
+        len(value)
+        for value in long.values()
+        if len(value) == longest and value[-1] not in "]}" and is_cut_json(value)
+    }
+    found = {}
+    for key, value in long.items():
+        # Backends count bytes, and step back to the start of a character.
+        size = len(value) if value.isascii() else len(value.encode("utf-8", "replace"))
+        limits = [len(value)] * (len(value) == longest)
+        if size > len(value) and size >= max(longest, 1024):
+            limits += [limit for limit in range(size, size + 4) if not limit & (limit - 1)]
+        limit = next((limit for limit in limits if limit in sizes or _is_round(limit)), None)
+        if limit and bookkeeping.is_compared(key) and parse(value) is value:
+            found["output" if facet_of(key) == "output" else "input"] = _AT_LIMIT.format(limit)
+    return found
+
+
+def _is_round(size: int) -> bool:
+    """Such as 500, 2,000, 2,048 or 4,095."""
+    return not size & (size - 1) or not size & (size + 1) or len(str(size).rstrip("0")) == 1
