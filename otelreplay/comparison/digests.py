@@ -39,9 +39,7 @@ def digest_trial(trial: Trial, masks: Masks) -> Digest:
         opening=b"" if trial.info.named else _opening(trial, roots[0]),
         script=digest(list(dict.fromkeys(map(_said, roots)))) if trial.info.turns else b"",
         is_bare_call=not trial.info.named and trial.steps[0].kind == "tool" and len(trial.steps) == 1,
-        prompts=sorted(
-            {digest(prompt) for prompt in {view.facets.get("prompt") for view in viewed.views} if prompt}
-        ),
+        prompts=sorted({digest(view.facets["prompt"]) for view in viewed.views if "prompt" in view.facets}),
     )
 
 

@@ -116,6 +116,10 @@ def is_messages(value: Any) -> bool:
     return True
 
 
+def _words_of(part: dict[str, Any]) -> Any:
+    return part.get("content") if part["type"] == "text" else part
+
+
 def answer_in(output: Any) -> Any:
     """What a container answered: the assistant's last words if its output holds a conversation."""
     for value in (output, *(output.values() if type(output) is dict else ())):
@@ -164,7 +168,7 @@ class _Builder:
         if step.kind == "llm" and self._is_prompt(step.input):
             messages = step.input
             if messages[0]["role"] == "system":
-                text = "\n".join(to_text(part.get("content", part)) for part in messages[0]["parts"])
+                text = "\n".join(to_text(_words_of(part)) for part in messages[0]["parts"])
                 facets["prompt"], messages = mask(text, place, ("prompt",)), messages[1:]
             facets["input"], view.history = self._conversation(messages, place, "input")
         elif step.input is not None:
@@ -180,7 +184,7 @@ class _Builder:
             facets["error"] = self._masker.value(step.error, place, ("error",))
         if step.kind == "llm" and is_messages(step.output):
             messages, _ = self._conversation(step.output, place, "output")
-            answers = [{key: value for key, value in m.items() if key != "role"} for m in messages]
+            answers = [{k: v for k, v in m.items() if k != "role" or v != "assistant"} for m in messages]
             facets["output"] = answers[0] if len(answers) == 1 else answers
         elif step.output is not None:
             facets["output"] = self._content(step.output, place, "output")
@@ -271,8 +275,7 @@ class _Builder:
                 response = mask(part.get(part["type"]), place, (facet, "content"))
                 content.append({"type": part["type"], "response": response})
             else:
-                body = part.get("content") if part["type"] == "text" else part
-                content.append(mask(body, place, (facet, "content")))
+                content.append(mask(_words_of(part), place, (facet, "content")))
         if content:
             result["content"] = content[0] if len(content) == 1 else content
         return result

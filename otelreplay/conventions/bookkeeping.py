@@ -7,7 +7,7 @@ from functools import lru_cache
 # Attributes under these names describe a call. So do those under the name of the span's own provider.
 NAMESPACES = (
     *("gen_ai", "llm", "embedding", "retrieval", "reranker", "tool", "tool_call", "agent", "mcp", "ai"),
-    *("input", "output", "prompt", "traceloop", "ioa_observe", "langfuse.observation", "langsmith.run"),
+    *("input", "output", "prompt", "traceloop", "ioa_observe", "langfuse.observation", "langsmith"),
     *("openai", "anthropic", "aws.bedrock", "azure.ai", "gcp.vertex", "gcp.gemini", "gcp.gen_ai"),
     *("model_request_parameters", "final_result", "smolagents"),
 )
@@ -30,7 +30,14 @@ ATTRIBUTES = {
         *("*.observation.type", "*.observation.level", "*.observation.version", "*.environment"),
         *("*agent.name", "*.task.name", "*.workflow.*", "*.entity.name", "*.entity.path", "*.session_name"),
         *("*.association.*", "*.metadata.*", "*.telemetry.*", "*.serialized*", "*.run.events"),
-        *("gen_ai.evaluation.*", "*.feedback_stats", "*.app_path"),
+        *(
+            "gen_ai.evaluation.*",
+            "*.feedback_stats",
+            "*.app_path",
+            "*.trace.name",
+            "*.span.tags",
+            "*.trace.session_id",
+        ),
     ),
 }
 
@@ -41,7 +48,10 @@ FIELDS = {
         *("id", "call_id", "tool_call_id", "tool_use_id", "item_id", "response_id", "previous_response_id"),
         *("request_id", "run_id", "event_id", "invocation_id", "session_id", "thread_id", "conversation_id"),
         *("user_id", "container_id", "approval_request_id", "index", "sequence_number"),
+    ),
+    "encrypted": (
         *("signature", "thought_signature", "encrypted_content", "encrypted_index", "encrypted_stdout"),
+        *("redacted_thinking.data", "reasoning.data", "message_content.data"),  # `data` in such a part
     ),
     "times": (
         "created",
@@ -89,5 +99,7 @@ def is_compared(attribute: str, provider: str = "") -> bool:
     *above, last = attribute.split(".")
     if "variable" in above or "argument" in above:  # the last part is the user's own name
         return True
+    if above and is_field(f"{above[-1]}.{last}"):
+        return False
     # A guardrail's or a store's id is a choice, and only a flattened message's is generated.
     return not is_field(last) or (last == "id" and not any(part.isdecimal() for part in above))

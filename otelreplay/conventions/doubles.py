@@ -193,6 +193,8 @@ def _absorb(keeper: Step, double: Step, gone: dict[str, Step | None]) -> None:
                 keeper.partial = [other for other in keeper.partial if other != facet]
             elif keeper.is_container and facet in double.gaps:
                 keeper.gaps[facet] = double.gaps[facet]
-    keeper.extras = double.extras | keeper.extras
-    if double.producer != keeper.producer and double.dialect != "mcp":
-        keeper.extras[f"{double.producer} beside {keeper.producer}"] = beside(double, keeper)
+    report = f"{double.producer} as {double.name}"  # one producer may report a call at several depths
+    more = {report if source == double.producer else source: found for source, found in double.extras.items()}
+    keeper.extras = {report: {}} | more | keeper.extras
+    if double.dialect != "mcp":
+        keeper.extras[f"{report}, beside {keeper.name}"] = beside(double, keeper)

@@ -35,7 +35,6 @@ _KIND_WORDS = {
     *("success", "completed"),
 }
 _KIND_KEYS = ("type", "role", "status")
-_THOUGHTS = ("reasoning", "redacted_thinking")
 _FACET_WORDS = (
     ("parameters", ("output.type", "request.response_format", "structured_output", "toolChoice")),
     ("tools", ("tool.definitions", "llm.tools.", "prompt.tools", "request.functions")),
@@ -109,11 +108,9 @@ class Reader:
 
     def rest(self, value: Any, path: str, facet: str) -> Found:
         key = next((part for part in reversed(path.split(".")) if not part.isdecimal()), "")
-        if facet == "tools":  # every call repeats them
-            rest = histories.shared().once(
-                _beyond_definitions, value if type(value) is str else to_text(value)
-            )
-            if self._step.tools and rest is not None:
+        if facet == "tools" and type(value) is str:  # every call repeats them
+            defined, rest = histories.shared().once(_beyond_definitions, value)
+            if defined and all(tool in self._step.tools for tool in defined):
                 return {f"{path}.{inner}": leaf for inner, leaf in rest.items()}
         found: Found = {}
         _collect(value, path, key, self._known_for(facet), found, facet == "output", 0)
@@ -160,10 +157,11 @@ def _says_more(message: Any) -> bool:
     return bool(found)
 
 
-def _beyond_definitions(text: str) -> Found | None:
+def _beyond_definitions(text: str) -> tuple[list[Any], Found]:
     if isinstance(listed := parse(text), str):
-        return None
-    return beyond(listed, "", known_in(definitions(listed)))
+        return [], {}
+    defined = definitions(listed)
+    return defined, beyond(listed, "", known_in(defined))
 
 
 def known_in(value: Any) -> Known:
@@ -226,7 +224,7 @@ def _collect(
 ) -> None:
     if type(value) is dict:
         for name, item in value.items():
-            is_encrypted = name == "data" and value.get("type") in _THOUGHTS
+            is_encrypted = name == "data" and bookkeeping.is_field(f"{value.get('type')}.data")
             if not is_encrypted and not bookkeeping.is_field(name, in_answer):
                 _collect(item, f"{path}.{name}" if path else name, name, known, found, in_answer, depth + 1)
     elif type(value) in (list, tuple):
@@ -235,7 +233,7 @@ def _collect(
     elif value is not None and value != "" and not is_known(key, value, known):
         if depth < MAX_DEPTH and (inner := _unfolded(value)) is not value:
             _collect(inner, path, key, known, found, in_answer, depth + 1)
-        elif key != "data" or not path.endswith("message_content.data"):
+        else:
             found[path] = plain(value)
 
 

@@ -152,6 +152,8 @@ def _gaps(span: Span, step: Step) -> dict[str, str]:
     cut += [key for key in _JSON_KEYS if key in attributes and _is_broken(attributes[key])]
     cut += [key for key in _OTHER_JSON_KEYS if key in attributes and is_cut_json(attributes[key])]
     cut += ["input"] * is_cut_json(step.input) + ["output"] * is_cut_json(step.output)
+    if step.tools and any(map(is_cut_json, step.tools)):
+        gaps["input"] = "its tool definitions were cut; export them whole, as with Langfuse's expandMetadata"
     for key in cut:
         gaps["output" if any(word in key for word in _OUTPUT_WORDS) else "input"] = CUT
     if attributes.get("anthropic.content.truncated") is True:

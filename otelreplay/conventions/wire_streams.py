@@ -42,6 +42,8 @@ def _chat(chunks: list[Json], has_ended: bool) -> Json:
     whole: Json = {}
     choices: dict[int, Json] = {}
     for chunk in chunks:
+        if chunk.get("model") and whole.get("model") not in (None, chunk["model"]):
+            whole.setdefault("earlier_models", []).append(whole["model"])  # a gateway may fall back midway
         whole |= _filled(chunk, "choices")
         for piece in chunk.get("choices") or ():
             choice = choices.setdefault(piece.get("index") or 0, {"message": {"content": ""}})
