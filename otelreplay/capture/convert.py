@@ -1,12 +1,13 @@
 """An SDK span as otelreplay's own."""
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanContext
 
-from otelreplay.conventions.names import TRUNCATED
+from otelreplay.conventions.names import TRUNCATED, UTC_OFFSET
 from otelreplay.model.span import (
     FLAG_KNOWS_REMOTE,
     FLAG_REMOTE,
@@ -63,6 +64,7 @@ class Converter:
 
     def __init__(self) -> None:
         self._shared: dict[int, tuple[Any, Any]] = {}
+        self._offset: int | None = None
 
     def whole(
         self,
@@ -115,6 +117,8 @@ class Converter:
 
     def _bare(self, span: ReadableSpan, attributes: Attributes) -> Span:
         context, parent = span.context, span.parent
+        if (offset := time.localtime().tm_gmtoff) != self._offset:  # a long process outlives summer time
+            self._offset, self._shared = offset, {}
         return Span(
             f"{context.trace_id:032x}",
             f"{context.span_id:016x}",
@@ -139,7 +143,8 @@ class Converter:
 
 
 def _resource(resource: Any) -> Resource:
-    return Resource(_copied(resource.attributes), resource.schema_url or "")
+    attributes = {UTC_OFFSET: time.localtime().tm_gmtoff} | _copied(resource.attributes)
+    return Resource(attributes, resource.schema_url or "")
 
 
 def _scope(scope: Any) -> Scope:

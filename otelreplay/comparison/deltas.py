@@ -8,7 +8,7 @@ from typing import Any
 
 from rapidfuzz.distance import Indel
 
-from otelreplay.content.masks import Masked, unmasked
+from otelreplay.content.masks import Masked, are_alike, unmasked
 from otelreplay.content.paths import Path
 from otelreplay.content.values import digest
 
@@ -128,8 +128,7 @@ def _same_leaf(old: Any, new: Any) -> bool:
     if old == new:
         return True
     if isinstance(old, Masked) and isinstance(new, Masked) and old.frame == new.frame:
-        # A date can be "now" for one side only; the same literal is the same all the same.
-        return all(a[0] == b[0] or a[1] == b[1] for a, b in zip(old.slots, new.slots, strict=True))
+        return all(map(are_alike, old.slots, new.slots))
     return (isinstance(old, Masked) or isinstance(new, Masked)) and bool(unmasked(old) == unmasked(new))
 
 

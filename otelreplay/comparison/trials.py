@@ -80,7 +80,7 @@ def attribute_trials(baseline: Trial, candidate: Trial, rules: Rules) -> Attribu
         matching=len(same),
         not_exercised=sum(p.skipped and not p.view.step.is_container for p in alignment.pairs),
         matching_names=list(dict.fromkeys(step.name for step in same))[:_MOST_NAMES],
-        suggested_masks=masks_for([pair for pair, blame in blames.items() if blame.link in (None, "repeat")]),
+        suggested_masks=masks_for(alignment, rules),
     )
     trace_ids = [trial.trial.info.trace_id for trial in alignment.trials]
     ordered = _in_causal_order(blames)

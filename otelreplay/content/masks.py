@@ -7,21 +7,30 @@ would renumber all that follow.
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
+from otelreplay.content.clock import NOW, Clock, are_same_moment
+from otelreplay.content.ids import is_checksum
 from otelreplay.content.paths import Path, PathRule, any_match
+from otelreplay.content.randomness import is_pronounceable
 from otelreplay.content.redaction import REDACTED
+from otelreplay.content.temporary import lasting_name
 from otelreplay.content.values import digest, parse, with_sorted_keys
-from otelreplay.content.volatile import VOLATILE, Clock, is_generated, may_be_volatile
+from otelreplay.content.volatile import VOLATILE, Found, find_volatile, may_be_volatile
 from otelreplay.settings import Settings
 
 MASKED = "<masked>"
 _encode = msgspec.json.Encoder().encode
-_QUANTITY = re.compile(r"[\d.,]+ ?[^\W\d]{1,7}|\d+\.\d+")
+ID_NAME = re.compile(r"(?i:(^|[_-])(id|uuid|guid|nonce|etag))$|[a-z]I[dD]$")
+_QUANTITY = re.compile(r"[\d.,]+ [^\W\d]{1,7}|\d+[.,][\d.,]+[^\W\d]{0,7}|\d+(?i:[mnuµ]?s|sec|min|[kmg]i?b)")
+_WHOLE = "(?<![A-Za-z0-9]){}(?![A-Za-z0-9])"
+_CONTEXT = 40  # characters before a value in which its name is looked for
+
+Slot = tuple[str, str]  # a literal, and what masks make of it
 
 
 class Masked(str):
@@ -33,10 +42,23 @@ class Masked(str):
 
     raw: Any
     frame: tuple[str, ...]
-    slots: tuple[tuple[str, str], ...]
+    slots: tuple[Slot, ...]
 
 
-def _masked(text: str, raw: Any, frame: list[str], slots: list[tuple[str, str]]) -> Masked:
+class UserLabel(str):
+    """The label of an id that one of the user's own masks found."""
+
+
+def are_alike(old: Slot, new: Slot) -> bool:
+    """The same literal, or masked alike. A date can be "now" for one side only, hence the first."""
+    if old[0] == new[0] or old[1] == new[1]:
+        return True
+    if MASKED in (old[1], new[1]):  # by chance, one value of a kind may look too plain to be followed
+        return UserLabel in (type(old[1]), type(new[1]))
+    return are_same_moment(old[1], new[1])
+
+
+def _masked(text: str, raw: Any, frame: list[str], slots: list[Slot]) -> Masked:
     result = Masked(text)
     result.raw, result.frame, result.slots = raw, tuple(frame), tuple(slots)
     return result
@@ -70,11 +92,18 @@ class Place:
 
 
 class Masker:
-    """Meets a trial's content in time order. `labels` fixes the stand-in of some ids beforehand."""
+    """Meets a trial's content in time order. `labels` fixes the stand-in of some ids beforehand.
 
-    def __init__(self, masks: Masks, clock: Clock, labels: Mapping[str, str]) -> None:
+    The ids in `given` are data, unless one of the user's masks finds them.
+    """
+
+    def __init__(
+        self, masks: Masks, clock: Clock, labels: Mapping[str, str], given: Iterable[str] = ()
+    ) -> None:
         self._masks, self._clock = masks, clock
         self.labels = dict(labels)
+        self._given = {literal for literal in given if literal not in self.labels}
+        self.labels |= {literal: literal for literal in self._given}
         self.born_in_output: set[str] = set()
         self.hidden: set[str] = set()
         self.redacted = 0
@@ -110,7 +139,9 @@ class Masker:
                 return known
             if len(path) < 200 and (parsed := parse(value)) is not value:
                 return self.value(parsed, place, path)
-            self._texts[value] = masked = self._text(value, place, path, holder)
+            masked = self._text(value, place, path, holder)
+            if type(masked) is str or not _may_depend_on_name(value):
+                self._texts[value] = masked
             return masked
         if kind is dict:
             return {
@@ -124,7 +155,7 @@ class Masker:
         if kind is int or kind is float:
             if value >= 1e9 and self._clock.is_now_number(value):
                 self.hidden.add(str(value))
-                return _masked("<now>", value, ["", ""], [(str(value), "<now>")])
+                return _masked(NOW, value, ["", ""], [(str(value), NOW)])
             return int(value) if kind is float and value.is_integer() else value
         return value
 
@@ -132,9 +163,10 @@ class Masker:
         literal = str(value)
         self.hidden.add(literal)
         stand_in = MASKED
-        if isinstance(value, str | int) and _is_id_like(literal):
+        is_named_id = len(literal) >= 4 and " " not in literal and ID_NAME.search(_name_of(place, path))
+        if type(value) in (str, int) and len(literal) <= 200 and (is_named_id or _is_id_like(literal)):
             self._followed.add(literal)
-            stand_in = self._label(literal, place, path, None, "")
+            stand_in = UserLabel(self._label(literal, place, path, None, ""))
         return _masked(stand_in, value, ["", ""], [(literal, stand_in)])
 
     def _text(self, text: str, place: Place, path: Path, holder: Any) -> str:
@@ -150,42 +182,49 @@ class Masker:
             if start < at:
                 continue
             literal = text[start:end]
-            if kind == "id" or (kind == "user" and _is_id_like(literal)):
-                before, after = text[max(0, start - 200) : start], text[end : end + 200]
-                line = before.rpartition("\n")[2] + after.partition("\n")[0]
-                stand_in = self._label(literal, place, path, holder, line)
-            elif kind in ("user", "address"):
-                stand_in = MASKED
-            else:
-                stand_in = (
-                    ("<today>" if kind == "date" else "<now>")
-                    if self._clock.is_now(kind, literal)
-                    else literal
-                )
+            stand_in = self._stand_in(text, (start, end, kind), place, path, holder)
             if stand_in != literal:
                 self.hidden.add(literal)
-            frame.append(text[at:start])
+            frame.append(text[at:start] + (lasting_name(literal) if kind == "temporary" else ""))
             slots.append((literal, stand_in))
             at = end
         frame.append(text[at:])
         shown = "".join(piece + slot[1] for piece, slot in zip(frame, slots, strict=False)) + frame[-1]
         return _masked(shown, text, frame, slots)
 
-    def _find(self, text: str, is_volatile: bool) -> list[tuple[int, int, str]]:
+    def _stand_in(self, text: str, found: Found, place: Place, path: Path, holder: Any) -> str:
+        start, end, kind = found
+        literal = text[start:end]
+        if kind == "address" or (
+            kind == "user" and literal not in self._followed and not _is_id_like(literal)
+        ):
+            return MASKED
+        is_named = not start and _may_depend_on_name(text)
+        before = _name_of(place, path) if is_named else text[max(0, start - _CONTEXT) : start]
+        if kind not in ("id", "temporary", "user"):
+            return self._clock.stand_in(kind, literal, before, text[end : end + _CONTEXT])
+        if kind == "id" and is_checksum(literal, before):
+            return literal
+        label = self.labels.get(literal)
+        if label is None or (kind == "user" and literal in self._given):
+            head, tail = text[max(0, start - 200) : start], text[end : end + 200]
+            label = self._label(
+                literal, place, path, holder, head.rpartition("\n")[2] + tail.partition("\n")[0]
+            )
+        return UserLabel(label) if kind == "user" else label
+
+    def _find(self, text: str, is_volatile: bool) -> list[Found]:
         found = [(*m.span(), "user") for p in self._masks.patterns for m in p.finditer(text) if m[0]]
         for literal in self._followed:
             if literal in text:
-                found += [(*m.span(), "user") for m in re.finditer(rf"\b{re.escape(literal)}\b", text)]
+                found += [(*m.span(), "user") for m in re.finditer(_WHOLE.format(re.escape(literal)), text)]
         if is_volatile:
-            found += [
-                (*match.span(), match.lastgroup or "")
-                for match in VOLATILE.finditer(text)
-                if match.lastgroup != "id" or is_generated(match)
-            ]
+            found += find_volatile(text)
         return sorted(found, key=lambda entry: (entry[0], entry[2] != "user")) if len(found) > 1 else found
 
     def _label(self, literal: str, place: Place, path: Path, holder: Any, line: str) -> str:
-        if literal not in self.labels:
+        if literal not in self.labels or literal in self._given:
+            self._given.discard(literal)
             # What stands beside an id tells it from its neighbours, even in a reordered list.
             items = sorted(holder.items()) if isinstance(holder, dict) else ()
             beside = [item for _, item in items if isinstance(item, str) and len(item) < 200]
@@ -205,5 +244,19 @@ class Masker:
 
 
 def _is_id_like(text: str) -> bool:
-    """Whether a value that the user masks can be followed: `ORD-4471` can, `12ms` cannot."""
-    return 6 <= len(text) <= 200 and any(c.isdigit() for c in text) and not _QUANTITY.fullmatch(text)
+    """Whether a value that the user masks can be followed: `ORD-4471` can, `12ms` and `approved` cannot."""
+    if not 6 <= len(text) <= 200:
+        return False
+    if any(c.isdigit() for c in text):
+        return not _QUANTITY.fullmatch(text)
+    return " " not in text and not all(map(is_pronounceable, re.findall("[A-Za-z]+", text)))
+
+
+def _may_depend_on_name(text: str) -> bool:
+    """A bare time may be a duration, and 32 hex digits a checksum."""
+    return len(text) == 32 or (len(text) < 24 and ":" in text)
+
+
+def _name_of(place: Place, path: Path) -> str:
+    """The nearest key, or else the tool that gave the value."""
+    return next((part for part in reversed(path[1:]) if isinstance(part, str)), place.step)

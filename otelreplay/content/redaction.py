@@ -1,7 +1,8 @@
 """Removes secrets from text, values and spans before they reach a disk.
 
 A redacted value compares as equal to any other, so a rule that fires on ordinary data would hide
-a change. That is why a bare `token` or an unquoted value must also look like a secret.
+a change. That is why the patterns here only find where a secret may be, and `ordinary` then lets
+words, amounts and paths stay.
 """
 
 import json
@@ -14,11 +15,14 @@ from typing import Any
 
 import msgspec
 
+from otelreplay.content import ordinary
 from otelreplay.content.screens import screen
 from otelreplay.content.values import parse, valid_text
 from otelreplay.model.span import Span
 
 REDACTED = "[REDACTED]"
+# On a span whose placeholders stand for secrets alone. The first release also replaced ordinary data.
+SECRETS_ONLY = "otelreplay.secrets_only"
 
 _SHAPES = "|".join(
     (
@@ -59,9 +63,10 @@ _QUOTED = re.compile(
     r"(?P<value>[^\n]{1,8000}?)(?<!\\)(?P=quote)"
 )
 _EMPTY = re.compile(r"\\*[\"']")
-_NUMBERS = re.compile(rf"(?i)((?:{_NAMES})(\\*\")\s*:\s*)\d+(?=\s*[,}}])")
+_NUMBERS = re.compile(rf"(?i)((?:{_NAMES})(\\*\")\s*:\s*)(\d+)(?=\s*[,}}])")
 _UNQUOTED = re.compile(rf"(?i){_ANY_NAME}(?P<sign>=|: *)(?P<value>{_BARE})")
 _KEY = re.compile(rf"(?i){_ANY_NAME}$")
+_IN_HEADERS = re.compile(r"""(?i)headers?\\*["']?\s*[:=]\s*\\*["']?\{[^{}]*$|(?:header\.|-H ["'])$""")
 
 # A superset of the rules above, run by RE2 over whole serialised spans: forty times as fast.
 # In MessagePack, a byte from 0x80 up follows a map's key.
@@ -93,22 +98,8 @@ def _without_value(match: re.Match[str]) -> str:
     return match[0][:start] + REDACTED + match[0][end:]
 
 
-def _quoted(match: re.Match[str]) -> str:
-    value = match["value"]
-    is_empty = value.startswith(match["quote"]) and _EMPTY.match(value)
-    return _without_value(match) if not is_empty and _is_secret(match, value) else match[0]
-
-
-def _unquoted(match: re.Match[str]) -> str:
-    """`password: see the wiki` is prose; `password=hunter` is not."""
-    value = match["value"]
-    assigned = match["sign"] == "=" and value not in ("None", "null")
-    secret = _is_secret(match, value) and (assigned or _looks_secret(value, 6))
-    return _without_value(match) if secret else match[0]
-
-
-def _second_group(match: re.Match[str]) -> str:
-    return match[1] + REDACTED if _looks_secret(match[2], 8) else match[0]
+def _is_in_headers(name: re.Match[str]) -> bool:
+    return _IN_HEADERS.search(name.string, max(0, name.start() - 300), name.start()) is not None
 
 
 def _keys_in_environment() -> list[str]:
@@ -127,6 +118,8 @@ def _keys_in_environment() -> list[str]:
 class Redactor:
     """The built-in rules, and the user's regular expressions."""
 
+    _keeps_data = True
+
     def __init__(self, patterns: Sequence[str] = ()) -> None:
         self._patterns = [re.compile(pattern) for pattern in patterns]
         self._literals = _keys_in_environment()
@@ -144,14 +137,50 @@ class Redactor:
         if len(text) > 8 and self._screen(text.encode("utf-8", "replace")):
             for literal in self._literals:
                 text = text.replace(literal, REDACTED)
-            text = _TOKENS.sub(REDACTED, text)
-            text = _SCHEMES.sub(_second_group, text)
+            text = _TOKENS.sub(self._token, text)
+            text = _SCHEMES.sub(lambda match: self._second_group(match, ordinary.is_prose), text)
             text = _URL_PASSWORDS.sub(rf"\1{REDACTED}", text)
-            text = _URL_KEYS.sub(_second_group, text)
-            text = _QUOTED.sub(_quoted, text)
-            text = _NUMBERS.sub(rf"\1\2{REDACTED}\2", text)
-            text = _UNQUOTED.sub(_unquoted, text)
+            text = _URL_KEYS.sub(lambda match: self._second_group(match, ordinary.is_lookup_key), text)
+            text = _QUOTED.sub(self._quoted, text)
+            text = _NUMBERS.sub(self._number, text)
+            text = _UNQUOTED.sub(self._unquoted, text)
         return self._by_patterns(text) if self._patterns else text
+
+    def _hides(self, name: re.Match[str], value: str, above: str = "") -> bool:
+        """Whether the value under a name is a secret. `above` is the name of the object that holds it."""
+        if not _is_secret(name, value):
+            return False
+        if not self._keeps_data:
+            return True
+        if not name["strong"]:
+            return not ordinary.is_named_thing(name["name"], value)
+        in_headers = above.lower().endswith(("header", "headers")) or _is_in_headers(name)
+        return not ordinary.is_field_data(name["name"], value, in_headers)
+
+    def _token(self, match: re.Match[str]) -> str:
+        return match[0] if self._keeps_data and ordinary.is_slug(match[0]) else REDACTED
+
+    def _second_group(self, match: re.Match[str], is_data: Callable[[re.Match[str]], bool]) -> str:
+        is_secret = _looks_secret(match[2], 8) and not (self._keeps_data and is_data(match))
+        return match[1] + REDACTED if is_secret else match[0]
+
+    def _quoted(self, match: re.Match[str]) -> str:
+        value = match["value"]
+        is_empty = value.startswith(match["quote"]) and _EMPTY.match(value)
+        return _without_value(match) if not is_empty and self._hides(match, value) else match[0]
+
+    def _number(self, match: re.Match[str]) -> str:
+        name = _KEY.search(match.string, max(0, match.start() - 40), match.start(2))
+        if name and not self._hides(name, match[3]):
+            return match[0]
+        return f"{match[1]}{match[2]}{REDACTED}{match[2]}"
+
+    def _unquoted(self, match: re.Match[str]) -> str:
+        """`password: see the wiki` is prose; `password=hunter` is not."""
+        value = match["value"]
+        assigned = match["sign"] == "=" and value not in ("None", "null")
+        secret = (assigned or _looks_secret(value, 6)) and self._hides(match, value)
+        return _without_value(match) if secret else match[0]
 
     def _by_patterns(self, value: Any) -> Any:
         """A user's pattern knows nothing of JSON's escapes, so it also meets each parsed value."""
@@ -172,31 +201,37 @@ class Redactor:
         cleaned = self._by_patterns(parsed)
         return text if cleaned == parsed else json.dumps(cleaned, ensure_ascii=False)
 
-    def value(self, value: Any, name: re.Match[str] | None = None) -> Any:
+    def value(self, value: Any) -> Any:
         """Any attribute value, made safe to store: no secrets, valid text, 64-bit integers."""
+        return self._value(value, "", None, "")
+
+    def _value(self, value: Any, key: str, name: re.Match[str] | None, above: str) -> Any:
+        """`name` is the secret's name that `key` ends in, if any, and `above` is the key before it."""
         if isinstance(value, str):
-            return REDACTED if name and _is_secret(name, value) else self.text(valid_text(str.__str__(value)))
+            is_secret = name and self._hides(name, value, above)
+            return REDACTED if is_secret else self.text(valid_text(str.__str__(value)))
         if isinstance(value, dict):
             return {
-                self.value(str(key)): self.value(item, _KEY.search(str(key))) for key, item in value.items()
+                self.value(str(inner)): self._value(item, str(inner), _KEY.search(str(inner)), key)
+                for inner, item in value.items()
             }
         if isinstance(value, list | tuple):
-            return [self.value(item, name) for item in value]
+            return [self._value(item, key, name, above) for item in value]
         if isinstance(value, bytes):
             text = value.decode("latin-1")
-            return (
-                value if (cleaned := self.value(text, name)) == text else cleaned.encode("latin-1", "replace")
-            )
+            cleaned = self._value(text, key, name, above)
+            return value if cleaned == text else cleaned.encode("latin-1", "replace")
         if isinstance(value, bool) or value is None:
             return value
         if isinstance(value, int):
-            if name and name["strong"]:
+            if name and name["strong"] and self._hides(name, str(value), above):
                 return REDACTED
             return int(value) if -(2**63) <= value < 2**64 else str(value)
-        return float(value) if isinstance(value, float) else self.value(str(value), name)
+        return float(value) if isinstance(value, float) else self._value(str(value), key, name, above)
 
     def span(self, span: Span) -> tuple[Span, bytes]:
         """The span made safe to store, and its MessagePack form."""
+        packed = b""
         try:
             packed = _pack(span)
             if not self.may_change(packed):
@@ -215,7 +250,11 @@ class Redactor:
             resource=self._part(span.resource),
             scope=replace(self._part(span.scope), name=valid_text(span.scope.name)),
         )
-        return span, _pack(span)
+        cleaned = _pack(span)
+        if _PLACEHOLDER in cleaned and _PLACEHOLDER not in packed:
+            span.attributes[SECRETS_ONLY] = True
+            cleaned = _pack(span)
+        return span, cleaned
 
     def _part(self, part: Any) -> Any:
         return msgspec.structs.replace(part, attributes=self._attributes(part.attributes))
@@ -226,4 +265,11 @@ class Redactor:
         return {**self.value(attributes), **{key: valid_text(value) for key, value in own.items()}}
 
 
+class FirstReleaseRedactor(Redactor):
+    """Also hides the ordinary data that the first release took for secrets, to match its recordings."""
+
+    _keeps_data = False
+
+
 _pack = msgspec.msgpack.Encoder().encode
+_PLACEHOLDER = REDACTED.encode()

@@ -1,103 +1,97 @@
-"""Recognises what changes on every run: generated ids, the current time and memory addresses."""
+"""Finds what may change on every run: generated ids, temporary paths, dates, times and addresses."""
 
 import re
-from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
-from email.utils import parsedate_to_datetime
+from collections.abc import Iterator
 
+from otelreplay.content.clock import Clock
+from otelreplay.content.dates import DATE, ENGLISH_MONTH, WEEKDAY
+from otelreplay.content.ids import ADDRESS, ID, is_generated, is_in_repr
 from otelreplay.content.screens import screen
+from otelreplay.content.temporary import TEMPORARY, temporary_start
 
-# Wide enough for a clock shown to the minute and a little skew; too narrow for an appointment.
-NEAR_SECONDS = 120
+__all__ = ["VOLATILE", "Clock", "Found", "find_volatile", "ids_in", "may_be_volatile"]
 
-_MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
-_HEX = "[0-9a-fA-F]"
+Found = tuple[int, int, str]  # a start, an end and a kind
+
+_ZONE = r"(?:UTC|GMT|[A-Z]{1,2}[SDE]T)\b"
 _KINDS = {
-    "id": rf"{_HEX}{{8}}-{_HEX}{{4}}-{_HEX}{{4}}-{_HEX}{{4}}-{_HEX}{{12}}"
-    r"|[0-9a-f]{32}"
-    r"|(?:call_|toolu_|srvtoolu_|tooluse_|chatcmpl-|cmpl-|msg_|resp_|req_|fc_|rs_|pyd_ai_)[A-Za-z0-9_]{16,}",
-    "stamp": r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d:?\d\d| UTC)?",
-    "mail": rf"[A-Z][a-z]{{2}}, \d\d? (?:{_MONTHS}) \d{{4}} \d\d:\d\d:\d\d (?:GMT|[+-]\d{{4}})",
-    "date": r"\d{4}-\d\d-\d\d"
-    rf"|(?:(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day, )?(?:{_MONTHS})[a-z]* \d\d?, \d{{4}}",
-    "clock": r"\d\d:\d\d:\d\d(?:\.\d+)?",
+    "id": ID,
+    "temporary": TEMPORARY,
+    "stamp": r"\d{4}-\d\d-\d\d[T _]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d:?\d\d| UTC)?"
+    r"|20\d{6}[T_-]\d{6}Z?",
+    "mail": rf"[A-Z][a-z]{{2}}, \d\d? {ENGLISH_MONTH} \d{{4}} \d\d:\d\d:\d\d (?:GMT|[+-]\d{{4}})",
+    "ctime": rf"{ENGLISH_MONTH}  ?\d\d? \d\d:\d\d:\d\d(?: [A-Z]{{2,5}}| [+-]\d{{2,4}})? \d{{4}}",
+    "date": DATE,
+    "clock": rf"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:\s?[AaPp](?:[Mm]\b|\.[Mm]\.))?(?: {_ZONE})?",
     "epoch": r"[12]\d{9}(?:\d{9}|\d{6}|\d{3}|\.\d+)?",
-    "address": r" at 0x[0-9a-fA-F]{6,16}",
+    "address": ADDRESS,
 }
-_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?= ))"
-VOLATILE = re.compile(
-    _START + "(?:" + "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()) + r")(?!\d)"
+_TO_DATE = r"\.?,? (?:the |den |le )?"
+_WEEKDAY = rf"{WEEKDAY}(?={_TO_DATE}(?:\d|{ENGLISH_MONTH}))|(?<=[Tt]oday is ){WEEKDAY}\b"
+# Python tries every kind at every word, so a look at the first letters comes first.
+_START = (
+    r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?= at 0x))"
+    r"(?=[0-9A-FJMNOSTW ]|[a-f][0-9a-f]{7}|[a-z]{2,9}[_-]|tmp|(?:lun|mar|m[ie]|jeu|jue|ven|vie|s[aá]|d[io]m))"
 )
-_screen = screen("|".join(_KINDS.values()))
-_UNLIKE_A_NAME = re.compile("[0-9A-Z]")
-_HINT = re.compile(r"\d[\da-f]|[_-]")
+VOLATILE = re.compile(
+    _START
+    + "(?:"
+    + "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in (*_KINDS.items(), ("weekday", _WEEKDAY)))
+    + r")(?!\d)"
+)
+_screen = screen("|".join([*_KINDS.values(), f"oday is {WEEKDAY}"]))
+_HINT = re.compile(r"[\d_-]|tmp|oday is ")
+_DATED = ("stamp", "ctime", "date")
+_DATE_TO_TIME = re.compile(r"[,:]? {1,2}(?:at |um |à |- )?|[T_]")
+_WEEKDAY_AFTER = re.compile(rf",? \(?({WEEKDAY})\b")
+_WEEKDAY_TO_DATE = re.compile(_TO_DATE)
 
 
 def may_be_volatile(text: str) -> bool:
-    """A quick test: Python's own engine is too slow to meet every long text."""
-    if len(text) < 200:
-        return len(text) >= 8 and _HINT.search(text) is not None
+    """A quick test: Python's own engine is too slow to meet every text."""
+    if len(text) < 200 and (len(text) < 4 or _HINT.search(text) is None):
+        return False
     return _screen(text.encode("utf-8", "replace"))
 
 
-def is_generated(match: re.Match[str]) -> bool:
-    """Whether an id's shape is an id. `call_customer_support_team` is a name, and a checksum is data."""
-    text, before = match[0], match.string[max(0, match.start() - 4) : match.start()]
-    if len(text) == 32 and text.isalnum():
-        is_whole = not match.string[match.end() : match.end() + 1].isalnum()
-        is_uuid = text[12] in "47" and text[16] in "89ab"
-        return is_whole and (is_uuid or before == "id='")  # the latter as in LangGraph's interrupts
-    return _UNLIKE_A_NAME.search(text) is not None
+def find_volatile(text: str) -> list[Found]:
+    """In order. It knows no clock, so both sides of a comparison are cut into the same pieces."""
+    found: list[Found] = []
+    reached, dated_until = 0, -1
+    for match in VOLATILE.finditer(text):
+        start, kind = _start_of(match), match.lastgroup or ""
+        if start is None or match.start() < reached:
+            continue
+        if kind == "clock" and dated_until >= 0 and _DATE_TO_TIME.fullmatch(text, dated_until, start):
+            kind = "dated clock"
+        found.append((max(start, reached), match.end(), kind))
+        if kind in (*_DATED, "dated clock") and (weekday := _WEEKDAY_AFTER.match(text, match.end())):
+            found.append((*weekday.span(1), "weekday"))
+        reached = found[-1][1]
+        dated_until = reached if kind == "date" else -1
+    return found
 
 
-class Clock:
-    """The stretches of time that count as "now" for one trial."""
-
-    def __init__(self, stretches_ns: Iterable[tuple[int, int]], utc_offsets: Iterable[int] = ()) -> None:
-        self._utc_offsets = list(utc_offsets)
-        self._stretches = [(start / 1e9, end / 1e9) for start, end in stretches_ns]
-
-    def is_now(self, kind: str, text: str) -> bool:
-        try:
-            if kind == "epoch":
-                return self.is_now_number(float(text))
-            if kind == "mail":
-                return self._near(parsedate_to_datetime(text).timestamp())
-            if kind == "date":
-                day = _date(text).timestamp()
-                return any(day <= end and start < day + 86400 for start, end in self._stretches)
-            if kind == "clock":
-                return self._is_local_now(datetime.fromisoformat(f"1970-01-01T{text}Z"), any_day=True)
-            moment = datetime.fromisoformat(text.replace(" UTC", "Z"))
-        except (ValueError, OverflowError):
-            return False
-        if moment.tzinfo:
-            return self._near(moment.timestamp())
-        return self._is_local_now(moment.replace(tzinfo=UTC), any_day=False)
-
-    def is_now_number(self, number: float) -> bool:
-        """Seconds, milliseconds, microseconds or nanoseconds since 1970."""
-        return 1e9 <= number < 3e18 and any(self._near(number / unit) for unit in (1, 1e3, 1e6, 1e9))
-
-    def _near(self, seconds: float, margin: float = NEAR_SECONDS) -> bool:
-        return any(start - margin <= seconds <= end + margin for start, end in self._stretches)
-
-    def _is_local_now(self, moment: datetime, any_day: bool) -> bool:
-        """A time with no zone may be local. Round times are appointments, so they must be UTC's now."""
-        is_round = not (moment.second or moment.microsecond)
-        if is_round:
-            return not any_day and self._near(moment.timestamp())
-        if any_day:
-            moment += timedelta(days=self._stretches[0][0] // 86400)
-        seconds = moment.timestamp()
-        return self._near(seconds) or any(
-            self._near(seconds + zone * 1800, margin=2)
-            for zone in range(-48 if any_day else -28, 49 if any_day else 25)
-        )
+def ids_in(text: str) -> Iterator[str]:
+    """The generated ids and temporary paths."""
+    return (text[start:end] for start, end, kind in find_volatile(text) if kind in ("id", "temporary"))
 
 
-def _date(text: str) -> datetime:
-    if text[0].isdigit():
-        return datetime.fromisoformat(text).replace(tzinfo=UTC)
-    month, day, year = text.replace(",", "").split()[-3:]
-    return datetime(int(year), _MONTHS.split("|").index(month[:3]) + 1, int(day), tzinfo=UTC)
+def _start_of(match: re.Match[str]) -> int | None:
+    """`None` for a match that has the shape of its kind, and not the place."""
+    text, kind, (start, end) = match.string, match.lastgroup, match.span()
+    if kind == "temporary":
+        return temporary_start(match)
+    if kind == "id":
+        is_placed = is_generated(match)
+    elif kind == "address":
+        is_placed = is_in_repr(match)
+    elif kind == "clock":  # and no part of a longer chain, such as a hardware address
+        is_placed = not any(re.fullmatch(r"\d:|:\d", text[at : at + 2]) for at in (max(0, start - 2), end))
+    elif kind == "weekday":
+        gap = _WEEKDAY_TO_DATE.match(text, end)
+        following = gap and VOLATILE.match(text, gap.end())
+        is_placed = text.endswith("oday is ", 0, start) or bool(following and following.lastgroup in _DATED)
+    else:
+        is_placed = True
+    return start if is_placed else None

@@ -10,7 +10,7 @@ from otelreplay.comparison.deltas import ABSENT, Delta, diff
 from otelreplay.content.masks import unmasked
 from otelreplay.content.values import digest, to_json
 from otelreplay.playback.plan import Edit, Recorded
-from otelreplay.playback.shapes import Clocks, Shape, call_shape, is_id, step_shape
+from otelreplay.playback.shapes import Clocks, Offsets, Shape, call_shape, is_id, step_shape
 from otelreplay.playback.shelf import Shelf, Wanted, shared_facets
 from otelreplay.playback.spans import step_of
 from otelreplay.store.calls import Call
@@ -35,7 +35,7 @@ class Edits:
                 continue
             if recorded.named and wanted.case not in (None, recorded.case):
                 continue
-            deltas, shape = self._differences(recorded, call, wanted.now)
+            deltas, shape = self._differences(recorded, call, wanted.now, wanted.offsets)
             needed = self._explaining(recorded, deltas)
             if not needed or (not last_resort and any(edit.last_resort for edit in needed)):
                 continue
@@ -48,7 +48,8 @@ class Edits:
     def is_carried_by(self, wanted: Wanted) -> bool:
         """Whether a request holds an edit that is being undone. Sent live, it would not be."""
         return any(
-            self._marks_of(edit) & set(map(_mark, self._differences(old, wanted.call, wanted.now)[0]))
+            self._marks_of(edit)
+            & set(map(_mark, self._differences(old, wanted.call, wanted.now, wanted.offsets)[0]))
             for edit in self._edits
             for old, _, _ in edit.examples
             if not edit.last_resort and _are_kin(old.call, wanted.call)
@@ -72,17 +73,19 @@ class Edits:
 
     def _between(self, old: Recorded, new: Recorded) -> list[Delta]:
         if new.step is None:
-            return self._differences(old, new.call, new.clocks)[0]
+            return self._differences(old, new.call, new.clocks, new.utc_offsets)[0]
         step = old.step or step_of(old.call)
-        ours = step_shape(step, self._shelf.masks, old.clocks).facets
+        ours = step_shape(step, self._shelf.masks, old.clocks, old.utc_offsets).facets
         return list(_deltas(*shared_facets(ours, self._shelf.shape_of(new).facets)))
 
-    def _differences(self, recorded: Recorded, call: Call, now: Clocks) -> tuple[list[Delta], Shape]:
+    def _differences(
+        self, recorded: Recorded, call: Call, now: Clocks, offsets: Offsets
+    ) -> tuple[list[Delta], Shape]:
         old, masks = self._shelf.shape_of(recorded).facets, self._shelf.masks
         if recorded.step is None:
-            shape = call_shape(call, masks, now)
+            shape = call_shape(call, masks, now, offsets)
             return list(_deltas(old, shape.facets)), shape
-        shape = step_shape(step_of(call), masks, now)
+        shape = step_shape(step_of(call), masks, now, offsets)
         return list(_deltas(*shared_facets(old, shape.facets))), shape
 
     def _has_same_ids(self, recorded: Recorded, asked: Shape, deltas: list[Delta]) -> bool:

@@ -9,11 +9,12 @@ case's input, stands only for itself: so the other of two listed ids never match
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from otelreplay.content.masks import Masks
+from otelreplay.content.clock import local_offsets
+from otelreplay.content.masks import Masks, UserLabel, are_alike
 from otelreplay.content.values import to_json
-from otelreplay.content.volatile import VOLATILE
+from otelreplay.content.volatile import ids_in
 from otelreplay.playback.plan import Recorded
-from otelreplay.playback.shapes import Clocks, Shape, are_alike, is_id, result_view, viewed
+from otelreplay.playback.shapes import Clocks, Shape, is_id, result_view, viewed
 from otelreplay.store.calls import Call
 
 
@@ -32,10 +33,15 @@ class Identities:
         """The new pairs under which the slots agree; `None` if they cannot."""
         made, fresh = self._made[recorded.trial], dict[str, str]()
         for old, new in zip(self._shape_of(recorded).slots, asked.slots, strict=True):
-            if are_alike(old, new) or (fresh.get(new[0]) or made.get(new[0])) == old[0]:
+            # Labels are made for one request here, so two ids do not agree just because theirs do.
+            is_same = old[0] == new[0] if is_id(old) and is_id(new) else are_alike(old, new)
+            if is_same or (fresh.get(new[0]) or made.get(new[0])) == old[0]:
                 continue
             is_taken = new[0] in made or new[0] in fresh or old[0] in (*made.values(), *fresh.values())
-            if is_taken or not (is_id(old) and is_id(new) and self._may_pair(recorded, old[0], new[0])):
+            is_given = old[0] in recorded.given and not isinstance(old[1], UserLabel)
+            if is_taken or is_given or not (is_id(old) and is_id(new)):
+                return None
+            if not self._may_pair(recorded, old[0], new[0]):
                 return None
             fresh[new[0]] = old[0]
         return fresh
@@ -51,21 +57,21 @@ class Identities:
     def learn(self, recorded: Recorded, live: Call, now: Clocks) -> None:
         """A tool ran live, and this is its recorded twin."""
         olds = {label: literal for literal, label in self._given_out(recorded).items()}
-        view = result_view(live, self._masks, now)
+        view = result_view(live, self._masks, now, local_offsets())
         for literal in view.born_in_output:
             if olds.get(view.labels[literal], literal) != literal and literal not in self._known():
                 self.from_tools[literal] = olds[view.labels[literal]]
 
     def _given_out(self, recorded: Recorded) -> dict[str, str]:
         if recorded.step is not None:
-            view = viewed(recorded.step, self._masks, recorded.clocks)
+            view = viewed(recorded.step, self._masks, recorded.clocks, recorded.utc_offsets)
         else:
-            view = result_view(recorded.call, self._masks, recorded.clocks)
+            view = result_view(recorded.call, self._masks, recorded.clocks, recorded.utc_offsets)
         return {literal: view.labels[literal] for literal in view.born_in_output}
 
     def _may_pair(self, recorded: Recorded, old: str, new: str) -> bool:
         known = self._known()
-        if new in known or old in self._tool_born or old in recorded.given:
+        if new in known or old in self._tool_born:
             return False
         return not any(other in self._answered for other in known[old] if other.trial == recorded.trial)
 
@@ -82,7 +88,7 @@ class Identities:
                     self._tool_born |= {literal for literal in born if literal not in holders}
                 else:
                     said = to_json(recorded.step.output if recorded.step else recorded.call.answer)
-                    born = {match[0] for match in VOLATILE.finditer(said) if match.lastgroup == "id"}
+                    born = set(ids_in(said))
                 for literal in born:
                     holders[literal].append(recorded)
         return self._holders

@@ -52,8 +52,8 @@ def _nearest(wanted: Wanted, shelf: Shelf) -> Iterator[str]:
         others = f"; its tools are {_cut(', '.join(names))}" if call.kind == "tool" and names else ""
         yield f"the recording has no call to {call.name if call.kind == 'tool' else 'such a model'}{others}"
         return
-    exact = call_shape(call, shelf.masks, wanted.now).facets
-    traced = step_shape(step_of(call), shelf.masks, wanted.now).facets
+    exact = call_shape(call, shelf.masks, wanted.now, wanted.offsets).facets
+    traced = step_shape(step_of(call), shelf.masks, wanted.now, wanted.offsets).facets
     trial = wanted.followed and wanted.followed.trial
 
     def sides(recorded: Recorded) -> tuple[dict[str, Any], dict[str, Any]]:

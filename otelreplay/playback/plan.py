@@ -26,6 +26,8 @@ class Recorded(Struct, kw_only=True, eq=False):
     named: bool = False
     trial: str = ""
     clocks: list[tuple[int, int]] = []  # what was "now" for it; the trial's own comes first
+    utc_offsets: list[int] = []  # the time zones that it was recorded in
+    may_hide_data: bool = False  # the first release redacted it, and took some ordinary data for secrets
     given: list[str] = []  # the ids in the case's input, which are data
     beneath: list[str] = []  # the tools in whose bodies it was made
     lanes: dict[str, str] = {}  # batch -> the member that it lies in; two members have no order

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from otelreplay.content.first_release import may_hide_data
 from otelreplay.content.volatile import VOLATILE
 from otelreplay.model.step import Step, Trial
 from otelreplay.playback.plan import Recorded
@@ -32,6 +33,7 @@ def recordings_of(trials: Sequence[Trial], calls: Iterable[Call]) -> list[Record
 def _placed(trial: Trial, calls: list[Call]) -> Iterator[Recorded]:
     info, steps = trial.info, {step.key: step for step in trial.steps}
     given = [match[0] for match in VOLATILE.finditer(info.case_input) if match.lastgroup == "id"]
+    hides_data = may_hide_data(trial, [call.request for call in calls])
 
     def placed(call: Call, step: Step | None, beneath: list[str]) -> Recorded:
         return Recorded(
@@ -40,6 +42,8 @@ def _placed(trial: Trial, calls: list[Call]) -> Iterator[Recorded]:
             named=info.named,
             trial=info.id,
             clocks=[(info.start_ns, info.end_ns), *info.clocks],
+            utc_offsets=info.utc_offsets,
+            may_hide_data=hides_data,
             given=given,
             beneath=beneath,
             lanes={above.batch: above.key for above in _upwards(step, steps) if above.batch},

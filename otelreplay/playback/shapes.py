@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from otelreplay.content.masks import MASKED, Masked, Masks
+from otelreplay.content.masks import Masked, Masks, Slot
 from otelreplay.content.typed import untyped
 from otelreplay.content.values import digest, to_json
 from otelreplay.content.views import TrialView, view_trial
@@ -19,7 +19,7 @@ from otelreplay.playback.swaps import swapped
 from otelreplay.store.calls import Answer, Call
 
 Clocks = Sequence[tuple[int, int]]
-Slot = tuple[str, str]  # a literal, and what masks make of it
+Offsets = Sequence[int]  # the time zones that go with them, in seconds ahead of UTC
 _TYPES = re.compile(r'"\$type":"([^"]*)"')
 
 
@@ -40,35 +40,35 @@ def exact_key(call: Call) -> bytes:
     return digest([call.kind, call.name, call.request])
 
 
-def call_shape(call: Call, masks: Masks, clocks: Clocks) -> Shape:
+def call_shape(call: Call, masks: Masks, clocks: Clocks, offsets: Offsets = ()) -> Shape:
     step = step_of(call)
     if call.kind != "tool":
         step.parameters |= wire.unread(call.request)
-    facets = viewed(step, masks, clocks).views[0].facets
+    facets = viewed(step, masks, clocks, offsets).views[0].facets
     return _shape([call.kind, call.name], facets, facets)
 
 
-def step_shape(step: Step, masks: Masks, clocks: Clocks) -> Shape:
+def step_shape(step: Step, masks: Masks, clocks: Clocks, offsets: Offsets = ()) -> Shape:
     """By what every producer records: the conversation, or a tool's name and arguments."""
-    facets = viewed(replace(step, output=None, error=None), masks, clocks).views[0].facets
+    facets = viewed(replace(step, output=None, error=None), masks, clocks, offsets).views[0].facets
     compared = {facet: facets.get(facet) for facet in ("prompt", "input")}
     return _shape(["step", step.name if step.kind == "tool" else None], compared, facets)
 
 
-def result_view(call: Call, masks: Masks, clocks: Clocks) -> TrialView:
+def result_view(call: Call, masks: Masks, clocks: Clocks, offsets: Offsets = ()) -> TrialView:
     """A tool call with its value."""
     value = content(untyped(call.answer.value)) if call.answer else None
-    return viewed(replace(step_of(call), output=value), masks, clocks)
+    return viewed(replace(step_of(call), output=value), masks, clocks, offsets)
 
 
-def answer_shape(call: Call, masks: Masks, clocks: Clocks) -> Shape:
+def answer_shape(call: Call, masks: Masks, clocks: Clocks, offsets: Offsets = ()) -> Shape:
     """A tool's value, with the names of its types."""
     known = swapped(call.answer, {handle: "<handle>" for handle in call.handles if handle}, Answer)
-    facets = result_view(replace(call, answer=known), masks, clocks).views[0].facets
+    facets = result_view(replace(call, answer=known), masks, clocks, offsets).views[0].facets
     return _shape(sorted(_TYPES.findall(to_json(known))), {"output": facets.get("output")}, facets)
 
 
-def viewed(step: Step, masks: Masks, clocks: Clocks) -> TrialView:
+def viewed(step: Step, masks: Masks, clocks: Clocks, offsets: Offsets = ()) -> TrialView:
     (start, end), *others = clocks or [(0, 0)]
     info = TrialInfo(
         id="",
@@ -78,6 +78,7 @@ def viewed(step: Step, masks: Masks, clocks: Clocks) -> TrialView:
         start_ns=start,
         end_ns=end,
         clocks=others,
+        utc_offsets=list(offsets),
         totals=Totals(),
     )
     return view_trial(Trial(info, [step]), masks)
@@ -98,8 +99,3 @@ def _framed(value: Any, slots: list[Slot]) -> Any:
     if isinstance(value, dict):
         return ["object", *([_framed(key, slots), _framed(value[key], slots)] for key in sorted(value))]
     return ["array", *(_framed(item, slots) for item in value)] if isinstance(value, list) else value
-
-
-def are_alike(recorded: Slot, asked: Slot) -> bool:
-    """For all but ids: the same literal, or each its own side's "now", or masked by the user."""
-    return recorded[0] == asked[0] or (recorded[1] == asked[1] and asked[1] in ("<now>", "<today>", MASKED))

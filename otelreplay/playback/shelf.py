@@ -2,16 +2,20 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
+from otelreplay.content.clock import local_offsets
 from otelreplay.content.masks import Masks, unmasked
+from otelreplay.content.redaction import FirstReleaseRedactor
 from otelreplay.content.typed import as_json
 from otelreplay.playback.identities import Identities
 from otelreplay.playback.plan import Plan, Recorded, Used
-from otelreplay.playback.shapes import Clocks, Shape, call_shape, exact_key, step_shape
+from otelreplay.playback.secrets import redacted
+from otelreplay.playback.shapes import Clocks, Offsets, Shape, call_shape, exact_key, step_shape
 from otelreplay.playback.spans import step_of
 from otelreplay.playback.swaps import swapped
 from otelreplay.store.calls import Call
@@ -30,6 +34,7 @@ class Wanted:
     case: str | None
     followed: Recorded | None  # the last match in this trial
     defaults: Callable[[], Any]
+    offsets: Offsets = field(default_factory=local_offsets)
 
 
 class _Index:
@@ -67,6 +72,8 @@ class Shelf:
         self._exact, self._masked = _Index(), _Index()
         self._unshaped: dict[str, list[Recorded]] = defaultdict(list)  # masking waits until it is needed
         self._has_steps = False
+        hides_data = any(recorded.may_hide_data for recorded in self.recordings)
+        self._first_release = FirstReleaseRedactor() if hides_data else None
         for recorded in self.recordings:
             self._unshaped[_group(recorded.call)].append(recorded)
             if recorded.step is None:
@@ -77,9 +84,9 @@ class Shelf:
     def shape_of(self, recorded: Recorded) -> Shape:
         if recorded not in self._shapes:
             self._shapes[recorded] = (
-                step_shape(recorded.step, self.masks, recorded.clocks)
+                step_shape(recorded.step, self.masks, recorded.clocks, recorded.utc_offsets)
                 if recorded.step
-                else call_shape(recorded.call, self.masks, recorded.clocks)
+                else call_shape(recorded.call, self.masks, recorded.clocks, recorded.utc_offsets)
             )
         return self._shapes[recorded]
 
@@ -111,20 +118,29 @@ class Shelf:
 
     def _ways(self, wanted: Wanted) -> Iterator[tuple[_Index, bytes, _Fit]]:
         call = wanted.call
+        yield from self._ways_for(call, wanted)
+        if (
+            self._first_release
+            and (hidden := redacted(call.request, self._first_release)) is not call.request
+        ):
+            for index, key, fit in self._ways_for(replace(call, request=hidden), wanted):
+                yield index, key, partial(_fit_if_hidden, fit)
+
+    def _ways_for(self, call: Call, wanted: Wanted) -> Iterator[tuple[_Index, bytes, _Fit]]:
         yield self._exact, exact_key(call), lambda _: {}
         if (known := swapped(call.request, self.identities.from_tools)) is not call.request:
             call = replace(call, request=known)
             yield self._exact, exact_key(call), lambda _: {}
         for recorded in self._unshaped.pop(_group(call), ()):
             self._masked.add(self.shape_of(recorded).key, recorded)
-        shape = call_shape(call, self.masks, wanted.now)
+        shape = call_shape(call, self.masks, wanted.now, wanted.offsets)
         yield self._masked, shape.key, lambda recorded: self.identities.fit(recorded, shape)
         if self._has_steps:
             for request in _spellings(call, wanted.defaults):
-                yield self._by_step(replace(call, request=request), wanted.now)
+                yield self._by_step(replace(call, request=request), wanted)
 
-    def _by_step(self, call: Call, now: Clocks) -> tuple[_Index, bytes, _Fit]:
-        shape = step_shape(step_of(call), self.masks, now)
+    def _by_step(self, call: Call, wanted: Wanted) -> tuple[_Index, bytes, _Fit]:
+        shape = step_shape(step_of(call), self.masks, wanted.now, wanted.offsets)
 
         def fit(recorded: Recorded) -> Pairs | None:
             old, new = shared_facets(self.shape_of(recorded).facets, shape.facets)
@@ -134,6 +150,10 @@ class Shelf:
             return self.identities.fit(recorded, shape) if agree else None
 
         return self._masked, shape.key, fit
+
+
+def _fit_if_hidden(fit: _Fit, recorded: Recorded) -> Pairs | None:
+    return fit(recorded) if recorded.may_hide_data else None
 
 
 def _group(call: Call) -> str:

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from otelreplay.comparison.suggestions import joined
 from otelreplay.model.comparison import CaseResult, Comparison, Divergence
 from otelreplay.reports.figures import counted, dollars, duration
 from otelreplay.reports.terminal import fit
 
 _MOST_CASES = 5
+_WIDEST_MASKS = 70  # what a terminal of 80 columns shows beside the label
 
 
 def notes(
@@ -56,8 +58,8 @@ def notes(
     for warning in comparison.warnings:
         yield "Warning", warning, "yellow"
     if comparison.suggested_masks:
-        yield "Hint", "if these are generated ids, add to [tool.otelreplay]:", "yellow"
-        yield from (("", mask, "") for mask in comparison.suggested_masks[:_MOST_CASES])
+        yield "Hint", "if these are generated ids, set these in [tool.otelreplay]:", "yellow"
+        yield from (("", mask, "") for mask in joined(comparison.suggested_masks, _WIDEST_MASKS))
     if comparison.id and comparison.divergences and not in_full:
         yield "Details", f"otelreplay diff {comparison.id}", "dim"
 

@@ -160,15 +160,17 @@ def _summaries(cassette: Cassette, trials: list[Trial], masks: Masks) -> list[tu
         clocks = [(trial.info.start_ns, trial.info.end_ns), *trial.info.clocks]
         summary = digest_trial(trial, masks)
         summary.complete = True  # what is unknown on both sides gives no reason to write again
-        hashes = sorted(_call_hash(call, masks, clocks) for call in calls.get(trial.info.id, ()))
+        hashes = sorted(
+            _call_hash(call, masks, clocks, trial.info.utc_offsets) for call in calls.get(trial.info.id, ())
+        )
         summaries.append((summary, [trial.info.outcome, hashes]))
     return summaries
 
 
-def _call_hash(call: Call, masks: Masks, clocks: list[tuple[int, int]]) -> bytes:
+def _call_hash(call: Call, masks: Masks, clocks: list[tuple[int, int]], offsets: list[int]) -> bytes:
     """Of a model's answer only the status counts: its content is the step's, and the rest is volatile."""
-    shapes = [call_shape(call, masks, clocks)]
+    shapes = [call_shape(call, masks, clocks, offsets)]
     if call.answer is not None and call.kind == "tool":
-        shapes.append(answer_shape(call, masks, clocks))
+        shapes.append(answer_shape(call, masks, clocks, offsets))
     masked = [[shape.key, ["<id>" if is_id(slot) else slot[1] for slot in shape.slots]] for shape in shapes]
     return digest([masked, call.answer and [call.answer.status, call.answer.left]])

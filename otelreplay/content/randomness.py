@@ -1,0 +1,56 @@
+"""Tells what a generator made from what a person named: `a8Fk2LmQ9x` from `blue-running-shoe-42`.
+
+Entropy was rejected as the measure, since a slug of twenty characters has as much of it as a key.
+"""
+
+import re
+
+_PIECE = re.compile(r"[A-Za-z0-9]+")
+_RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
+_VOWEL = re.compile(r"(?i)[aeiouy]")
+_CONSONANTS = re.compile(r"(?i)[^aeiouy]{5}")
+_ONSET = r"(?:[bcfgp][lr]|[cpstw]h|[dt]r|s[clmnptw]|s[cpt]r|qu|[bcdfghklmnprstvw])"
+_NUCLEUS = r"(?:a[iuy]|e[aeiy]|i[aeo]|o[aiou]|[aeiou])"
+_CODA = r"(?:[cnrs]k|[clnprsx]t|[lnr]d|[cst]h|ght|ng|mp|ll|ss|[bcdfglmnprstwx])"
+_SYLLABLES = re.compile(rf"{_NUCLEUS}?(?:{_CODA}?{_ONSET}(?:{_NUCLEUS}|y))+{_CODA}?s?")
+_LONGEST_NUMBER = 14  # a product's bar code
+
+
+def random_pieces(text: str) -> list[str]:
+    """The stretches of letters and digits that are neither words nor numbers."""
+    return [piece for piece in _PIECE.findall(text) if not _is_plain(piece)]
+
+
+def random_length(text: str) -> int:
+    return sum(map(len, random_pieces(text)))
+
+
+def is_pronounceable(word: str) -> bool:
+    """A strict test for a short word, where a generator too may give letters alone."""
+    return len(word) <= 20 and _SYLLABLES.fullmatch(word.lower()) is not None
+
+
+def _is_plain(piece: str) -> bool:
+    if piece.isdigit():
+        return len(piece) <= _LONGEST_NUMBER
+    if len(piece) > 60:
+        return False
+    runs = _RUN.findall(piece)
+    if len(piece) <= 6:  # such as v2, XL42 and Pro
+        return len(runs) <= 2
+    words = [run for run in runs if _is_word(run)]
+    rest = [run for run in runs if not _is_word(run)]
+    if len(runs) == 1 and not piece.isupper():
+        return not rest
+    if len(runs) <= 2 and len(piece) <= 12 and (not rest or runs[-1].isdigit()):
+        return True
+    # Among several runs, chance makes short words too, so they must be good ones and fill most of it.
+    spoken = sum(len(word) for word in words if is_pronounceable(word))
+    return len(rest) <= 2 and all(len(run) <= 4 for run in rest) and spoken >= 0.65 * len(piece)
+
+
+def _is_word(run: str) -> bool:
+    vowels = len(_VOWEL.findall(run))
+    if len(run) <= 12:
+        return len(run) >= 3 and vowels > 0
+    return len(run) <= 24 and vowels >= 0.3 * len(run) and not _CONSONANTS.search(run)
