@@ -14,14 +14,16 @@ from os.path import commonprefix
 import msgspec
 
 from otelreplay.comparison.deltas import Delta, hunks
-from otelreplay.comparison.pairs import Alignment, Pair, align_trials
+from otelreplay.comparison.pairs import RESPONSE, Alignment, Pair, align_trials
 from otelreplay.comparison.rules import Rules
 from otelreplay.content.ids import UUID
 from otelreplay.content.masks import ID_NAME, unmasked
 from otelreplay.content.randomness import random_length
 from otelreplay.model.comparison import Comparison
+from otelreplay.model.step import Side
 
 _SETTINGS = ("mask_paths", "mask_patterns")
+_WHOLE_VALUES = (":input", ":output")
 _MOST_ROUNDS = 4  # each compares the trials once more
 _MOST_MASKS = 12
 _LONGEST_TEXT = 20_000
@@ -37,20 +39,23 @@ def masks_for(alignment: Alignment, rules: Rules) -> list[str]:
     """Lines for `[tool.otelreplay]` under which the trials are equal. They hold the user's masks too."""
     masks = {name: list(getattr(rules.settings, name)) for name in _SETTINGS}
     baseline, candidate = (view.trial for view in alignment.trials)
+    is_refused = _was_last_call_refused(alignment)
     for _ in range(_MOST_ROUNDS):
-        name, found = _next_masks(alignment)
+        name, found = _next_masks(alignment, is_refused)
         found = [mask for mask in dict.fromkeys(found) if mask not in masks[name]]
         if not 0 < len(found) <= _MOST_MASKS:
             return []
         masks[name] += found
         settings = msgspec.structs.replace(rules.settings, **masks)
         alignment = align_trials(baseline, candidate, replace(rules, settings=settings))
-        if not _differing(alignment):
+        if not _differing(alignment, is_refused):
             return [_line(key, new) for key, new in masks.items() if new != getattr(rules.settings, key)]
     return []
 
 
-def masks_for_all(comparison: Comparison, suggested: Iterable[tuple[str, list[str]]]) -> list[str]:
+def masks_for_all(
+    comparison: Comparison, candidate: Side, suggested: Iterable[tuple[str, list[str]]]
+) -> list[str]:
     """One line a setting, and none unless the whole comparison would then pass.
 
     `suggested` has the case's name and the lines for each pair of trials that fails.
@@ -58,9 +63,15 @@ def masks_for_all(comparison: Comparison, suggested: Iterable[tuple[str, list[st
     found = list(suggested)
     cases = {name for name, _ in found}
     is_all = all(c.verdict == "pass" or (c.case_name in cases and not c.reason) for c in comparison.cases)
-    if comparison.reasons or not is_all or not all(lines for _, lines in found):
+    # A refused call raises, so the command's failure in a replay goes when the call matches.
+    excused = len(candidate.failures) if any(digest.info.replayed for digest in candidate.digests) else 0
+    if len(comparison.reasons) > excused or not is_all or not all(lines for _, lines in found):
         return []
-    return joined(line for _, lines in found for line in lines)
+    lines = joined(line for _, lines in found for line in lines)
+    paths = tomllib.loads("\n".join(lines)).get("mask_paths", [])
+    # One case's mask for a tool's whole answer would keep another's id in it from being followed.
+    wholes = tuple(f"{path}." for path in paths if path.endswith(_WHOLE_VALUES))
+    return [] if any(path.startswith(wholes) for path in paths) else lines
 
 
 def joined(lines: Iterable[str], width: int | None = None) -> list[str]:
@@ -90,35 +101,43 @@ def _quoted(value: str) -> str:
     return f"'{value}'" if is_literal else json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def _differing(alignment: Alignment) -> list[tuple[Pair, Delta | None]]:
-    """`None` is a step that came, went or moved."""
+def _differing(alignment: Alignment, is_refused: bool) -> list[tuple[Pair, Delta | None]]:
+    """`None` is a step that came, went or moved. A refused call has no answer to compare."""
     pairs = [pair for pair in alignment.pairs if pair.diverges]
-    refused = [pair for pair in pairs if _was_refused(pair)]
-    calls = [pair for pair in alignment.pairs if not pair.view.step.is_container]
-    if refused and refused == calls[-1:]:
-        # A replay refused its last call, so the requests are all that there is to match.
-        return [(p, d) for p in pairs for d in p.deltas if d.facet not in ("error", "output")]
     if whole := [pair for pair in pairs if pair.moved or not pair.deltas]:
         return [(whole[0], None)]
-    return [(pair, delta) for pair in pairs for delta in pair.deltas]
+    last = _last_call(alignment)
+    return [
+        (pair, delta)
+        for pair in pairs
+        for delta in pair.deltas
+        if not (is_refused and delta.facet in RESPONSE and (pair is last or pair.view.step.is_container))
+    ]
 
 
-def _was_refused(pair: Pair) -> bool:
-    old, new = pair.sides
-    if old is None or new is None or new.step.origin == "live":
+def _last_call(alignment: Alignment) -> Pair | None:
+    return next((pair for pair in reversed(alignment.pairs) if not pair.view.step.is_container), None)
+
+
+def _was_last_call_refused(alignment: Alignment) -> bool:
+    """After an earlier call that a replay refused, nothing shows whether the rest would match."""
+    if (pair := _last_call(alignment)) is None or not pair.changed("prompt", "input"):
         return False
-    return "error" in new.facets and "error" not in old.facets and bool(pair.changed("prompt", "input"))
+    old, new = pair.sides
+    return bool(old and new and new.step.origin != "live" and new.step.error and not old.step.error)
 
 
-def _next_masks(alignment: Alignment) -> tuple[str, list[str]]:
+def _next_masks(alignment: Alignment, is_refused: bool) -> tuple[str, list[str]]:
     """Paths come first, since a value that a path masks is followed into the texts that quote it."""
     paths: dict[object, str] = {}
     patterns: list[str] = []
     said = " ".join(view.trial.info.case_input for view in alignment.trials)
-    for pair, delta in _differing(alignment):
+    for pair, delta in _differing(alignment, is_refused):
         if delta is None or delta.facet == "model" or (texts := _texts(delta)) is None:
             return "mask_paths", []
-        if (path := _path(pair, delta)) and _is_id_field(delta.key, *texts):
+        path = _path(pair, delta)
+        is_too_wide = path and path.endswith(_WHOLE_VALUES) and _split(*texts)[0]  # its prefix says more
+        if path and not is_too_wide and _is_id_field(delta.key, *texts):
             paths.setdefault(texts if isinstance(delta.old, str) else path, path)
             continue
         for old, new, before, after in _changes(*texts):
@@ -192,8 +211,7 @@ def _pattern(old: str, new: str, before: str, after: str) -> list[str]:
     prefix, was, now, suffix = _split(old, new)
     both = was + now
     may_hold_dashes = "-" in both or both not in (both.lower(), both.upper())
-    # Fewer digits than these can be a hex id that had no letter by chance.
-    letters = r"\d" if both.isdigit() and len(both) >= 14 else r"[\w-]" if may_hold_dashes else r"\w"
+    letters = r"[\w-]" if may_hold_dashes else r"\w"
     if prefix:
         return [rf"\b{prefix}{letters}+{suffix}"]
     body = rf"{letters}{{4,}}{suffix}"

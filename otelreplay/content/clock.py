@@ -104,7 +104,8 @@ class Clock:
         if kind == "weekday":
             readings = [(zone, kind) for zone, day in self._days if WEEKDAYS[text] == day.weekday()]
         else:
-            readings = [(zone, form) for zone, day in self._days for form in spellings(text, day)]
+            forms = {day: spellings(text, day) for day in {day for _, day in self._days}}
+            readings = [(zone, form) for zone, day in self._days for form in forms[day]]
         if not readings:
             return text
         result = Today(f"<today{digest(readings[0]).hex()[:6]}>")
@@ -122,8 +123,10 @@ class Clock:
         seconds = (moment - datetime(1970, 1, 1)).total_seconds()
         if any(self._near(seconds - offset) for offset in (0, *self._offsets)):
             return True
-        # It may be another zone's time, but a round one is more likely an appointment.
-        return seconds % 60 != 0 and any(self._near(seconds - zone, _EXACT_SECONDS) for zone in _ZONES)
+        # It may be another zone's time. But a round one is more likely an appointment, and one that is
+        # a whole day from this machine's is yesterday or tomorrow.
+        zones = [zone for zone in _ZONES if all(abs(zone - own) != _DAY for own in self._offsets)]
+        return seconds % 60 != 0 and any(self._near(seconds - zone, _EXACT_SECONDS) for zone in zones)
 
     def _clock(self, text: str, before: str, after: str, is_dated: bool) -> str:
         seconds, has_seconds = _time_of_day(text)

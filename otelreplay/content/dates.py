@@ -57,6 +57,8 @@ _ORDERS = {3: ("ymd", "mdy", "dmy"), 2: ("md", "dm")}
 
 def spellings(text: str, day: date) -> list[str]:
     """Each way in which a match of `DATE` spells the day, such as `m/d/y`; there are two for `04/04/2026`."""
+    if str(day.day) not in text:  # which settles most dates at once
+        return []
     if text.isdigit():
         return ["ymd"] if text == f"{day:%Y%m%d}" else []
     parts = _PART.findall(text)

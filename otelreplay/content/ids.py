@@ -21,6 +21,7 @@ ADDRESS = rf" at 0x{_HEX}{{6,16}}"
 
 _CHECKSUM = re.compile(r"(?i)(?:md5|checksum|sha\d*|digest|hash|fingerprint)[a-z_]{0,4}(?: is)?\W{0,8}$")
 _CHECKSUM_LENGTHS = (40, 64)  # SHA-1 and SHA-256
+_TIME_OR_DRAW = re.compile(r"(?<!\d)1[5-9]\d{8}(?:\d{3}){0,2}(?!\d)|\d{18}")  # unlike a counter
 _END_OF_REPR = (">", "&gt;", "\\u003e")
 _START_OF_REPR = re.compile(r"<[A-Za-z_][\w.]*(?: [\w.<>]+){0,3}$")
 
@@ -31,13 +32,16 @@ def is_generated(match: re.Match[str]) -> bool:
     after = whole[end : end + 1]
     prefix, mark, rest = text.replace("cmpl-", "cmpl_").partition("_")
     if not mark:
-        is_upload = whole.endswith(("file-", "file_"), 0, start) and not _has_extension(whole, end)
+        is_upload = (
+            start > 4 and whole.endswith(("file-", "file_"), 0, start) and not _has_extension(whole, end)
+        )
         return not is_upload and ("-" in text or (not after.isalnum() and _is_uuid_or_named_id(match)))
     if len(prefix) == 2 and prefix not in ("fc", "rs"):
         return not after.isalnum() and len(rest) not in _CHECKSUM_LENGTHS and not rest.isdigit()
     if prefix == "tooluse":  # Bedrock's alphabet holds the separators too
         return random_length(rest) >= 4
-    return any(len(piece) >= 12 and not piece.isdigit() for piece in random_pieces(rest))
+    is_random = any(len(piece) >= 8 and not piece.isdigit() for piece in random_pieces(rest))
+    return is_random or _TIME_OR_DRAW.search(rest) is not None
 
 
 def is_checksum(text: str, before: str) -> bool:

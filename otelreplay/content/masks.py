@@ -220,7 +220,7 @@ class Masker:
                 found += [(*m.span(), "user") for m in re.finditer(_WHOLE.format(re.escape(literal)), text)]
         if is_volatile:
             found += find_volatile(text)
-        return sorted(found, key=lambda entry: (entry[0], entry[2] != "user")) if len(found) > 1 else found
+        return sorted(found, key=lambda it: (it[0], it[2] != "user", -it[1])) if len(found) > 1 else found
 
     def _label(self, literal: str, place: Place, path: Path, holder: Any, line: str) -> str:
         if literal not in self.labels or literal in self._given:

@@ -7,6 +7,7 @@ import re
 
 _PIECE = re.compile(r"[A-Za-z0-9]+")
 _RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
+_NUMBER = re.compile(r"[0-9]+")
 _VOWEL = re.compile(r"(?i)[aeiouy]")
 _CONSONANTS = re.compile(r"(?i)[^aeiouy]{5}")
 _ONSET = r"(?:[bcfgp][lr]|[cpstw]h|[dt]r|s[clmnptw]|s[cpt]r|qu|[bcdfghklmnprstvw])"
@@ -33,7 +34,7 @@ def is_pronounceable(word: str) -> bool:
 def _is_plain(piece: str) -> bool:
     if piece.isdigit():
         return len(piece) <= _LONGEST_NUMBER
-    if len(piece) > 60:
+    if len(piece) > 60 or len(_NUMBER.findall(piece)) > 2:
         return False
     runs = _RUN.findall(piece)
     if len(piece) <= 6:  # such as v2, XL42 and Pro
