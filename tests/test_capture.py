@@ -114,6 +114,7 @@ def test_a_span_is_stored_whole(provider, tracer):
     assert [(k.span_id, k.trace_state, k.attributes) for k in span.links] == [
         (f"{0xCD:016x}", "vendor=x", {"why": "cause"})
     ]
+    assert type(span.resource.attributes.pop("otelreplay.utc_offset")) is int
     assert span.resource.attributes == {"service.name": "shop"}
     assert (span.scope.name, span.scope.version, span.scope.attributes) == ("app", "1.2", {"team": "a"})
 

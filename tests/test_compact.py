@@ -9,9 +9,10 @@ import pytest
 import otelreplay
 from otelreplay.content.redaction import Redactor
 from otelreplay.conventions.names import TRIAL
+from otelreplay.model.call import Call
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.store import compaction, journal, merges, parquet
-from otelreplay.store.calls import Call, add_calls, read_calls
+from otelreplay.store.calls import add_calls, read_calls
 from otelreplay.store.layout import Layout, listing, unique_name
 from otelreplay.store.snapshot import Snapshot
 from tests.support.commands import cli, column, program

@@ -13,9 +13,9 @@ import pytest
 from langchain_openai import ChatOpenAI
 
 import otelreplay
+from otelreplay.model.call import Answer
 from otelreplay.playback import hooks
 from otelreplay.playback.errors import Stuck
-from otelreplay.store.calls import Answer
 from tests.support.commands import cli, column
 from tests.support.replays import ask, missed, provider, recorded, replayed, round_trip
 

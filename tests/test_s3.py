@@ -10,11 +10,12 @@ import pytest
 
 import otelreplay
 from otelreplay.content.redaction import Redactor
+from otelreplay.model.call import Call
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.span import LogRecord
 from otelreplay.store import courier, intake, merges, remote_merges
 from otelreplay.store.bucket import Bucket, Unreachable
-from otelreplay.store.calls import Call, add_calls, read_calls
+from otelreplay.store.calls import add_calls, read_calls
 from otelreplay.store.compaction import compact
 from otelreplay.store.layout import Layout, listing
 from otelreplay.store.snapshot import Snapshot

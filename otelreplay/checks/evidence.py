@@ -62,13 +62,13 @@ class Evidence:
         if self.text is not None:
             return self.text
         last = max((s for s in self.steps if s.parent_key is None), key=lambda s: s.until_ns, default=None)
-        if last is not None and last.is_container and last.error is not None:
+        if last is not None and last.is_container and last.error is not None and last.finish is None:
             return ""
         if last is None or not last.is_container or (last.output is None and "output" not in last.gaps):
             last = max((s for s in self.steps if s.kind == "llm"), key=lambda s: s.until_ns, default=None)
         if last is None:
             raise Unknown("no answer was recorded: no model was called, and no agent span has an output")
-        return "" if last.error is not None else self._picked(known(last, "output"))
+        return "" if last.error is not None and last.finish is None else self._picked(known(last, "output"))
 
     def _picked(self, output: Any) -> str:
         """A graph's state also holds its question and its documents, which must not pass for its answer."""

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from rapidfuzz import fuzz, process
 
+from otelreplay.content.first_release import former_names
 from otelreplay.model.step import Digest
 
 _ALIKE = 70  # of 100: below it, two unnamed cases are a lost one and a new one
@@ -22,9 +23,10 @@ class Case:
 
 def pair_cases(baseline: Sequence[Digest], candidate: Sequence[Digest], glob: str | None) -> list[Case]:
     cases: dict[str, Case] = {}
+    former = former_names((d.info for d in baseline), (d.info for d in candidate))
     for side, digests in enumerate((baseline, candidate)):
         for digest in sorted(digests, key=lambda digest: (digest.info.start_ns, digest.info.id)):
-            name = digest.info.case_name
+            name = former.get(digest.info.case_name, digest.info.case_name)
             if glob is None or name == glob or fnmatchcase(name, glob):
                 case = cases.setdefault(name, Case(name, [], []))
                 (case.candidate if side else case.baseline).append(digest)

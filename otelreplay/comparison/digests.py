@@ -32,7 +32,7 @@ def digest_trial(trial: Trial, masks: Masks) -> Digest:
             if pair[0] != pair[1]
             for text in pair
         ),
-        complete=has_content(viewed) and not any(step.gaps for step in steps),
+        complete=has_content(viewed) and not is_frozen(viewed) and not any(step.gaps for step in steps),
         masked=viewed.masked,
         redacted=viewed.redacted,
         tools=sorted(tools),
@@ -65,6 +65,14 @@ def _said(root: View) -> bytes:
 def has_content(viewed: TrialView) -> bool:
     """A trial of bare containers says nothing about what the agent did."""
     return any(not view.step.is_container or "output" in view.facets for view in viewed.views)
+
+
+def is_frozen(viewed: TrialView) -> bool:
+    """Whether a stopped clock hides the order of tool calls that no model's request puts in order."""
+    info = viewed.trial.info
+    if info.start_ns != info.end_ns:
+        return False
+    return len({view.request for view in viewed.views if view.step.kind == "tool" and not view.requester}) > 1
 
 
 def are_equal(baseline: Digest, candidate: Digest) -> bool:

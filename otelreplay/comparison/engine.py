@@ -9,6 +9,7 @@ from otelreplay.comparison.findings import Finding
 from otelreplay.comparison.judges import without_judge_cases
 from otelreplay.comparison.judging import Judge, Memo, judge_cases
 from otelreplay.comparison.rules import Rules, allowance
+from otelreplay.comparison.suggestions import masks_for_all
 from otelreplay.model.comparison import CaseResult, Comparison, Verdict, worst
 from otelreplay.model.step import Side, Totals
 
@@ -43,9 +44,8 @@ def compare_sides(
     comparison.verdict = worst([comparison.verdict, *verdicts])
     comparison.warnings += sorted({warning for result in results for warning in result.warnings})
     comparison.warnings += [warning for side in (baseline, candidate) for warning in _warnings(side)]
-    comparison.suggested_masks = sorted(
-        {mask for result in results if result.fails for mask in result.suggested_masks}
-    )
+    failing = ((name, r.suggested_masks) for name, f in findings.items() for r in f.results if r.fails)
+    comparison.suggested_masks = masks_for_all(comparison, candidate, failing)
     return comparison
 
 

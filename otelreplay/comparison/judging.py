@@ -13,6 +13,7 @@ from otelreplay.comparison.noise import NoisyCases
 from otelreplay.comparison.rules import Rules
 from otelreplay.comparison.tasks import tasks_of
 from otelreplay.comparison.trials import Attributed, TrialResult, attribute_trials
+from otelreplay.content.first_release import redacted_alike
 from otelreplay.model.bulk import rare_collections
 from otelreplay.model.progress import progress
 from otelreplay.model.step import Digest, Side, Trial
@@ -76,7 +77,9 @@ def judge_chunk(chunk: Chunk) -> Judged:
     news = {t.info.id: t for t in chunk.candidate([d.info.id for case in cases for d in case.candidate])}
     judged = Judged([Finding(case) for case in cases], NoisyCases(chunk.rules))
     for finding in judged.findings:
-        _judge_case(finding, olds, news, chunk.rules, judged)
+        old = {d.info.id: olds[d.info.id] for d in finding.case.baseline}
+        new = {d.info.id: news[d.info.id] for d in finding.case.candidate}
+        _judge_case(finding, *redacted_alike(old, new), chunk.rules, judged)
     return judged
 
 

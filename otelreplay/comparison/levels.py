@@ -4,12 +4,13 @@ An alignment is first boiled down to evidence, which is the same at every level 
 """
 
 from collections import Counter
+from itertools import islice
 
 from msgspec import Struct
 
 from otelreplay.comparison.actions import calls_of, has_only_requests, hosted_calls, is_remote
-from otelreplay.comparison.digests import has_content
-from otelreplay.comparison.meaning import Rewordings, answer_of, rewordings, say_the_same
+from otelreplay.comparison.digests import has_content, is_frozen
+from otelreplay.comparison.meaning import Rewordings, answer_of, language_warning, rewordings, say_the_same
 from otelreplay.comparison.pairs import BASELINE, CANDIDATE, Alignment, Pair
 from otelreplay.comparison.rules import Rules
 from otelreplay.content.values import digest
@@ -40,6 +41,7 @@ class Evidence(Struct, array_like=True):
     has_content: bool
     by_requests: bool
     order_checked: bool
+    is_frozen: bool
 
 
 def evidence_in(alignment: Alignment) -> Evidence:
@@ -57,7 +59,14 @@ def evidence_in(alignment: Alignment) -> Evidence:
                 _Gap(step.kind, step.name, _is_answer(pair.view), facet, why, _may_hide_calls(pair.view))
             )
     is_recorded = all(has_content(trial) for trial in alignment.trials)
-    return Evidence(changes, gaps, is_recorded, by_requests, alignment.order_checked)
+    return Evidence(
+        changes,
+        gaps,
+        is_recorded,
+        by_requests,
+        alignment.order_checked,
+        is_frozen(alignment.trials[CANDIDATE]),
+    )
 
 
 def failing(evidence: Evidence, rules: Rules) -> set[int]:
@@ -73,6 +82,11 @@ def failing(evidence: Evidence, rules: Rules) -> set[int]:
     }
 
 
+def warnings(evidence: Evidence, rules: Rules) -> list[str]:
+    found = (language_warning(change.answers) for change in evidence.changes if rules.level == "meaning")
+    return list(islice(filter(None, found), 1))
+
+
 def unknowns(evidence: Evidence, rules: Rules) -> list[str]:
     """Why it cannot be said that nothing failed."""
     if not evidence.has_content:
@@ -83,6 +97,11 @@ def unknowns(evidence: Evidence, rules: Rules) -> list[str]:
             reasons.setdefault(gap.why, f"the {gap.facet} of {gap.kind} {gap.name} is unknown: {gap.why}")
     if not evidence.order_checked and rules.level != "effects":
         reasons["order"] = "too many steps changed places to check their order; compare smaller cases"
+    if evidence.is_frozen and rules.level != "effects":
+        reasons["order"] = (
+            "its steps all bear one time, so their order is unknown; "
+            "let the tracer read the real clock, or use `otelreplay record`"
+        )
     return list(reasons.values())
 
 

@@ -15,6 +15,7 @@ from otelreplay.comparison.rules import Rules
 from otelreplay.comparison.statements import Statement, read, stem
 from otelreplay.content import embeddings
 from otelreplay.content.views import View, answer_in
+from otelreplay.conventions import hosted
 
 # Chosen on the tuning pairs in tests/benchmarks, wrong passes first.
 THRESHOLD = 0.65
@@ -24,6 +25,7 @@ _LABEL_WORDS = 3
 _LONGEST = 50_000  # characters; a longer answer must be equal
 _QUOTED = 60
 
+_ASIDES = ("reasoning", "thinking", "redacted_thinking", hosted.CALL, hosted.RESPONSE)
 Rewordings = list[tuple[str, str]] | None  # the texts that changed; `None` if more than wording did
 
 
@@ -35,14 +37,15 @@ def answer_of(view: View | None) -> Any:
     if not isinstance(output, dict):
         return output
     content = output.get("content")
-    if isinstance(content, list) and any(_is_thought(part) for part in content):
-        said = [part for part in content if not _is_thought(part)]
+    if isinstance(content, list) and any(_is_aside(part) for part in content):
+        said = [part for part in content if not _is_aside(part)]
         content = said[0] if len(said) == 1 else said
     return None if "calls" in output else content
 
 
-def _is_thought(part: Any) -> bool:
-    return isinstance(part, dict) and part.get("type") in ("reasoning", "thinking")
+def _is_aside(part: Any) -> bool:
+    """Reasoning, or a hosted tool's call or result. The call is judged as an action."""
+    return isinstance(part, dict) and part.get("type") in _ASIDES
 
 
 def same_meaning(old: Any, new: Any, rules: Rules) -> bool:

@@ -59,6 +59,7 @@ class Attributed:
         for divergence, place in zip(self.result.divergences, self.places, strict=True):
             divergence.fails = place in failing
         self.result.unknowns = levels.unknowns(self.evidence, rules)
+        self.result.warnings += levels.warnings(self.evidence, rules)
         return self.result
 
 

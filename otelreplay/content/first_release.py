@@ -20,7 +20,7 @@ def may_hide_data(trial: Trial, requests: Sequence[Any] = ()) -> bool:
     """Whether the first release redacted it, going by its marks and by what is left in it."""
     if _is_newer(trial.info):
         return False
-    text = to_text([*map(asdict, trial.steps), *requests])
+    text = to_text([*trial.steps, *requests])
     return REDACTED in text and FirstReleaseRedactor().text(text) == text
 
 
@@ -50,9 +50,10 @@ def former_names(baseline: Iterable[TrialInfo], candidate: Iterable[TrialInfo]) 
 
 
 def _is_newer(info: TrialInfo) -> bool:
-    return bool(info.utc_offsets)
+    return bool(info.utc_offsets) or info.secrets_only
 
 
 def _redacted(step: Step, redactor: FirstReleaseRedactor) -> Step:
     content: dict[str, Any] = {k: v for k, v in asdict(step).items() if type(v) in (str, list, dict)}
-    return replace(step, **{field: redactor.value(value) for field, value in content.items()})
+    exact = step.exact and _redacted(step.exact, redactor)
+    return replace(step, exact=exact, **{field: redactor.value(value) for field, value in content.items()})

@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from otelreplay.content.clock import NOW, Clock, are_same_moment
+from otelreplay.content.decimals import is_long_decimal
 from otelreplay.content.ids import is_checksum
 from otelreplay.content.paths import Path, PathRule, any_match
 from otelreplay.content.randomness import is_pronounceable
@@ -134,6 +135,8 @@ class Masker:
         if self._masks.paths and any_match(self._masks.paths, place.step, path):
             return self._by_path(value, place, path)
         kind = type(value)
+        if kind is str and is_long_decimal(value) and self._clock.is_now_number(float(value)):
+            value, kind = float(value), float
         if kind is str:
             if (known := self._texts.get(value)) is not None:
                 return known

@@ -55,8 +55,7 @@ class TrialView:
 def view_trial(trial: Trial, masks: Masks, labels: Mapping[str, str] | None = None) -> TrialView:
     info = trial.info
     given = {m[0]: m[0] for m in VOLATILE.finditer(info.case_input) if m.lastgroup == "id"}
-    clock = Clock(info.stretches, info.utc_offsets)
-    masker = Masker(masks, clock, {**(labels or {}), **given})
+    masker = Masker(masks, Clock(info.stretches, info.utc_offsets), labels or {}, given)
     builder = _Builder(masker)
     views = [View(step, index) for index, step in enumerate(trial.steps)]
     by_key = {view.step.key: view for view in views}

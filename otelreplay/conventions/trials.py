@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
+from otelreplay.content.redaction import SECRETS_ONLY
 from otelreplay.conventions import histories, names
 from otelreplay.conventions.attributes import text
 from otelreplay.conventions.cases import case_input, case_name
@@ -66,6 +67,7 @@ def joined(turns: list[Trial]) -> Trial:
             end_ns=max(info.end_ns for info in infos),
             clocks=sorted({clock for info in infos for clock in info.clocks}),
             utc_offsets=sorted({offset for info in infos for offset in info.utc_offsets}),
+            secrets_only=any(info.secrets_only for info in infos),
             replayed=any(info.replayed for info in infos),
             totals=_totals(steps, sum(info.end_ns - info.start_ns for info in own)),
             commits=sorted({commit for info in infos for commit in info.commits}),
@@ -187,6 +189,7 @@ def _trial(trial_id: str, spans: list[Span], all_steps: dict[str, Step]) -> Tria
         utc_offsets=sorted(
             {zone for span in spans if type(zone := span.resource.attributes.get(names.UTC_OFFSET)) is int}
         ),
+        secrets_only=any(SECRETS_ONLY in span.attributes for span in spans),
         replayed=any(step.origin != "live" for step in steps),
         totals=_totals(steps, end - start),
         commits=sorted(

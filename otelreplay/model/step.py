@@ -125,6 +125,7 @@ class TrialInfo(Struct, kw_only=True):
     end_ns: int
     clocks: list[tuple[int, int]] = []  # other stretches that count as "now": a replay's recording
     utc_offsets: list[int] = []  # in seconds, of the machines that recorded it, where they are known
+    secrets_only: bool = False  # a span says that its placeholders stand for secrets alone
     replayed: bool = False
     totals: Totals
     commits: list[str] = []

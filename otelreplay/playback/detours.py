@@ -6,6 +6,7 @@ where the plan says so.
 
 from msgspec.structs import replace
 
+from otelreplay.model.call import Answer, Call
 from otelreplay.playback import rewriting
 from otelreplay.playback.edits import Edits
 from otelreplay.playback.exchange import Exchange
@@ -14,7 +15,6 @@ from otelreplay.playback.plan import Detour, Plan, Recorded
 from otelreplay.playback.player import Player
 from otelreplay.playback.shapes import Clocks
 from otelreplay.playback.shelf import Wanted
-from otelreplay.store.calls import Answer, Call
 
 
 def player_for(plan: Plan, folder: str, announces: bool = False) -> Player:

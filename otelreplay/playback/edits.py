@@ -9,11 +9,11 @@ from typing import Any
 from otelreplay.comparison.deltas import ABSENT, Delta, diff
 from otelreplay.content.masks import unmasked
 from otelreplay.content.values import digest, to_json
+from otelreplay.model.call import Call
 from otelreplay.playback.plan import Edit, Recorded
 from otelreplay.playback.shapes import Clocks, Offsets, Shape, call_shape, is_id, step_shape
 from otelreplay.playback.shelf import Shelf, Wanted, shared_facets
 from otelreplay.playback.spans import step_of
-from otelreplay.store.calls import Call
 
 _LEANED = "leaned."
 

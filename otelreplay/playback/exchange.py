@@ -11,10 +11,10 @@ from typing import Any, NoReturn
 from otelreplay.content import real_values, typed
 from otelreplay.content.values import to_json
 from otelreplay.conventions import names
+from otelreplay.model.call import Answer, Call
 from otelreplay.playback import hooks, turns
 from otelreplay.playback.errors import TrajectoryDivergenceError
 from otelreplay.playback.spans import Report
-from otelreplay.store.calls import Answer, Call
 
 _log = logging.getLogger("otelreplay")
 _unfinished: "dict[Exchange, int]" = {}  # with the process that began it

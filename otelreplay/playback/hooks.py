@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from otelreplay.model.call import Answer
     from otelreplay.playback.exchange import Exchange
     from otelreplay.playback.turns import Turn
-    from otelreplay.store.calls import Answer
 
 
 class Hook:

@@ -13,9 +13,9 @@ from otelreplay.content.clock import local_offsets
 from otelreplay.content.masks import Masks, UserLabel, are_alike
 from otelreplay.content.values import to_json
 from otelreplay.content.volatile import ids_in
+from otelreplay.model.call import Call
 from otelreplay.playback.plan import Recorded
 from otelreplay.playback.shapes import Clocks, Shape, is_id, result_view, viewed
-from otelreplay.store.calls import Call
 
 
 class Identities:

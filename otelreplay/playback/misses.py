@@ -10,11 +10,11 @@ from otelreplay.comparison.words import differing_part
 from otelreplay.content.masks import unmasked
 from otelreplay.content.paths import spell
 from otelreplay.content.values import to_json, to_text
+from otelreplay.model.call import Call
 from otelreplay.playback.plan import Recorded
 from otelreplay.playback.shapes import call_shape, step_shape
 from otelreplay.playback.shelf import Shelf, Wanted, shared_facets
 from otelreplay.playback.spans import step_of
-from otelreplay.store.calls import Call
 
 _MOST_FIELDS = 8
 _SAMPLE = 2000  # of each end of a request, to find the nearest

@@ -10,10 +10,10 @@ from otelreplay.conventions import wire
 from otelreplay.conventions.attributes import count
 from otelreplay.conventions.prices import cost_of
 from otelreplay.conventions.wire_answers import read_answer
+from otelreplay.model.call import Answer, Call
 from otelreplay.model.step import Step
 from otelreplay.playback.exchange import Exchange
 from otelreplay.playback.spans import step_of
-from otelreplay.store.calls import Answer, Call
 
 _log = logging.getLogger("otelreplay")
 # Frameworks raise these to pause or redirect an agent.

@@ -9,11 +9,11 @@ from typing import Literal, get_args
 import msgspec
 from msgspec import Struct
 
+from otelreplay.model.call import Answer, Call
 from otelreplay.model.errors import OtelreplayError, did_you_mean
 from otelreplay.model.step import Step
 from otelreplay.settings import Settings
 from otelreplay.store.branches import Rewrite
-from otelreplay.store.calls import Answer, Call
 
 Mode = Literal["locked", "selective", "full"]
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from otelreplay.content.redaction import REDACTED, Redactor
 from otelreplay.content.values import to_json
+from otelreplay.model.call import Answer, Call
 from otelreplay.playback.errors import Stuck, TrajectoryDivergenceError
 from otelreplay.playback.exchange import Exchange
 from otelreplay.playback.hooks import Hook
@@ -20,7 +21,6 @@ from otelreplay.playback.secrets import redacted, redacted_call
 from otelreplay.playback.shapes import Clocks
 from otelreplay.playback.shelf import Shelf, Wanted
 from otelreplay.playback.swaps import swapped
-from otelreplay.store.calls import Answer, Call
 
 _MOST_REPEATS = 25  # of one miss; more than any retry policy, and reached at once by an endless loop
 

@@ -9,8 +9,8 @@ from otelreplay.content.values import parse, plain
 from otelreplay.conventions import wire
 from otelreplay.conventions.wire_rebuild import APIS, rebuilt_body, rebuilt_events, said
 from otelreplay.conventions.writing import MCP_ERROR
+from otelreplay.model.call import Answer, Call
 from otelreplay.model.step import Step
-from otelreplay.store.calls import Answer, Call
 
 _STATUS = re.compile(r"Error code: ([45]\d\d)(?: - (.*))?", re.DOTALL)  # as both providers' SDKs word it
 _RAISED = re.compile(r"([A-Za-z_]\w*)(?:: (.*))?", re.DOTALL)

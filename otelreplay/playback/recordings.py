@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from otelreplay.content.first_release import may_hide_data
 from otelreplay.content.volatile import VOLATILE
+from otelreplay.model.call import Call
 from otelreplay.model.step import Step, Trial
 from otelreplay.playback.plan import Recorded
-from otelreplay.store.calls import Call
 
 
 def calls_by_trial(trials: Sequence[Trial], calls: Iterable[Call]) -> dict[str, list[Call]]:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from otelreplay.content.redaction import Redactor
-from otelreplay.store.calls import Answer, Call
+from otelreplay.model.call import Answer, Call
 
 _encode = msgspec.json.Encoder().encode
 # Where a stream holds the pieces of a text, and what tells one text from another.

@@ -13,10 +13,10 @@ from otelreplay.content.values import digest, to_json
 from otelreplay.content.views import TrialView, view_trial
 from otelreplay.conventions import wire
 from otelreplay.conventions.attributes import content
+from otelreplay.model.call import Answer, Call
 from otelreplay.model.step import Step, Totals, Trial, TrialInfo
 from otelreplay.playback.spans import step_of
 from otelreplay.playback.swaps import swapped
-from otelreplay.store.calls import Answer, Call
 
 Clocks = Sequence[tuple[int, int]]
 Offsets = Sequence[int]  # the time zones that go with them, in seconds ahead of UTC

@@ -12,13 +12,13 @@ from otelreplay.content.clock import local_offsets
 from otelreplay.content.masks import Masks, unmasked
 from otelreplay.content.redaction import FirstReleaseRedactor
 from otelreplay.content.typed import as_json
+from otelreplay.model.call import Call
 from otelreplay.playback.identities import Identities
 from otelreplay.playback.plan import Plan, Recorded, Used
 from otelreplay.playback.secrets import redacted
 from otelreplay.playback.shapes import Clocks, Offsets, Shape, call_shape, exact_key, step_shape
 from otelreplay.playback.spans import step_of
 from otelreplay.playback.swaps import swapped
-from otelreplay.store.calls import Call
 
 Pairs = dict[str, str]
 _Fit = Callable[[Recorded], Pairs | None]

@@ -13,8 +13,8 @@ from otelreplay.content.values import to_text
 from otelreplay.conventions import names, wire
 from otelreplay.conventions.wire_answers import read_answer
 from otelreplay.conventions.writing import attributes_for, reported, span_name
+from otelreplay.model.call import Answer, Call
 from otelreplay.model.step import Step
-from otelreplay.store.calls import Answer, Call
 
 _log = logging.getLogger("otelreplay")
 

@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 from msgspec import structs
 
-from otelreplay.content.redaction import Redactor
+from otelreplay.content.redaction import FirstReleaseRedactor, Redactor
 from otelreplay.content.values import digest
 from otelreplay.model.comparison import LEVELS
 from otelreplay.model.errors import OtelreplayError, did_you_mean
@@ -42,7 +42,7 @@ class Project:
 
     @cached_property
     def _redactor(self) -> Redactor:
-        return Redactor(self.settings.redact)
+        return FirstReleaseRedactor(self.settings.redact)  # so that recorded tests keep their names
 
     def file_of(self, path: Path) -> str:
         return Path(os.path.relpath(path, self.baselines.parent)).as_posix()

@@ -14,9 +14,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from otelreplay.model.call import Answer as Answer
-from otelreplay.model.call import Call as Call
-from otelreplay.model.call import CallKind as CallKind
+from otelreplay.model.call import Call
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.store.layout import Run, listing, unique_name
 

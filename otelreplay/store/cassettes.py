@@ -2,7 +2,7 @@
 
     {"cassette": 1, "case": NAME, ...}       the format, the case, and the run's notes
     {"shared": HASH, "value": ...}           a value that later records refer to as {"@": HASH}
-    {"tool" | "llm" | "embedding": NAME, ...}    an exact call; see `store.calls`
+    {"tool" | "llm" | "embedding": NAME, ...}    an exact call; see `model.call`
     {"span": NAME, ...}                      a span; see `model.span`
     {"end": COUNT}
 
@@ -19,10 +19,11 @@ from typing import Any
 
 import msgspec
 
+from otelreplay.content.decimals import read_decimal
 from otelreplay.content.values import to_json
+from otelreplay.model.call import Call
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.model.span import Event, Link, Resource, Scope, Span
-from otelreplay.store.calls import Call
 from otelreplay.store.layout import whole_file
 from otelreplay.store.sharing import restored, with_shared
 
@@ -31,6 +32,7 @@ SUFFIX = ".jsonl"
 _SEAL = re.compile(rb'(.*,"n":(\d{1,9})),"sha256":"([0-9a-f]{64})"\}', re.DOTALL)
 _CALL_KINDS = ("tool", "llm", "embedding")
 _PARTS: dict[str, Any] = {"events": Event, "links": Link, "resource": Resource, "scope": Scope}
+_decode = msgspec.json.Decoder(dict, float_hook=read_decimal).decode
 _MEND = "restore it from git, or record the case again"
 
 
@@ -101,7 +103,7 @@ def read_cassette(path: Path) -> Cassette:
     shared: dict[str, Any] = {}
     for number, line in enumerate(lines[:-1], 1):
         try:
-            record = msgspec.json.decode(line, type=dict)
+            record = _decode(line)
             del record["n"], record["sha256"]
             if number == 1:
                 notes = msgspec.convert(record.get("notes", {}), dict[str, list[str]])

@@ -13,6 +13,7 @@ from otelreplay.content.redaction import Redactor
 from otelreplay.content.values import digest
 from otelreplay.conventions.steps import read_step
 from otelreplay.conventions.trials import parents_first, split_trials
+from otelreplay.model.call import Call
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.errors import OtelreplayError, did_you_mean
 from otelreplay.model.span import Span
@@ -22,7 +23,7 @@ from otelreplay.playback.secrets import redacted_call
 from otelreplay.playback.shapes import answer_shape, call_shape, is_id
 from otelreplay.settings import Settings
 from otelreplay.store.baselines import Baseline
-from otelreplay.store.calls import Call, read_calls
+from otelreplay.store.calls import read_calls
 from otelreplay.store.cassettes import Cassette
 from otelreplay.store.derived import Derived
 from otelreplay.suite.sources import Source, is_chosen, open_cassettes, trials_of

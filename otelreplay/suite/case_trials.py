@@ -20,6 +20,7 @@ from otelreplay.content.redaction import Redactor
 from otelreplay.content.values import plain, to_text
 from otelreplay.conventions.messages import conversation
 from otelreplay.conventions.writing import attributes_for
+from otelreplay.model.call import Call
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.model.span import Span
 from otelreplay.model.step import Step, Trial
@@ -29,7 +30,7 @@ from otelreplay.playback.errors import Stuck
 from otelreplay.playback.plan import Plan, Recorded, save_plan
 from otelreplay.playback.player import Player
 from otelreplay.playback.recordings import recordings_of
-from otelreplay.store.calls import Call, read_calls
+from otelreplay.store.calls import read_calls
 from otelreplay.store.layout import Layout
 from otelreplay.store.parquet import fold_finished
 from otelreplay.store.snapshot import Snapshot

@@ -14,6 +14,7 @@ from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.rules import Rules
 from otelreplay.content.redaction import REDACTED, Redactor
 from otelreplay.content.values import to_json
+from otelreplay.model.call import Call
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.step import Side, Step, Trial
@@ -25,7 +26,7 @@ from otelreplay.playback.recordings import calls_by_trial, recordings_of
 from otelreplay.settings import Settings, load_settings
 from otelreplay.store import branches
 from otelreplay.store.branches import Branch, Rewrite
-from otelreplay.store.calls import Call, read_calls
+from otelreplay.store.calls import read_calls
 from otelreplay.store.checkpoints import Checkpoint, all_checkpoints
 from otelreplay.store.history import save_comparison
 from otelreplay.store.layout import Layout, Run

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from otelreplay.comparison.suggestions import joined
 from otelreplay.model.comparison import LEVELS, Cause, Comparison, ReplayStats, worst
 
 
@@ -21,7 +22,7 @@ def merged(parts: Sequence[Comparison]) -> Comparison:
         cases=[case for part in parts for case in part.cases],
         masked=sum(part.masked for part in parts),
         redacted=sum(part.redacted for part in parts),
-        suggested_masks=sorted({mask for part in parts for mask in part.suggested_masks}),
+        suggested_masks=joined(mask for part in parts for mask in part.suggested_masks),
         not_exercised=sum(part.not_exercised for part in parts),
         replay=_replay([part.replay for part in parts if part.replay]),
     )

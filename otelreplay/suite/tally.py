@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from otelreplay.model.call import Call
 from otelreplay.model.comparison import Comparison, ReplayStats
 from otelreplay.model.errors import OtelreplayError, did_you_mean
 from otelreplay.model.step import Step, Trial
 from otelreplay.playback.plan import Plan, Policy
 from otelreplay.playback.recordings import calls_by_trial
 from otelreplay.reports.figures import counted
-from otelreplay.store.calls import Call
 from otelreplay.suite.sources import is_chosen
 
 

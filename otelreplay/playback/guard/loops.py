@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from otelreplay.content.values import digest, to_text
 from otelreplay.content.views import is_messages
+from otelreplay.model.call import Call
 from otelreplay.model.step import Step
 from otelreplay.playback.errors import GuardError
 from otelreplay.settings import Limits
-from otelreplay.store.calls import Call
 
 _OPAQUE = '"$type":"opaque"'  # stands for any object of its class
 

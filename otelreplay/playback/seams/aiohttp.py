@@ -8,10 +8,10 @@ from http import HTTPStatus
 from types import SimpleNamespace
 from typing import Any
 
+from otelreplay.model.call import Answer
 from otelreplay.playback import hooks
 from otelreplay.playback.exchange import Exchange
 from otelreplay.playback.seams import http
-from otelreplay.store.calls import Answer
 
 _READS = ("read", "readany", "readline", "readuntil", "readexactly", "readchunk")
 

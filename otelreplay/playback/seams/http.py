@@ -11,8 +11,8 @@ from otelreplay.content import typed
 from otelreplay.content.values import parse, plain, to_json
 from otelreplay.conventions import names, wire
 from otelreplay.conventions.wire_answers import is_whole
+from otelreplay.model.call import Answer, Call
 from otelreplay.playback.exchange import Exchange, is_wanted
-from otelreplay.store.calls import Answer, Call
 
 _LINES = re.compile(r"\r\n|\r|\n")
 

@@ -4,10 +4,10 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from typing import Any
 
+from otelreplay.model.call import Answer
 from otelreplay.playback import hooks
 from otelreplay.playback.exchange import Exchange
 from otelreplay.playback.seams import http
-from otelreplay.store.calls import Answer
 
 # These call an app in this process. It is the code under test, even if it speaks OpenAI's API.
 _IN_PROCESS = ("ASGITransport", "WSGITransport", "_TestClientTransport")

@@ -15,11 +15,11 @@ from otelreplay.capture import reporters
 from otelreplay.content import typed
 from otelreplay.conventions import wire
 from otelreplay.conventions.messages import conversation
+from otelreplay.model.call import Call
 from otelreplay.playback import hooks
 from otelreplay.playback.exchange import Exchange, Values, athrough, is_wanted, through
 from otelreplay.playback.seams.streams import astreamed, streamed
 from otelreplay.playback.seams.tools import schema_defaults, tool_exchange
-from otelreplay.store.calls import Call
 
 # Their provider's own response is kept instead.
 _OVER_HTTP = ("langchain_openai", "langchain_anthropic", "langchain_google_genai")

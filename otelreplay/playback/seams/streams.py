@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 from otelreplay.content import typed
+from otelreplay.model.call import Answer
 from otelreplay.playback.exchange import Exchange, Values
-from otelreplay.store.calls import Answer
 
 _END = object()
 

@@ -9,8 +9,8 @@ from otelreplay.content import typed
 from otelreplay.content.values import parse, to_text
 from otelreplay.conventions.messages import tool_result
 from otelreplay.conventions.writing import MCP_ERROR
+from otelreplay.model.call import Call
 from otelreplay.playback.exchange import Exchange, Values, athrough, is_wanted
-from otelreplay.store.calls import Call
 
 
 def tool_exchange(

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from otelreplay.content.masks import Masks
 from otelreplay.content.values import to_text
 from otelreplay.content.views import view_trial
+from otelreplay.model.call import Call
 from otelreplay.model.comparison import Comparison, Divergence
 from otelreplay.model.step import Step, Trial
 from otelreplay.playback.plan import Detour, Edit, Plan, Policy, Recorded
 from otelreplay.playback.recordings import recordings_of
 from otelreplay.playback.swaps import swapped
 from otelreplay.settings import Settings
-from otelreplay.store.calls import Call
 
 _ANSWERS = ("output", "error")
 _SETTINGS = ["model", "parameters", "tools"]

@@ -10,13 +10,14 @@ from msgspec.structs import replace
 from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.rules import Rules
 from otelreplay.content.redaction import Redactor
+from otelreplay.model.call import Call
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.step import Step, Trial
 from otelreplay.playback.autostart import PLAN
 from otelreplay.playback.edits import leaned_on
 from otelreplay.playback.plan import Plan, save_plan
 from otelreplay.playback.recordings import calls_by_trial
-from otelreplay.store.calls import Call, read_calls
+from otelreplay.store.calls import read_calls
 from otelreplay.store.layout import Layout, Run
 from otelreplay.store.snapshot import Snapshot
 from otelreplay.suite.comparing import side_of_trials
