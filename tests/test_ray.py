@@ -246,7 +246,7 @@ def test_a_killed_worker_and_a_killed_node_change_nothing(cluster):
         *["fail"] * 4,
         "pass",
     ]
-    assert len(verdicts) == 28 and ran.json["statistics"]
+    assert len(verdicts) == 29 and ran.json["statistics"]
 
 
 def test_without_ray_or_a_cluster_it_says_what_to_do(runs, monkeypatch):

@@ -235,7 +235,7 @@ class ApprovalGate(Check):
                 return f"{self.tool} was called with no call of its own to {self.approver} before it"
             latest = fresh[-1]
             spent.append(latest)
-            why = "it failed" if latest.error is not None else _refusal(known(latest, "output"))
+            why = "it failed" if latest.failure else _refusal(known(latest, "output"))
             return why and f"{described(latest)} gave no approval: {why}"
 
         def violations(call: Step) -> Iterator[Violation]:

@@ -86,7 +86,7 @@ class Evidence:
         if ran := [step for step in self.steps if step.kind == "tool"]:
             return ran
         for step in self.steps:
-            if step.kind == "llm" and step.error is None:
+            if step.kind == "llm" and (step.error is None or step.finish):
                 known(step, "output")
         return list(self._requests())
 

@@ -98,7 +98,7 @@ class CalledBefore(Check):
         firsts, thens = trial.runs_of(self.first), trial.calls_to(self.then)
         if not thens and self.required:
             return self.failed(never_called(self.then, trial))
-        early = [call for call in thens if not any(it.error is None and precedes(it, call) for it in firsts)]
+        early = [call for call in thens if not any(not it.failure and precedes(it, call) for it in firsts)]
         if not early:
             return self.passed()
         why = f"no call to {self.first} had succeeded before {self.then} was asked for"
@@ -158,6 +158,8 @@ class Completion(Check):
         for step in (last, max(tops, key=lambda step: step.until_ns)):
             if step.error is not None:
                 return self.failed(f"it ended with an error: {cut(step.error)}", step)
+        if last.paused:
+            return self.failed(f"it ended while {described(last)} was paused", last)
         if self.tool is None:
             if asking := _still_asking(trial):
                 return self.failed(
@@ -166,8 +168,8 @@ class Completion(Check):
             return self.passed() if trial.answer.strip() else self.failed("it ended with no answer", last)
         if not (calls := trial.calls_to(self.tool)):
             return self.failed(never_called(self.tool, trial))
-        if calls[-1].error is not None:
-            return self.failed(f"the last call to {self.tool} failed: {cut(calls[-1].error)}", calls[-1])
+        if (failure := calls[-1].failure) is not None:
+            return self.failed(f"the last call to {self.tool} failed: {cut(failure)}", calls[-1])
         known(calls[-1], "output")
         return self.passed()
 

@@ -4,7 +4,7 @@ from struct import Struct
 
 from xxhash import xxh3_64_digest
 
-from otelreplay.comparison.actions import hosted_calls
+from otelreplay.comparison.actions import calls_of
 from otelreplay.comparison.preparing import prepared
 from otelreplay.comparison.schedule import Schedule
 from otelreplay.content.masks import Masks
@@ -21,7 +21,7 @@ def digest_trial(trial: Trial, masks: Masks) -> Digest:
     steps = viewed.trial.steps
     tools = {step.name for step in steps if step.kind == "tool"}
     tools.update(name for view in viewed.views for name in view.facets.get("tools", ()))
-    tools.update(name for view in viewed.views for name, _ in hosted_calls(view))
+    tools.update(name for view in viewed.views for name, _ in calls_of(view, by_requests=True))
     roots = [view for view in viewed.views if view.parent is None]
     return Digest(
         info=trial.info,

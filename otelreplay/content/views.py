@@ -90,7 +90,7 @@ def _masked_extras(extras: Extras, view: View, masker: Masker, masks: Masks) -> 
             parts = _parts_of(dotted)
             if any(isinstance(part, str) and len(part) >= 20 for part in parts):  # a key may be an id
                 parts = tuple(masker.value(p, place, (facet,)) if isinstance(p, str) else p for p in parts)
-            path = (facet, *parts)
+            path = parts if parts[0] == facet else (facet, *parts)
             is_hidden = masks.paths and any(
                 any_match(masks.paths, place.step, path[:end]) for end in range(1, len(path) + 1)
             )

@@ -138,7 +138,7 @@ class Reader:
         facet = facet if facet in ("output", "parameters") else ""
         if facet not in self._known:
             step, known = self._step, Known()
-            own = {"name": step.name, "error": step.error}
+            own = {"name": step.name, "error": step.error, "model_provider": step.provider}
             if not step.is_container:  # a container's own model is not among what is compared
                 own |= {"model": [step.model, step.response_model]}  # type: ignore[dict-item]
             _learn([own, step.parameters], "", known)

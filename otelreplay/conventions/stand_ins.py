@@ -53,6 +53,7 @@ _may_hide = screen(
     r"|__redacted__|<(?:elided|hidden|redacted)>)"
 )
 _SHORTEST_LIMIT = 100
+_ROUND = ("1", "2", "3", "4", "5", "8", "12", "16", "25", "32", "64")  # before the zeros of a usual limit
 
 
 def hides_data(text: str, is_argument: bool = False) -> bool:
@@ -141,4 +142,4 @@ def cut_at_limit(span: Span, longest: int) -> dict[str, str]:
 
 def _is_round(size: int) -> bool:
     """Such as 500, 2,000, 2,048 or 4,095."""
-    return not size & (size - 1) or not size & (size + 1) or len(str(size).rstrip("0")) == 1
+    return not size & (size - 1) or not size & (size + 1) or str(size).rstrip("0") in _ROUND

@@ -74,6 +74,11 @@ class Step(Struct, kw_only=True):
         return self.kind in CONTAINERS
 
     @property
+    def failure(self) -> str | None:
+        """Why it did not do its work: an error, or a pause."""
+        return "it was paused" if self.paused else self.error
+
+    @property
     def until_ns(self) -> int:
         """The end, or the start for a step that never ended."""
         end = self.end_ns or 0

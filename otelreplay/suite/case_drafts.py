@@ -136,9 +136,7 @@ def _answers(evidence: Evidence, warnings: list[str]) -> list[dict[str, Any]]:
 
 
 def _answer(call: Step) -> dict[str, Any]:
-    ending = (
-        {"returns": known(call, "output")} if call.error is None else {"raises": call.error or "Exception"}
-    )
+    ending = {"returns": known(call, "output")} if not call.failure else {"raises": call.failure}
     return {"tool": call.name, "args": known(call, "input")} | ending
 
 

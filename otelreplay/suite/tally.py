@@ -33,7 +33,7 @@ def add_tally(
         step.cost_usd
         for trial in trials
         for step in trial.steps
-        if step.key in answered and step.kind != "tool" and step.error is None
+        if step.key in answered and step.kind != "tool" and (step.error is None or step.finish)
     ]
     comparison.replay = ReplayStats(
         mode=plan.policy.mode,
@@ -68,7 +68,7 @@ def escaped_steps(trials: list[Trial], calls: list[Call]) -> Iterator[tuple[Tria
             if step.key in seen or (step.parent_key in inside and kinds[step.parent_key or ""] == step.kind):
                 inside.add(step.key)
             elif step.origin == "live" and (
-                step.kind in ("llm", "embedding") or (step.kind == "tool" and step.error is None)
+                step.kind in ("llm", "embedding") or (step.kind == "tool" and step.failure is None)
             ):
                 yield trial, step
 

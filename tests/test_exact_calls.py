@@ -1,0 +1,305 @@
+"""Under `record`, the comparison sees each call as it was sent and answered."""
+
+import asyncio
+import copy
+import io
+import json
+
+import numpy
+import polars
+import pyarrow
+import pytest
+
+import otelreplay
+from tests.support import calls
+from tests.support.commands import cli, column
+from tests.support.replays import as_trace
+
+USER = [{"role": "user", "content": "Hi"}]
+REQUESTS = {
+    calls.chat: {"model": "gpt-4o", "messages": USER},
+    calls.chat_stream: {"model": "gpt-4o", "messages": USER},
+    calls.langchain: {"messages": USER},
+    calls.responses: {"model": "gpt-5", "input": "Hi"},
+    calls.messages: {"model": "claude-haiku-4-5", "max_tokens": 9, "messages": USER},
+    calls.gemini: {"model": "gemini-2.5-flash", "contents": "Hi"},
+}
+
+
+@pytest.fixture(params=["as in a plain install", "with an OpenAI instrumentation"])
+def server(request, monkeypatch):
+    if "plain" in request.param:
+        monkeypatch.setenv("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "openai")
+    with calls.answering() as serving:
+        yield serving
+
+
+def record(name, agent):
+    with otelreplay.record(name), otelreplay.case("task"):
+        agent()
+
+
+def verdicts(old, same, new, **settings):
+    """Of a rerun, and of a change."""
+    for name, agent in (("old", old), ("same", same), ("new", new)):
+        record(name, agent)
+    return [otelreplay.compare("old", name, **settings).verdict for name in ("same", "new")]
+
+
+def answered(server, make, *answers):
+    def agent(answer):
+        server.answer = answer
+        make(server.url)(**REQUESTS[make])
+
+    return [lambda answer=answer: agent(answer) for answer in answers]
+
+
+def chat(finish="stop", **message):
+    said = {"role": "assistant", "content": "Done."} | message
+    return calls.HEAD | {"choices": [{"index": 0, "finish_reason": finish, "message": said}]}
+
+
+def stream(finish):
+    choice = {"index": 0, "delta": {"role": "assistant", "content": "Done."}, "finish_reason": finish}
+    return [calls.HEAD | {"object": "chat.completion.chunk", "choices": [choice]}]
+
+
+def response(*items, **more):
+    said = {"type": "message", "id": "msg_1", "role": "assistant", "content": [calls.TEXT]}
+    return calls.RESPONSES_ANSWER | {"output": [*items, said]} | more
+
+
+def message(*blocks, **more):
+    content = [*blocks, {"type": "text", "text": "Done."}]
+    return calls.MESSAGES_ANSWER | {"content": content, "stop_reason": "end_turn"} | more
+
+
+def candidate(*parts, **more):
+    content = {"role": "model", "parts": [*parts, {"text": "Done."}]}
+    return {"candidates": [{"content": content, "finishReason": "STOP"} | more]}
+
+
+HOSTED = {
+    "MCP": lambda n, a: response({"type": "mcp_call", "id": f"x{n}", "name": a, "arguments": "{}"}),
+    "search": lambda n, a: response({"type": "web_search_call", "id": f"x{n}", "action": {"query": a}}),
+    "code": lambda n, a: response({"type": "code_interpreter_call", "container_id": f"x{n}", "code": a}),
+    "shell": lambda n, a: response({"type": "shell_call", "call_id": f"x{n}", "action": {"commands": [a]}}),
+    "custom": lambda n, a: response({"type": "custom_tool_call", "id": f"x{n}", "name": "sql", "input": a}),
+    "a new kind": lambda n, a: response({"type": "teleport_call", "id": f"x{n}", "target": a}),
+    "Anthropic": lambda n, a: message({"type": "mcp_tool_use", "id": f"x{n}", "name": a, "input": {}}),
+    "Gemini code": lambda _, a: candidate({"executableCode": {"language": "PYTHON", "code": a}}),
+    "Gemini search": lambda _, a: candidate(groundingMetadata={"webSearchQueries": [a]}),
+}
+
+
+@pytest.mark.parametrize("kind", HOSTED)
+def test_a_tool_that_the_provider_runs_is_an_action(server, kind):
+    make = {"Anthropic": calls.messages, "Gemini": calls.gemini}.get(kind.split()[0], calls.responses)
+    sides = answered(server, make, *(HOSTED[kind](n, a) for n, a in enumerate(["get", "get", "delete"])))
+    assert verdicts(*sides) == ["pass", "fail"]
+    for level in (["actions"], ["effects", "--effect", "*"]):
+        assert [cli("compare", "old", run, "--level", *level).code for run in ("same", "new")] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("make", "good", "bad"),
+    [
+        (calls.chat, chat(), chat("length")),
+        (calls.chat, chat(), chat("content_filter", content=None)),
+        (calls.chat, chat(), chat(content=None, refusal="I cannot.")),
+        (calls.chat, chat(), chat("a_reason_of_next_year")),
+        (calls.chat, chat("length"), chat("content_filter")),
+        (calls.langchain, chat(), chat("length")),
+        (calls.chat_stream, stream("stop"), stream("length")),
+        (calls.chat_stream, stream("stop"), stream(None)),
+        (calls.responses, response(), response(status="incomplete")),
+        (calls.responses, response(), response(status="failed", output=[], error={"message": "x"})),
+        (calls.messages, message(), message(stop_reason="max_tokens")),
+        (calls.messages, message(), message(stop_reason="refusal")),
+        (calls.gemini, candidate(), candidate(finishReason="RECITATION")),
+        (calls.gemini, candidate(), {"promptFeedback": {"blockReason": "OTHER"}}),
+    ],
+)
+def test_an_answer_that_ends_badly_is_a_new_error(server, make, good, bad):
+    assert verdicts(*answered(server, make, good, good, bad), level="actions") == ["pass", "fail"]
+
+
+def test_a_cut_answer_in_a_trace_replays_as_it_was(server):
+    (agent,) = answered(server, calls.chat, chat("length"))
+    record("main", agent)
+    assert column("SELECT error FROM steps") == ["the answer was cut off (length)"]
+    with otelreplay.replay(as_trace()) as playback, otelreplay.case("task"):
+        agent()
+    assert (playback.verdict, playback.hits) == ("pass", 1)
+
+
+def test_an_answer_that_is_still_being_made_is_unknown(server):
+    record("main", *answered(server, calls.responses, response(status="queued", output=[])))
+    assert "background" in str(result := otelreplay.compare("main", "main"))
+    assert result.verdict == "inconclusive"
+
+
+def test_a_deployment_that_only_the_url_names_counts(server):
+    import openai
+
+    def agent(name):
+        server.answer = chat()
+        client = openai.AzureOpenAI(
+            azure_endpoint=server.url, azure_deployment=name, api_version="1", api_key="x"
+        )
+        return lambda: client.chat.completions.create(**REQUESTS[calls.chat])
+
+    assert verdicts(agent("large"), agent("large"), agent("small")) == ["pass", "fail"]
+    with otelreplay.replay("old", check=False) as playback, otelreplay.case("task"):
+        agent("small")()
+    assert playback.verdict == "fail"
+
+
+@pytest.mark.parametrize("other", [None, 0])
+def test_which_answer_a_request_continues_counts(server, other):
+    def agent(run, at):
+        def calling():
+            server.queue = [response(id=f"r{run}{n}") for n in range(3)]
+            create = calls.responses(server.url)
+            ids = [create(model="gpt-5", input=said).id for said in ("One", "Two")]
+            create(model="gpt-5", input="More", **{} if at is None else {"previous_response_id": ids[at]})
+
+        return calling
+
+    assert verdicts(agent("a", 1), agent("b", 1), agent("c", other)) == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("sdk", ["openai", "anthropic"])
+@pytest.mark.parametrize("in_case", [True, False])
+def test_an_sdks_retry_is_transport_but_giving_up_is_not(server, sdk, in_case):
+    import anthropic
+    import openai
+
+    for name, statuses in (("calm", []), ("busy", [429, 503]), ("down", [429] * 3)):
+        server.answer, server.queue = chat() if sdk == "openai" else message(), statuses
+        with otelreplay.record(name), otelreplay.case("task") if in_case else io.StringIO():
+            try:
+                if sdk == "openai":
+                    openai.OpenAI(base_url=server.url).chat.completions.create(**REQUESTS[calls.chat])
+                else:
+                    anthropic.Anthropic(base_url=server.url).messages.create(**REQUESTS[calls.messages])
+            except (openai.RateLimitError, anthropic.RateLimitError):
+                assert name == "down"
+    for level in ("exact", "actions"):
+        found = [otelreplay.compare("calm", name, level=level).verdict for name in ("busy", "down")]
+        assert found == ["pass", "fail"]
+
+
+def test_streamed_calls_with_one_index_stay_two(server):
+    def piece(call_id, name):
+        call = {"index": 0, "id": call_id, "type": "function", "function": {"name": name, "arguments": "{}"}}
+        return calls.HEAD | {"choices": [{"index": 0, "delta": {"tool_calls": [call]}}]}
+
+    record("main", *answered(server, calls.chat_stream, [piece("a", "get"), piece("b", "delete")]))
+    assert cli("compare", "main", "main", "--level", "effects", "--effect", "delete").code == 0
+
+
+def test_streaming_is_transport_and_a_run_equals_its_export(server):
+    record("main", *answered(server, calls.chat, chat()))
+    record("streamed", *answered(server, calls.chat_stream, stream("stop")))
+    assert otelreplay.compare("main", "streamed").verdict == "pass"
+    assert otelreplay.compare("main", as_trace()).verdict == "pass"
+
+
+def test_a_mask_reaches_what_only_the_exact_call_holds(server, monkeypatch):
+    sides = answered(server, calls.chat, *(chat() | {"x_gateway": {"node": n}} for n in (1, 1, 2)))
+    assert verdicts(*sides) == ["pass", "fail"]
+    monkeypatch.setenv("OTELREPLAY_MASK_PATHS", json.dumps(["x_gateway"]))
+    assert otelreplay.compare("old", "new").verdict == "pass"
+
+
+def test_an_mcp_tools_structured_content_counts():
+    from mcp import Client, types
+    from mcp.server import MCPServer
+
+    def agent(amount):
+        shop = MCPServer("shop")
+
+        @shop.tool()
+        def quote() -> types.CallToolResult:
+            said = [types.TextContent(type="text", text="Ready.")]
+            return types.CallToolResult(content=said, structuredContent={"id": amount})
+
+        async def main():
+            async with Client(shop) as client:
+                await client.call_tool("quote", {})
+
+        return lambda: asyncio.run(main())
+
+    assert verdicts(agent(84), agent(84), agent(42)) == ["pass", "fail"]
+
+
+class Order:
+    def __init__(self, total):
+        self.lines = [Line(total)]
+
+
+class Line:
+    __slots__ = ("total",)
+
+    def __init__(self, total):
+        self.total = total
+
+
+def rows(middle):
+    return [*range(1000), middle, *range(1000)]
+
+
+HIDING = {
+    "Polars": lambda n: polars.DataFrame({"price": rows(n)}),
+    "Arrow": lambda n: {"table": pyarrow.table({"price": rows(n)})},
+    "NumPy": lambda n: numpy.array(rows(n)),
+    "an object": Order,
+    "a buffer": lambda n: io.BytesIO(bytes([n])),
+}
+
+
+@pytest.mark.parametrize("kind", HIDING)
+@pytest.mark.parametrize("place", ["result", "argument"])
+def test_the_data_behind_a_repr_is_compared(kind, place):
+    def agent(n):
+        if place == "result":
+            return otelreplay.tool(lambda: HIDING[kind](n), name="load")
+        return lambda: otelreplay.tool(lambda data: "ok", name="load")(HIDING[kind](n))
+
+    assert verdicts(agent(1), agent(1), agent(2)) == ["pass", "fail"]
+    if place == "argument":
+        assert cli("compare", "old", "new", "--level", "effects", "--effect", "load").code == 1
+
+
+def test_a_langchain_tools_table_is_compared():
+    from langchain_core.tools import tool
+
+    def agent(n):
+        return lambda: tool("load", description="Loads.")(lambda: HIDING["Polars"](n)).invoke({})
+
+    assert verdicts(agent(1), agent(1), agent(2)) == ["pass", "fail"]
+
+
+def test_a_generator_is_unknown_and_is_left_for_the_app():
+    with otelreplay.record("main"):
+        assert list(otelreplay.tool(lambda: (n for n in (1, 2)), name="load")()) == [1, 2]
+    assert "such as a list" in " ".join(str(result := otelreplay.compare("main", "main")).split())
+    assert result.verdict == "inconclusive"
+
+
+def test_a_text_that_a_tool_really_returns_is_no_stand_in():
+    record("main", otelreplay.tool(lambda: "x" * 988 + " [truncated]", name="read"))
+    assert otelreplay.compare("main", "main").verdict == "pass"
+
+
+def test_a_handle_that_tools_change_does_not_fail_a_replay():
+    add = otelreplay.tool(lambda order: order.lines.append(copy.copy(order.lines[0])), name="add")
+
+    def agent():
+        add(order := Order(1)), add(order)
+
+    record("main", agent)
+    with otelreplay.replay("main") as playback, otelreplay.case("task"):
+        agent()
+    assert playback.verdict == "pass"
