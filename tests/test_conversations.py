@@ -243,6 +243,8 @@ def test_a_real_agent_against_a_baseline_that_holds_its_turns_as_trials(provider
     cause = ("pay", "input", 3) if name == "approvals" else ("forecast", "output", 3)
     assert [(c["name"], c["change"], c["cases"]) for c in result["causes"]] == [cause]
 
+    if name == "chat":
+        cli("baseline", "set", "v1", "same", "--case", "*Oslo*").refused("without --case")
     assert cli("baseline", "set", "v1", "same").code == cli("baseline", "verify", "v1").code == 0
     assert cli("compare", "v1", "same").code == 0
 

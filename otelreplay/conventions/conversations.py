@@ -25,7 +25,8 @@ def conversations(turns: Sequence[Links]) -> list[list[int]]:
         groups.join(original, duplicate)
         duplicates.add(duplicate)
     open_turns = [at for at in order if not turns[at].is_whole and at not in duplicates]
-    offers, continued = _Offers(), set()
+    offers = _Offers({mark for at in open_turns for need in turns[at].needs for mark in need.marks})
+    continued = set()
     for at in open_turns:
         for need in turns[at].needs:
             if (earlier := offers.take(need, turns[at], turns)) is not None and groups.join(earlier, at):
@@ -67,7 +68,8 @@ def _may_join(case: str | None, other: str | None) -> bool:
 class _Offers:
     """Repeated trials answer alike, so each answer is continued once: the latest, in the same process."""
 
-    def __init__(self) -> None:
+    def __init__(self, needed: set[int]) -> None:
+        self._needed = needed
         self._waiting: dict[Hashable, list[tuple[int, int]]] = defaultdict(
             list
         )  # a turn, and one of its offers
@@ -76,7 +78,7 @@ class _Offers:
 
     def add(self, at: int, turn: Links) -> None:
         for number, offer in enumerate(turn.offers):
-            for mark in offer.marks:
+            for mark in self._needed.intersection(offer.marks):
                 for key in (mark, (mark, turn.process)) if turn.process else (mark,):
                     self._waiting[key].append((at, number))
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from otelreplay.content.values import MAX_DEPTH, parse, plain, to_text
 from otelreplay.conventions import bookkeeping, histories
-from otelreplay.conventions.attributes import literal
+from otelreplay.conventions.attributes import literal, structure
 from otelreplay.conventions.bookkeeping import plain_key
 from otelreplay.conventions.messages import conversation, definitions
 from otelreplay.model.span import Span
@@ -47,8 +47,15 @@ _FACET_WORDS = (
     ),
     ("input", ("input", "prompt", "message", "args", "query", "llm_request")),
 )
+_OWN_FIRST = ("output", "parameters")
 _EVENTS = ("gen_ai.", "data.", "metadata")
-_HISTORY = "gen_ai.input.messages"
+_HISTORY, _ANSWER = "gen_ai.input.messages", "gen_ai.output.messages"
+# The conventions' own parts, of which a step keeps every field.
+_PLAIN_PARTS = {
+    "text": {"type", "content"},
+    "tool_call": {"type", "id", "name", "arguments"},
+    "tool_call_response": {"type", "id", "response"},
+}
 
 
 @lru_cache(maxsize=16384)
@@ -69,7 +76,8 @@ def of_span(span: Span, step: Step) -> Extras:
     for key, value in span.attributes.items():
         if bookkeeping.is_compared(key, provider) and not _is_read(key, value, step):
             facet = facet_of(key)
-            rest = reader.history(value) if key == _HISTORY else reader.rest(value, key, facet)
+            read = {_HISTORY: reader.history, _ANSWER: reader.answer}.get(key)
+            rest = read(value) if read else reader.rest(value, key, facet)
             if rest:
                 found.setdefault(facet, {}).update(rest)
     for at, event in enumerate(e for e in span.events if e.name.startswith(_EVENTS)):
@@ -96,6 +104,8 @@ def _is_read(key: str, value: Any, step: Step) -> bool:
         return not step.is_container and value in (step.model, step.response_model, "unknown")
     if key in ("gen_ai.tool.call.arguments", "gen_ai.tool.call.result"):
         return bool(parse(value) == (step.input if key.endswith("arguments") else step.output))
+    if key == "gen_ai.system_instructions" and step.kind == "llm" and step.input:
+        return bool(histories.shared().once(structure, value) == step.input[0]["parts"])
     return False
 
 
@@ -114,7 +124,7 @@ class Reader:
                 return {f"{path}.{inner}": leaf for inner, leaf in rest.items()}
         found: Found = {}
         _collect(value, path, key, self._known_for(facet), found, facet == "output", 0)
-        if found and self._known_for(facet) is not self._known_for(""):
+        if facet in _OWN_FIRST and found and found != {path: value}:  # a lone setting repeats no message
             found.clear()
             _collect(value, path, key, self._known_for(""), found, facet == "output", 0)
         return found
@@ -125,17 +135,25 @@ class Reader:
         items = shared.parse(value) if type(value) is str else None
         if type(items) is not list or not items or type(asked) is not list or not asked:
             return self.rest(value, _HISTORY, "input")
-        said = conversation(items)
-        if said[-1] is not asked[-1]:
+        if items[-1] != asked[-1] and conversation(items)[-1] is not asked[-1]:
             return self.rest(value, _HISTORY, "input")
         found: Found = {}
         for at in shared.places(items, _says_more):
             _collect(items[at], f"{_HISTORY}.{at}", "messages", self._known_for(""), found, False, 0)
         return found
 
+    def answer(self, value: Any) -> Found:
+        items = parse(value)
+        if type(items) is list and len(items) == 1 and type(items[0]) is dict:
+            said = {key: item for key, item in items[0].items() if key != "finish_reason"}
+            if [said] == self._step.output:
+                reason = items[0].get("finish_reason")
+                return {f"{_ANSWER}.0.finish_reason": reason} if reason else {}
+        return self.rest(items, _ANSWER, "output")
+
     def _known_for(self, facet: str) -> Known:
         """A request may be long, so an answer or a setting is first held against its own kind."""
-        facet = facet if facet in ("output", "parameters") else ""
+        facet = facet if facet in _OWN_FIRST else ""
         if facet not in self._known:
             step, known = self._step, Known()
             own = {"name": step.name, "error": step.error, "model_provider": step.provider}
@@ -151,7 +169,18 @@ class Reader:
         return self._known[facet]
 
 
+def _is_plain(message: Any) -> bool:
+    if type(message) is not dict or len(message) != 2 or type(message.get("parts")) is not list:
+        return False
+    return message.get("role") in ("system", "user", "assistant", "tool") and all(
+        type(part) is dict and part.keys() == _PLAIN_PARTS.get(str(part.get("type")))
+        for part in message["parts"]
+    )
+
+
 def _says_more(message: Any) -> bool:
+    if _is_plain(message):
+        return False
     found: Found = {}
     _collect(message, "", "messages", known_in(conversation([message])), found, False, 0)
     return bool(found)

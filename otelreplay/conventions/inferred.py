@@ -19,6 +19,8 @@ def with_inferred_tools(steps: list[Step], shown: Collection[str]) -> list[Step]
     """The tools in `shown` do have spans, so a call to one that has none did not run."""
     waiting: list[_Asked] = []
     after: dict[str, list[Step]] = {}
+    # A span may spell a tool's name otherwise than the model does, as with its server's name in front.
+    renamed = {step.call_id for step in steps if step.kind == "tool" and not step.requested_by} - {None}
     for step in steps:
         if step.kind != "llm":
             continue
@@ -29,7 +31,9 @@ def with_inferred_tools(steps: list[Step], shown: Collection[str]) -> list[Step]
                     after.setdefault(asked[0].key, []).append(_tool(*asked, part["response"], step))
         if is_messages(step.output):
             own = [
-                (step, at, call) for at, call in enumerate(calls(step.output)) if call["name"] not in shown
+                (step, at, call)
+                for at, call in enumerate(calls(step.output))
+                if call["name"] not in shown and call["id"] not in renamed
             ]
             waiting = [*waiting[-200:], *own]
     if not after:

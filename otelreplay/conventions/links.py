@@ -106,6 +106,7 @@ class _Reader:
         self._hashes: dict[int, int] = {}  # by a message's identity, since every prompt repeats the history
         self._held: list[Message] = []  # so that no other message gets one of those identities
         self._own: set[int] = set()
+        self._own_calls: set[str] = set()
 
     def read(self, turn: Trial, contents: list[Step], models: list[Step]) -> None:
         links, first = self._links, turn.steps[0]
@@ -126,11 +127,15 @@ class _Reader:
             asked = content.input if self._is_talk(content.input) else []
             self._need(step, asked)
             if is_messages(content.output):
-                self._offer(step, asked, content.output)
+                wanted = calls(content.output)
+                waiting = [call for call in wanted if (step.key, call["name"]) not in ran]
+                self._own_calls.update(call["id"] for call in wanted if call["id"])
+                # An answer whose calls ran here, and were followed by another, is no end to continue from.
+                if waiting or not wanted or step is models[-1] or not wanted[0]["id"]:
+                    self._offer(step, asked, content.output)
                 links.offers += [
                     Offer(step.until_ns, _call_marks(call["id"], call["name"], call["arguments"]))
-                    for call in calls(content.output)
-                    if (step.key, call["name"]) not in ran
+                    for call in waiting
                 ]
         if first.is_container:
             self._read_agent(first, turn.info.case_input)
@@ -161,6 +166,8 @@ class _Reader:
         tried = 0
         for at in reversed(range(len(asked))):
             if asked[at]["role"] == "assistant":
+                if any(call["id"] in self._own_calls for call in calls(asked[at : at + 1])):
+                    return
                 marks += self._marks(asked, at, asked[at])
                 if (tried := tried + 1) == _ANSWERS_BACK or not self._own.isdisjoint(marks):
                     break

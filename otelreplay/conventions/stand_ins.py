@@ -46,12 +46,12 @@ _TABLE = re.compile(
     r"|\d\.?,?\s+\.\.\.,?\s+-?\d[^\n]*\]|\n\s*\.\.\.,?\n\s*\["  # NumPy and PyTorch
     r"|\Apyarrow\.(?:Table|RecordBatch)\n"
 )
-_may_hide = screen(
-    r" at 0x|rows x |Length: |\xe2\x80\xa6|u2026|\.\.\.|pyarrow\.|Scrubbed due to"
-    r"|(?i:truncated|serializable|not specified|fully masked"
-    r"|\[(?:filtered|masked|hidden|omitted|circular|object )"
-    r"|__redacted__|<(?:elided|hidden|redacted)>)"
+_MARKS = (
+    r"Scrubbed due to|(?i:truncated|serializable|not specified|fully masked"
+    r"|\[(?:filtered|masked|hidden|omitted|circular|object )|__redacted__|<(?:elided|hidden|redacted)>)"
 )
+_may_be_marked = screen(_MARKS)
+_may_hide = screen(_MARKS + r"| at 0x|rows x |Length: |\xe2\x80\xa6|u2026|\.\.\.|pyarrow\.")
 _SHORTEST_LIMIT = 100
 _ROUND = ("1", "2", "3", "4", "5", "8", "12", "16", "25", "32", "64")  # before the zeros of a usual limit
 
@@ -70,6 +70,7 @@ def is_iterator(text: str) -> bool:
 def find(span: Span, step: Step) -> dict[str, str]:
     """Why a part of the step's input or output is unknown."""
     found: dict[str, str] = {}
+    is_suspect = _may_be_marked if step.kind == "llm" else _may_hide
     for key, value in _described(span):
         if type(value) is not str or len(value) < 8:
             continue
@@ -78,7 +79,7 @@ def find(span: Span, step: Step) -> dict[str, str]:
             continue
         if value[-1] not in "]}" and is_cut_json(value):
             found[facet] = CUT
-        elif _may_hide(value.encode("utf-8", "replace")) and (
+        elif is_suspect(value.encode("utf-8", "replace")) and (
             why := _SCRUBBED if _SCRUB in value else _in_content(step, facet)
         ):
             found[facet] = why

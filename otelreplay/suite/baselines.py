@@ -59,6 +59,8 @@ def plan_change(
         raise OtelreplayError(f"no case of '{source.name}' matches '{glob}'{hint}" if cases else empty)
     if not force and (flaw := next(_flaws(source, trials), None)):
         raise OtelreplayError(f"'{source.name}' {flaw}; record it again, or keep it as it is with --force")
+    if glob:
+        _refuse_split_conversations(baseline, set(fresh), glob, settings)
     change = Change(baseline, removed=sorted(known - fresh.keys()))
     rules = Rules(settings)
     with open_cassettes(baseline.name, [c for c in olds.values() if c.case in fresh], settings) as old:
@@ -75,6 +77,20 @@ def plan_change(
         new_side = _side(source.name, [trial for case in cases for trial in after[case]], rules.masks)
         change.difference = compare_sides(old_side, new_side, rules)
     return change
+
+
+def _refuse_split_conversations(baseline: Baseline, cases: set[str], glob: str, settings: Settings) -> None:
+    """The first release kept a conversation's turns as cases of their own, which would be left behind."""
+    cassettes = list(_readable(baseline, cases))
+    homes = {span.trace_id: cassette.case for cassette in cassettes for span in cassette.spans}
+    with open_cassettes(baseline.name, cassettes, settings) as old:
+        for info in Derived(old.snapshot).infos:
+            held = {homes[turn.trace_id] for turn in info.turns}
+            if len({is_chosen(case, glob) for case in held}) > 1:
+                raise OtelreplayError(
+                    f"'{baseline.name}' holds the turns of case '{info.case_name}' as separate cases; "
+                    "set it once without --case, which joins them"
+                )
 
 
 def _readable(baseline: Baseline, replaced: set[str]) -> Iterator[Cassette]:
