@@ -60,6 +60,12 @@ def test_a_loop_is_one_trial_whose_cause_is_the_tool(options, settings):
     assert (changed.verdict, [(c.name, c.change) for c in changed.causes]) == ("fail", [("look", "output")])
 
 
+def test_a_tool_that_runs_twice_for_one_request_fails():
+    once = loop(with_tools=True)
+    twice = compared(once, [*once[:-1], *once[-2:]], level="effects", effects=["refund"])
+    assert (twice.verdict, story(twice)) == ("fail", ["refund added ROOT"])
+
+
 def test_each_fresh_start_of_a_task_is_a_trial():
     assert shapes(loop() * 3 + loop(task="Refund B-2.")) == [("Refund A-1.", 7)] * 3 + [("Refund B-2.", 7)]
 
@@ -75,6 +81,22 @@ def test_conversations_that_take_turns_are_told_apart_in_any_order_of_arrival(se
     chance.shuffle(traces)
     found = [(trial.info.case_name, len(trial.steps)) for trial in derive_trials(traces)]
     assert sorted(found) == sorted([(f"Task {n % 3}.", 7) for n in range(6)])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_equal_tool_calls_go_to_the_conversations_that_made_them(seed):
+    def talk(n):
+        asked, result = asks((f"c{n}", "open_ticket", {})), f"ticket {n % 4}"
+        last = llm([f"Task {n}.", asked, answers(f"c{n}", result)], "Done.")
+        return [llm(f"Task {n}.", asked), tool("open_ticket", {}, result), last]
+
+    def run(chance):
+        waiting, calls = [talk(n) for n in range(12)], []
+        while waiting := [rest for rest in waiting if rest]:
+            calls.append(chance.choice(waiting).pop(0))
+        return calls
+
+    assert compared(run(random.Random(seed)), run(random.Random(seed + 9))).verdict == "pass"
 
 
 def test_the_work_of_joining_grows_with_the_number_of_traces(monkeypatch):

@@ -1,9 +1,9 @@
 """Under `record`, the comparison sees each call as it was sent and answered."""
 
 import asyncio
-import copy
 import io
 import json
+from typing import Annotated
 
 import numpy
 import polars
@@ -79,6 +79,7 @@ def candidate(*parts, **more):
     return {"candidates": [{"content": content, "finishReason": "STOP"} | more]}
 
 
+MCP = {"type": "mcp_call", "name": "get", "arguments": "{}"}
 HOSTED = {
     "MCP": lambda n, a: response({"type": "mcp_call", "id": f"x{n}", "name": a, "arguments": "{}"}),
     "search": lambda n, a: response({"type": "web_search_call", "id": f"x{n}", "action": {"query": a}}),
@@ -114,6 +115,7 @@ def test_a_tool_that_the_provider_runs_is_an_action(server, kind):
         (calls.chat_stream, stream("stop"), stream(None)),
         (calls.responses, response(), response(status="incomplete")),
         (calls.responses, response(), response(status="failed", output=[], error={"message": "x"})),
+        (calls.responses, response(MCP), response(MCP | {"error": "The server is down."})),
         (calls.messages, message(), message(stop_reason="max_tokens")),
         (calls.messages, message(), message(stop_reason="refusal")),
         (calls.gemini, candidate(), candidate(finishReason="RECITATION")),
@@ -131,6 +133,12 @@ def test_a_cut_answer_in_a_trace_replays_as_it_was(server):
     with otelreplay.replay(as_trace()) as playback, otelreplay.case("task"):
         agent()
     assert (playback.verdict, playback.hits) == ("pass", 1)
+
+
+def test_a_stream_that_the_agent_leaves_was_not_cut_off(server):
+    server.answer = stream(None)
+    record("main", lambda: calls.chat(server.url)(**REQUESTS[calls.chat], stream=True).close())
+    assert not any(column("SELECT error FROM steps"))
 
 
 def test_an_answer_that_is_still_being_made_is_unknown(server):
@@ -294,12 +302,34 @@ def test_a_text_that_a_tool_really_returns_is_no_stand_in():
 
 
 def test_a_handle_that_tools_change_does_not_fail_a_replay():
-    add = otelreplay.tool(lambda order: order.lines.append(copy.copy(order.lines[0])), name="add")
+    add = otelreplay.tool(lambda order, line: order.lines.append(line), name="add")
 
     def agent():
-        add(order := Order(1)), add(order)
+        add(order := Order(1), Line(2)), add(order, Line(3))
 
     record("main", agent)
     with otelreplay.replay("main") as playback, otelreplay.case("task"):
         agent()
     assert playback.verdict == "pass"
+
+
+def test_a_graphs_state_that_is_handed_to_a_tool_is_not_its_arguments():
+    from langchain_core.messages import AIMessage
+    from langchain_core.tools import tool
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.prebuilt import InjectedState, ToolNode
+
+    @tool
+    def pay(amount: int, state: Annotated[dict, InjectedState]) -> str:
+        """Pays."""
+        return "paid"
+
+    def agent(words, amount):
+        asked = AIMessage(words, tool_calls=[{"name": "pay", "args": {"amount": amount}, "id": "c"}])
+        graph = StateGraph(MessagesState).add_node("tools", ToolNode([pay])).add_edge(START, "tools")
+        return lambda: graph.compile().invoke({"messages": [asked]})
+
+    assert verdicts(agent("Paying.", 5), agent("I pay.", 5), agent("Paying.", 50), level="actions") == [
+        "pass",
+        "fail",
+    ]

@@ -23,23 +23,21 @@ _READERS: dict[str, tuple[tuple[str, dict[str, Any]], ...]] = {
 _changed: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 
 
-def real_values(objects: list[Any]) -> list[Any]:
-    """For each object `{"content": ...}`, or its repr where the content cannot be had."""
+def real_values(objects: list[Any], are_arguments: bool) -> list[Any]:
+    """For each object `{"content": ...}`, or its repr where the content cannot be had or does not count."""
+    found = (None if are_arguments and _changed.get(id(item)) is item else _content(item) for item in objects)
     return [
-        {"content": found} if (found := _content(item)) is not None else typed.as_json(item)
-        for item in objects
+        typed.as_json(item) if content is None else {"content": content}
+        for item, content in zip(objects, found, strict=True)
     ]
 
 
-def note_changes(objects: list[Any], before: list[Any]) -> None:
-    for item, was, now in zip(objects, before, real_values(objects), strict=True):
-        if was != now and type(item).__module__.partition(".")[0] not in _READERS:
+def note_changes(arguments: list[Any], before: list[Any]) -> None:
+    for item, was in zip(arguments, before, strict=True):
+        is_own = type(item).__module__.partition(".")[0] not in _READERS
+        if is_own and isinstance(was, dict) and was["content"] != _content(item):
             with suppress(TypeError):
                 _changed[id(item)] = item
-
-
-def is_handle(item: Any) -> bool:
-    return _changed.get(id(item)) is item
 
 
 def _content(item: Any, depth: int = 0) -> Any:

@@ -7,6 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice
+from math import inf
 
 from otelreplay.conventions.doubles import are_asked_alike
 from otelreplay.conventions.links import PAUSED, Links, Need, Report
@@ -25,15 +26,20 @@ def conversations(turns: Sequence[Links]) -> list[list[int]]:
         groups.join(original, duplicate)
         duplicates.add(duplicate)
     open_turns = [at for at in order if not turns[at].is_whole and at not in duplicates]
-    offers = _Offers({mark for at in open_turns for need in turns[at].needs for mark in need.marks})
-    continued = set()
-    for at in open_turns:
-        for need in turns[at].needs:
-            if (earlier := offers.take(need, turns[at], turns)) is not None and groups.join(earlier, at):
-                continued.add(at)
-                if not need.is_shared:
-                    break
-        offers.add(at, turns[at])
+    continued: set[int] = set()
+    followers: dict[int, int] = {}
+    # Tool calls last: which request followed an answer shows which of several equal calls was its own.
+    for are_tools in (False, True):
+        needs = {at: [n for n in turns[at].needs if (n.result is not None) == are_tools] for at in open_turns}
+        offers = _Offers(turns, {mark for own in needs.values() for n in own for mark in n.marks}, followers)
+        for at in open_turns:
+            for need in needs[at]:
+                if (earlier := offers.take(need, turns[at])) is not None and groups.join(earlier, at):
+                    continued.add(at)
+                    if not need.is_shared:
+                        break
+                    followers.setdefault(earlier, at)
+            offers.add(at, turns[at])
     _join_threads(turns, open_turns, continued, groups)
     members: dict[int, list[int]] = defaultdict(list)
     for at in order:
@@ -68,8 +74,8 @@ def _may_join(case: str | None, other: str | None) -> bool:
 class _Offers:
     """Repeated trials answer alike, so each answer is continued once: the latest, in the same process."""
 
-    def __init__(self, needed: set[int]) -> None:
-        self._needed = needed
+    def __init__(self, turns: Sequence[Links], needed: set[int], followers: dict[int, int]) -> None:
+        self._turns, self._needed, self._followers = turns, needed, followers
         self._waiting: dict[Hashable, list[tuple[int, int]]] = defaultdict(
             list
         )  # a turn, and one of its offers
@@ -82,7 +88,8 @@ class _Offers:
                 for key in (mark, (mark, turn.process)) if turn.process else (mark,):
                     self._waiting[key].append((at, number))
 
-    def take(self, need: Need, turn: Links, turns: Sequence[Links]) -> int | None:
+    def take(self, need: Need, turn: Links) -> int | None:
+        turns = self._turns
         own: list[Hashable] = [(mark, turn.process) for mark in need.marks if turn.process]
         for key in (*own, *need.marks):
             waiting = self._waiting.get(key, [])
@@ -95,13 +102,29 @@ class _Offers:
             ]
             if not need.is_shared and need.marks != [PAUSED]:
                 options = [option for option in options if need.start_ns - option[0] < _LONGEST_WAIT_NS]
-            if options:  # two machines' clocks may disagree, so one that seems not to have ended will do
-                _, at, number = next((o for o in options if o[0] <= need.start_ns), options[0])
+            if options:
+                _, at, number = min(options, key=lambda option: self._doubt(need, *option[:2]))
                 self._taken.add((at, number))
                 return at
-            if need.is_shared and key in self._last_taken:
-                return self._last_taken[key]
+            if (last := self._last_taken.get(key)) is not None and self._may_repeat(need, last):
+                return last
         return None
+
+    def _may_repeat(self, need: Need, at: int) -> bool:
+        """A conversation may branch, and a bug may run a tool twice before the next request."""
+        if need.result is None or at not in self._followers:
+            return need.is_shared
+        return need.start_ns < self._turns[self._followers[at]].start_ns
+
+    def _doubt(self, need: Need, end_ns: int, at: int) -> tuple[float, ...]:
+        """Two machines' clocks may disagree, so an offer that seems too late is still a last resort."""
+        if need.result is None:
+            return (end_ns > need.start_ns,)
+        if at not in self._followers:
+            return end_ns > need.start_ns, False, True, inf
+        follower = self._turns[self._followers[at]]
+        is_over = follower.start_ns < need.start_ns
+        return end_ns > need.start_ns, is_over, need.result not in follower.results, follower.start_ns
 
 
 def _join_threads(turns: Sequence[Links], order: list[int], continued: set[int], groups: _Groups) -> None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from otelreplay.content.values import to_text
+from otelreplay.conventions import hosted
 from otelreplay.conventions.bookkeeping import plain_key
 from otelreplay.model.step import Step
 
@@ -57,7 +58,11 @@ def _reasons(step: Step) -> Iterator[str]:
             elif keys[:2] == ["response", "error"]:
                 yield "error"
     if isinstance(step.output, list) and step.kind == "llm":
-        yield from (part["type"] for m in step.output for part in m["parts"] if part["type"] == "refusal")
+        for part in (part for message in step.output for part in message["parts"]):
+            if part["type"] == "refusal":
+                yield "refusal"
+            elif part["type"] == hosted.RESPONSE and hosted.has_failed(part):
+                yield "hosted_tool_error"
 
 
 def read_control_flow(step: Step) -> None:

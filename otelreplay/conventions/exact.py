@@ -17,7 +17,7 @@ from otelreplay.conventions import (
     wire,
     wire_answers,
 )
-from otelreplay.conventions.attributes import content, text
+from otelreplay.conventions.attributes import content
 from otelreplay.conventions.messages import tool_result
 from otelreplay.model.call import Answer, Call
 from otelreplay.model.span import Span
@@ -122,22 +122,20 @@ def _add_tool_call(step: Step, span: Span, call: Call) -> None:
             setattr(step, facet, tool_result(value) if facet == "output" else content(value))
             step.gaps.pop(facet, None)
         found[facet] = _beyond_step(value, getattr(step, facet), call)
-        real = text(span.attributes, names.REAL + facet)
-        if real is not None:
-            step.extras[f"the real {facet}"] = {
-                facet: {path: leaf for path, _, leaf in extras.leaves(parse(real))}
-            }
-        reprs = typed.reprs_in(answer.value) if answer and facet == "output" else _texts(value)
-        for shown in _texts(parse(real), top_only=True) if real is not None else reprs:
-            if stand_ins.hides_data(shown, is_argument=facet == "input") and (real or facet == "output"):
-                step.gaps[facet] = stand_ins.ITERATOR if stand_ins.is_iterator(shown) else stand_ins.REPR
-                step.partial = [*step.partial, facet]
+        reprs = typed.reprs_in(answer.value) if answer and facet == "output" else []
+        _add_real_values(step, facet, parse(span.attributes.get(names.REAL + facet)), reprs)
     step.extras[CALL] = found
 
 
-def _texts(value: Any, top_only: bool = False) -> list[str]:
-    items = value if top_only else [leaf for _, _, leaf in extras.leaves(value)]
-    return [item for item in items if isinstance(item, str)]
+def _add_real_values(step: Step, facet: str, real: Any, reprs: list[str]) -> None:
+    """`real` is what `content.real_values` made of the objects. The first release kept only their `reprs`."""
+    for at, item in enumerate(real if isinstance(real, list) else reprs):
+        if isinstance(item, dict):
+            found = {path: leaf for path, _, leaf in extras.leaves(item)}
+            step.extras[f"object {at} of the {facet}"] = {facet: found}
+        elif stand_ins.hides_data(shown := str(item), is_argument=facet == "input"):
+            step.gaps[facet] = stand_ins.ITERATOR if stand_ins.is_iterator(shown) else stand_ins.UNREADABLE
+            step.partial = [*step.partial, facet]
 
 
 def _beyond_step(value: Any, shown: Any, call: Call) -> dict[str, Any]:

@@ -47,6 +47,16 @@ def part(block: dict[str, Any]) -> list[dict[str, Any]]:
     return [call, {"type": RESPONSE, "id": call_id, RESPONSE: results}] if results else [call]
 
 
+def has_failed(response: dict[str, Any]) -> bool:
+    """OpenAI gives an `error`, and Anthropic `is_error` or content of an error's type."""
+    fields = response.get(RESPONSE)
+    if not isinstance(fields, dict):
+        return False
+    content = fields.get("content")
+    kind = str(content.get("type")) if isinstance(content, dict) else ""
+    return bool(fields.get("error") or fields.get("is_error")) or kind.endswith("_error")
+
+
 def _readable(value: Any) -> Any:
     """Encrypted content differs on every run."""
     if isinstance(value, dict):

@@ -1,6 +1,7 @@
 """What may tie one trace to another, as a few hashes, so that a whole run's links fit in memory."""
 
 import re
+from itertools import takewhile
 from typing import Any
 
 from msgspec import Struct
@@ -31,7 +32,8 @@ class Need(Struct, array_like=True, gc=False):
 
     start_ns: int
     marks: list[int]
-    is_shared: bool  # an answer can be continued twice, but a call or a pause is taken up once
+    is_shared: bool  # it is an answer, which several traces may continue
+    result: int | None = None  # of a tool call
 
 
 class Report(Struct, array_like=True, gc=False):
@@ -57,6 +59,7 @@ class Links(Struct, array_like=True, gc=False):
     opening: int
     offers: list[Offer]
     needs: list[Need]
+    results: list[int]  # of the tools, as its first request quotes them
     reports: list[Report]
 
 
@@ -77,6 +80,7 @@ def links_of(turn: Trial, with_reports: bool = True) -> Links:
         info.process,
         next(threads, None),
         _mark(info.case_input),
+        [],
         [],
         [],
         [_report(step) for step in models if with_reports],
@@ -117,7 +121,8 @@ class _Reader:
                 links.offers.append(Offer(first.until_ns, [again]))
         if first.kind == "tool":
             marks = _call_marks(first.call_id, first.name, first.input)
-            links.needs.append(Need(first.start_ns, marks, is_shared=False))
+            result = _mark("".join(to_text(first.output).split()))
+            links.needs.append(Need(first.start_ns, marks, is_shared=False, result=result))
         if is_resume(turn.info.case_input) and links.thread is None:
             links.needs.append(Need(first.start_ns, [PAUSED], is_shared=False))
         if any(step.paused for step in turn.steps):
@@ -173,6 +178,8 @@ class _Reader:
                     break
         if marks and self._own.isdisjoint(marks):
             self._links.needs.append(Need(step.start_ns, marks, is_shared=True))
+            results = takewhile(lambda message: message["role"] == "tool", reversed(asked))
+            self._links.results += [_mark(_words(message)) for message in results]
 
     def _marks(self, messages: list[Message], end: int, answer: Message) -> list[int]:
         """Of an answer to the messages up to `end`. A history may have been shortened or reworded since."""

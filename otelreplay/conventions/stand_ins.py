@@ -12,7 +12,8 @@ from otelreplay.conventions.switches import CUT
 from otelreplay.model.span import Span
 from otelreplay.model.step import Step
 
-REPR = "it shows an object's repr, not its data; use plain data, or record it with `otelreplay record`"
+_REPR = "it shows an object's repr, not its data; use plain data, or record it with `otelreplay record`"
+UNREADABLE = "it holds an object whose data could not be read; use plain data, and record again"
 ITERATOR = "it holds an object that cannot be read without using it up; use plain data, such as a list"
 _SCRUBBED = (
     "Logfire scrubbed it; keep it with a callback in logfire.ScrubbingOptions, or use `otelreplay record`"
@@ -103,7 +104,7 @@ def _in_content(step: Step, facet: str) -> str | None:
             if _MARKER.fullmatch(leaf) or _CUT_END.search(leaf[-100:]):
                 return _MARKED
             if step.kind != "llm" and hides_data(leaf, is_argument=facet == "input"):
-                return REPR
+                return _REPR
     return None
 
 

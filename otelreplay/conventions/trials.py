@@ -22,18 +22,20 @@ from otelreplay.model.call import Call
 from otelreplay.model.span import FLAG_REMOTE, Span
 from otelreplay.model.step import Outcome, Step, Totals, Trial, TrialInfo, Turn
 
+CallOf = Callable[[str], Call | None]  # the exact call that a span reports, by its key
+
 _UNFINISHED = "it never finished; let the agent end, and record again"
 _OUTCOMES: dict[str, Outcome] = {"pass": "pass", "passed": "pass", "fail": "fail", "failed": "fail"}
 
 
-def derive_trials(bundles: Iterable[list[Span]]) -> Iterator[Trial]:
+def derive_trials(bundles: Iterable[list[Span]], call_of: CallOf = lambda _: None) -> Iterator[Trial]:
     """For spans that fit in memory. A bundle holds whole traces, and whole `case()` blocks."""
-    turns = [turn for bundle in bundles for turn in derive_turns(bundle)]
+    turns = [turn for bundle in bundles for turn in derive_turns(bundle, call_of)]
     for group in conversations([links_of(turn) for turn in turns]):
         yield joined([turns[at] for at in group])
 
 
-def derive_turns(bundle: list[Span], call_of: Callable[[str], Call | None] = lambda _: None) -> list[Trial]:
+def derive_turns(bundle: list[Span], call_of: CallOf) -> list[Trial]:
     """Each is a trial, unless `conversations` finds it to be a part of one."""
     spans = parents_first(bundle)
     longest = longest_value(spans)

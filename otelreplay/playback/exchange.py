@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
+from otelreplay.capture import providers
 from otelreplay.content import real_values, typed
 from otelreplay.content.values import to_json
 from otelreplay.conventions import names
@@ -56,14 +57,20 @@ class Exchange:
 
     def note_arguments(self, objects: list[Any]) -> None:
         """Of the arguments that print as a repr, the spans get the content."""
-        if objects := [item for item in objects if not real_values.is_handle(item)]:
-            self._objects = objects, real_values.real_values(objects)
-            self.report.note(f"{names.REAL}input", to_json(self._objects[1]))
+        self._objects = objects, self._note_real("input", objects)
 
     def note_result(self, objects: list[Any]) -> None:
-        real_values.note_changes(*self._objects)
-        if objects and self.call.kind == "tool":
-            self.report.note(f"{names.REAL}output", to_json(real_values.real_values(objects)))
+        if self._objects[1]:
+            real_values.note_changes(*self._objects)
+        self._note_real("output", objects)
+
+    def _note_real(self, facet: str, objects: list[Any]) -> list[Any]:
+        # Reading a large table takes time, which a guard in production must not cost.
+        if not objects or self.call.kind != "tool" or not providers.is_complete():
+            return []
+        found = real_values.real_values(objects, are_arguments=facet == "input")
+        self.report.note(names.REAL + facet, to_json(found))
+        return found
 
     def ask(self) -> Answer | None:
         """A hook's answer; `None` when the call is to go live. Raises a hook's refusal."""

@@ -145,6 +145,8 @@ class Report:
                 step.output = "null" if (shown := output()) is None else shown
             else:
                 read_answer(step, self._call.name, answer.body, answer.events)
+            if answer.left:  # the agent stopped reading, which says nothing about how the answer ended
+                step.finish = None
             step.input, step.tools, step.parameters = None, [], {}  # the span has them already
             span.set_attributes(attributes_for(step))
             if self.failure:

@@ -26,7 +26,7 @@ from otelreplay.playback.plan import Plan, Policy
 from otelreplay.playback.player import Player
 from otelreplay.settings import Settings
 from otelreplay.store.baselines import Baseline
-from otelreplay.store.calls import add_calls, read_calls
+from otelreplay.store.calls import CallIndex, add_calls, call_files, read_calls
 from otelreplay.store.cassettes import Cassette
 from otelreplay.store.layout import Layout, Run, unique_name
 from otelreplay.store.parquet import write_spans
@@ -104,7 +104,8 @@ class Attempt:
 
     def trial(self) -> Trial:
         """What has run so far. An empty trial is refused, since it would pass most checks."""
-        for trial in derive_trials([list(self._spans(None, keeps_cases=False))]):
+        spans = list(self._spans(None, keeps_cases=False))
+        for trial in derive_trials([spans], CallIndex(call_files(self._target)).get):
             trial.info.losses += self._target.notes("loss")
             return trial
         raise OtelreplayError(NO_STEPS)

@@ -7,7 +7,7 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from tests.benchmarks import attribution, meaning, trials
+from tests.benchmarks import attribution, meaning, mutations, trials
 
 SPLITS = 200
 SEEDS = range(10_000, 11_000)  # the rules were worked out on seeds below 1,000
@@ -18,6 +18,7 @@ def splits(folder, removed):
 
 
 def main():
+    mutations.main()
     print("Generated programs:", attribution.generated(SEEDS), flush=True)
     for half, pairs in meaning.halves().items():
         for scorer in ("lexical", "semantic"):

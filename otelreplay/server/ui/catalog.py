@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from otelreplay.model.step import Trial
 from otelreplay.server.ui.searching import holding
 from otelreplay.server.ui.site import PageError
 from otelreplay.store import parquet
+from otelreplay.store.calls import CallIndex
 from otelreplay.store.columns import SCHEMA, from_batch
 from otelreplay.store.layout import Run
 from otelreplay.store.snapshot import Snapshot
@@ -48,10 +49,11 @@ class Trace:
     run: str
     id: str
     spans: list[Span]
+    calls: CallIndex = field(default_factory=CallIndex)
 
     @cached_property
     def trials(self) -> list[Trial]:
-        return sorted(derive_trials([self.spans]), key=lambda trial: trial.info.start_ns)
+        return sorted(derive_trials([self.spans], self.calls.get), key=lambda trial: trial.info.start_ns)
 
 
 class Catalog:
@@ -102,4 +104,4 @@ class Catalog:
                 404, f"no trace '{trace_id[:40]}' in run '{self.run.name}'; it may have been replaced"
             )
         spans = [span for own in self.read(set(family["trace_id"])).values() for span in own]
-        return Trace(self.run.name, trace_id, spans)
+        return Trace(self.run.name, trace_id, spans, self.snapshot.calls)

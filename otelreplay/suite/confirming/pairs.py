@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from otelreplay.comparison.preparing import prepared
 from otelreplay.content.masks import Masks
 from otelreplay.content.values import to_text
 from otelreplay.content.views import view_trial
@@ -95,7 +96,10 @@ class Recordings:
             if root.kind in ("agent", "workflow"):
                 return "the change is in the code between the calls, which no answer can undo"
             if not olds or not news:
-                return "no recorded call stands for the step; record both sides with `otelreplay record`"
+                fix = "record both sides with `otelreplay record`"
+                if root.kind == "tool":
+                    fix = f"put @otelreplay.tool on its function, and {fix}"
+                return f"no recorded call stands for the step; {fix}"
             if shut := [name for name in news[0].beneath if not self._policy.is_live("tool", name)]:
                 return f"it lies inside the tool {shut[0]}, which does not run; add --live tool:{shut[0]}"
         return None
@@ -125,7 +129,8 @@ class Recordings:
 def _pairs(comparison: Comparison, olds: list[Trial], news: list[Trial]) -> Iterator[Pair]:
     """Of several trials, the two that the case's first failing divergence speaks of."""
     old_homes, new_homes = (
-        {s.trace_id + s.span_id: t for t in side for s in t.steps} for side in (olds, news)
+        {s.trace_id + s.span_id: t for t in side for s in (*t.steps, *prepared(t)[0].steps)}
+        for side in (olds, news)
     )
     old_firsts, new_firsts = ({t.info.case_name: t for t in reversed(side)} for side in (olds, news))
     placed: dict[str, list[tuple[Divergence, Trial | None, Trial | None]]] = defaultdict(list)
