@@ -135,6 +135,40 @@ def test_a_cut_answer_in_a_trace_replays_as_it_was(server):
     assert (playback.verdict, playback.hits) == ("pass", 1)
 
 
+def messages_stream(query, reason="end_turn"):
+    search = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
+    given = {"type": "input_json_delta", "partial_json": json.dumps({"query": query})}
+    return [
+        {"type": "message_start", "message": message(content=[], stop_reason=None)},
+        {"type": "content_block_start", "index": 0, "content_block": search},
+        {"type": "content_block_delta", "index": 0, "delta": given},
+        {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": 2}},
+        {"type": "message_stop"},
+    ]
+
+
+def responses_stream(status):
+    return [{"type": f"response.{status}", "sequence_number": 0, "response": response(status=status)}]
+
+
+@pytest.mark.parametrize(
+    ("make", "good", "bad"),
+    [
+        (calls.messages, messages_stream("a"), messages_stream("b")),
+        (calls.messages, messages_stream("a"), messages_stream("a", "max_tokens")),
+        (calls.messages, messages_stream("a"), messages_stream("a")[:-2]),
+        (calls.responses, responses_stream("completed"), responses_stream("incomplete")),
+    ],
+)
+def test_a_stream_shows_its_hosted_calls_and_its_ending(server, make, good, bad):
+    def agent(events):
+        server.answer = events
+        list(make(server.url)(**REQUESTS[make], stream=True))
+
+    sides = (lambda events=events: agent(events) for events in (good, good, bad))
+    assert verdicts(*sides, level="actions") == ["pass", "fail"]
+
+
 def test_a_stream_that_the_agent_leaves_was_not_cut_off(server):
     server.answer = stream(None)
     record("main", lambda: calls.chat(server.url)(**REQUESTS[calls.chat], stream=True).close())

@@ -76,9 +76,8 @@ class _Offers:
 
     def __init__(self, turns: Sequence[Links], needed: set[int], followers: dict[int, int]) -> None:
         self._turns, self._needed, self._followers = turns, needed, followers
-        self._waiting: dict[Hashable, list[tuple[int, int]]] = defaultdict(
-            list
-        )  # a turn, and one of its offers
+        # An offer is known by its turn's place and its own number.
+        self._waiting: dict[Hashable, list[tuple[int, int]]] = defaultdict(list)
         self._taken: set[tuple[int, int]] = set()
         self._last_taken: dict[Hashable, int] = {}
 

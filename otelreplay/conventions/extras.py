@@ -36,7 +36,8 @@ _KIND_WORDS = {
 }
 _KIND_KEYS = ("type", "role", "status")
 _FACET_WORDS = (
-    ("parameters", ("output.type", "request.response_format", "structured_output", "toolChoice")),
+    ("parameters", ("output.type", "request.response_format", "structured_output")),
+    ("parameters", ("tool_choice", "toolChoice", "stop_sequences")),
     ("tools", ("tool.definitions", "llm.tools.", "prompt.tools", "request.functions")),
     ("prompt", ("system_instructions",)),
     ("model", ("request.model",)),
@@ -156,13 +157,12 @@ class Reader:
         facet = facet if facet in _OWN_FIRST else ""
         if facet not in self._known:
             step, known = self._step, Known()
-            own = {"name": step.name, "error": step.error, "model_provider": step.provider}
+            own: dict[str, Any] = {"name": step.name, "error": step.error, "model_provider": step.provider}
             if not step.is_container:  # a container's own model is not among what is compared
-                own |= {"model": [step.model, step.response_model]}  # type: ignore[dict-item]
+                own["model"] = [step.model, step.response_model]
             _learn([own, step.parameters], "", known)
-            for value in {"output": [step.output], "parameters": []}.get(
-                facet, [step.output, step.input, step.tools]
-            ):
+            contents = {"output": [step.output], "parameters": [], "": [step.output, step.input, step.tools]}
+            for value in contents[facet]:
                 for item in value if type(value) is list and step.kind == "llm" else [value]:
                     known |= histories.shared().once(known_in, item)
             self._known[facet] = known

@@ -48,6 +48,7 @@ _JSON_KEYS = (
 _OTHER_JSON_KEYS = (
     "ai.prompt.messages",
     "ai.response.toolCalls",
+    "ai.response.object",
     "gen_ai.prompt",
     "gen_ai.completion",
     "gen_ai.output",
