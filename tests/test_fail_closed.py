@@ -38,11 +38,13 @@ STEPS = {
         key: lambda value, key=key: llm("q", "a", **{key: value})
         for key in (
             *("gen_ai.output.type", "gen_ai.prompt.version", "gen_ai.prompt.variable.user_id"),
-            *("gen_ai.provider.name", "gen_ai.of_next_year", "gen_ai.response.of_next_year"),
+            *("gen_ai.provider.name", "gen_ai.system", "gen_ai.of_next_year", "gen_ai.response.of_next_year"),
             *("aws.bedrock.guardrail.id", "openai.request.service_tier", "anthropic.thinking.type"),
         )
     },
     "a new provider's own": lambda v: llm("q", "a", **{"gen_ai.provider.name": "acme", "acme.mode": v}),
+    "the provider's older name": lambda v: llm("q", "a", **{"gen_ai.provider.name": "", "gen_ai.system": v}),
+    "an id in a second report": lambda v: llm("q", "a", children=[llm("q", asks(("c", "t", {"id": v})))]),
     "a tool's type": lambda v: tool("t", **{"gen_ai.tool.type": v}),
     "a message's name": lambda v: llm([said(name=v), "q"], "a"),
     "a tool's option": lambda v: llm(
@@ -257,6 +259,15 @@ def test_the_manual_lists_the_bookkeeping_that_the_code_has():
     rows = re.findall(r"(?m)^\| [A-Z]\w+ \| (`.*`) \|$", (ROOT / "docs/bookkeeping.md").read_text())
     tables = [bookkeeping.NAMESPACES, *bookkeeping.ATTRIBUTES.values(), *bookkeeping.FIELDS.values()]
     assert [tuple(re.findall("`(.+?)`", row)) for row in rows] == [*tables, bookkeeping.ANSWER_FIELDS]
+
+
+def test_each_name_in_the_lists_is_left_out():
+    def run(value):
+        fields = {name: value for names in bookkeeping.FIELDS.values() for name in names if "." not in name}
+        globs = [glob for globs in bookkeeping.ATTRIBUTES.values() for glob in globs]
+        return case(llm("q", said(**fields), **{glob.replace("*", "openai.x"): value for glob in globs}))
+
+    assert verdicts(run, "one", "two") == ["pass", "pass"]
 
 
 def check(found):

@@ -34,6 +34,7 @@ _KIND_WORDS = {
     *("tooluse", "toolresult", "toolcallresponse", "aimessagechunk", "chatgeneration", "chatgenerationchunk"),
     *("success", "completed"),
 }
+_USERS_OWN = ("arguments", "properties", "artifact")  # nothing beneath these is bookkeeping
 _KIND_KEYS = ("type", "role", "status")
 _FACET_WORDS = (
     ("parameters", ("output.type", "request.response_format", "structured_output")),
@@ -157,10 +158,11 @@ class Reader:
         facet = facet if facet in _OWN_FIRST else ""
         if facet not in self._known:
             step, known = self._step, Known()
-            own: dict[str, Any] = {"name": step.name, "error": step.error, "model_provider": step.provider}
+            own: dict[str, Any] = {"name": step.name, "error": step.error}
             if not step.is_container:  # a container's own model is not among what is compared
                 own["model"] = [step.model, step.response_model]
             _learn([own, step.parameters], "", known)
+            known.add(("modelprovider", step.provider))  # LangChain repeats it, unless it streams
             contents = {"output": [step.output], "parameters": [], "": [step.output, step.input, step.tools]}
             for value in contents[facet]:
                 for item in value if type(value) is list and step.kind == "llm" else [value]:
@@ -222,8 +224,13 @@ def beyond(value: Any, path: str, known: Known, in_answer: bool = False) -> Foun
 
 def beside(step: Step, other: Step) -> Extras:
     """What one report of a call holds that another report of it lacks."""
-    known = known_in([other.input, other.output, other.tools, other.parameters, {"model": other.model}])
-    own = {"model": step.model, "parameters": step.parameters, "tools": step.tools}
+    models = {"model": [other.model, other.response_model]}
+    known = known_in([other.input, other.output, other.tools, other.parameters, models])
+    own: dict[str, Any] = {
+        "model": [step.model, step.response_model],
+        "parameters": step.parameters,
+        "tools": step.tools,
+    }
     own |= {facet: getattr(step, facet) for facet in ("input", "output") if facet not in step.gaps}
     found = {facet: beyond(value, facet, known) for facet, value in own.items()}
     return {facet: rest for facet, rest in found.items() if rest}
@@ -254,14 +261,18 @@ def _collect(
     if type(value) is dict:
         for name, item in value.items():
             is_encrypted = name == "data" and bookkeeping.is_field(f"{value.get('type')}.data")
-            if not is_encrypted and not bookkeeping.is_field(name, in_answer):
-                _collect(item, f"{path}.{name}" if path else name, name, known, found, in_answer, depth + 1)
+            inner = f"{path}.{name}" if path else name
+            if name in _USERS_OWN and type(data := literal(item)) in (dict, list):
+                rest = leaves(plain(data), inner, name)
+                found.update((at, leaf) for at, own, leaf in rest if not is_known(own, leaf, known))
+            elif not is_encrypted and not bookkeeping.is_field(name, in_answer):
+                _collect(item, inner, name, known, found, in_answer, depth + 1)
     elif type(value) in (list, tuple):
         for place, item in zip(_places(value), value, strict=True):
             _collect(item, f"{path}.{place}" if path else str(place), key, known, found, in_answer, depth + 1)
     elif value is not None and value != "" and not is_known(key, value, known):
-        if depth < MAX_DEPTH and (inner := _unfolded(value)) is not value:
-            _collect(inner, path, key, known, found, in_answer, depth + 1)
+        if depth < MAX_DEPTH and (unfolded := _unfolded(value)) is not value:
+            _collect(unfolded, path, key, known, found, in_answer, depth + 1)
         else:
             found[path] = plain(value)
 
