@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import duckdb
@@ -13,7 +14,7 @@ import otelreplay
 from otelreplay.content.redaction import Redactor
 from otelreplay.store import caches, derived, journal, parquet
 from otelreplay.store.layout import Layout
-from tests.support.commands import ROOT, cli, column, sql
+from tests.support.commands import ROOT, cli, column, run, sql
 from tests.support.traces import save, spans, ticket
 
 SPAN_COLUMNS = ["run", "trace_id", "span_id", "parent_span_id", "name", "start_time", "duration_ns"]
@@ -133,6 +134,23 @@ def test_the_cache_is_never_stale(runs, monkeypatch):
     monkeypatch.setattr(caches, "code_key", lambda: "mended-convention")
     cli("show", "main")
     assert set(Path(".otelreplay/runs/run=main/cache").iterdir()) > before
+
+
+def test_editing_a_module_at_any_depth_changes_the_code_key():
+    copy = shutil.copytree(ROOT / "otelreplay", Path("otelreplay"), ignore=shutil.ignore_patterns("*.pyc"))
+
+    def key():
+        ran = run(sys.executable, "-c", "from otelreplay.store.caches import code_key; print(code_key())")
+        assert ran.code == 0, ran.err
+        return ran.out
+
+    keys = [key()]
+    assert key() == keys[0]
+    deepest = max(copy.rglob("*.py"), key=lambda path: len(path.parts))
+    for module in (next(copy.glob("conventions/**/genai.py")), deepest):
+        module.write_text(module.read_text() + "# edited\n")
+        keys.append(key())
+    assert len(set(keys)) == 3
 
 
 def test_equal_cases_are_compared_without_reading_content(runs, monkeypatch):

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
+from importlib.resources import files
 from pathlib import Path
 from time import time
 from typing import Any, TypeVar
@@ -26,11 +27,10 @@ _STALE_SECONDS = 600  # another process may still be reading an older cache
 
 @cache
 def code_key() -> str:
-    package = Path(__file__).parent.parent
+    """Hashes the whole package, so that no list of the folders that matter can go out of date."""
     hasher = xxhash.xxh3_64(version("genai-prices").encode())
-    for layer in ("model", "content", "conventions", "store", "comparison"):
-        for path in sorted((package / layer).glob("*.py")):
-            hasher.update(path.read_bytes())
+    for path in sorted(Path(str(files("otelreplay"))).rglob("*.py")):
+        hasher.update(path.read_bytes())
     return hasher.hexdigest()
 
 
