@@ -254,7 +254,8 @@ def _basic(kind: Any, value: Any) -> Any:
 
 def decode_error(encoded: dict[str, Any]) -> BaseException:
     """Of the recorded class if that is loaded; else of one with its name, under its nearest base."""
-    message, names = encoded["value"], encoded["classes"]
+    # Version 0.1 wrote our own errors with the module that held them then.
+    message, names = encoded["value"], [_without_own_module(name) for name in encoded["classes"]]
     try:
         args = decode(encoded.get("args", [message]))
     except NotRebuilt:
@@ -291,7 +292,14 @@ def _error(kind: Any, args: list[Any], encoded: dict[str, Any]) -> BaseException
 
 
 def name_of(kind: type) -> str:
-    return f"{kind.__module__}:{kind.__qualname__}"
+    """Our own errors are named without their module, so that a recording outlives a move of the code."""
+    name = f"{kind.__module__}:{kind.__qualname__}"
+    return _without_own_module(name) if issubclass(kind, BaseException) else name
+
+
+def _without_own_module(name: str) -> str:
+    module, _, path = name.partition(":")
+    return f"otelreplay:{path}" if module.startswith("otelreplay.") else name
 
 
 def loaded_class(name: str) -> type | None:
