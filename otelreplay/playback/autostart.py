@@ -29,6 +29,7 @@ def start() -> None:
 def _start(folder: str | None) -> bool:
     from otelreplay.content.redaction import Redactor
     from otelreplay.playback import hooks, seams
+    from otelreplay.playback.guard.hooks import from_settings
     from otelreplay.playback.keeper import Keeper
     from otelreplay.settings import load_settings
 
@@ -36,8 +37,9 @@ def _start(folder: str | None) -> bool:
     if (run := under_record()) is None:
         return False
     keeper = Keeper(run, Redactor(load_settings().redact))
+    guards = from_settings()
     atexit.register(keeper.close)
-    hooks.attach_everywhere(keeper)
+    hooks.attach_everywhere(keeper, *guards)
     if folder:
         from otelreplay.playback.detours import player_for
         from otelreplay.playback.plan import load_plan

@@ -13,7 +13,7 @@ from otelreplay.model.call import Call
 from otelreplay.playback.plan import Edit, Recorded
 from otelreplay.playback.shapes import Clocks, Offsets, Shape, call_shape, is_id, step_shape
 from otelreplay.playback.shelf import Shelf, Wanted, shared_facets
-from otelreplay.playback.spans import step_of
+from otelreplay.playback.steps import step_of
 
 _LEANED = "leaned."
 

@@ -20,7 +20,6 @@ class Hook:
     """Its methods run in the agent's own thread or task. `exchange.call` is not redacted."""
 
     role: str | None = None  # inside its block, a hook replaces an outer one of the same role
-    brings: "tuple[Hook, ...]" = ()  # attached wherever it is
     sees_turns = False
 
     def before(self, exchange: "Exchange") -> "Answer | None":
@@ -53,17 +52,13 @@ def attach_everywhere(*hooks: Hook) -> None:
     """For the rest of the process, or until `detach`."""
     global _everywhere
     with _lock:  # a new list, since other threads may be reading the old one
-        _everywhere = [*_everywhere, *_with_brought(hooks)]
+        _everywhere = [*_everywhere, *hooks]
 
 
 def detach(hook: Hook) -> None:
     global _everywhere
     with _lock:
         _everywhere = [other for other in _everywhere if other is not hook]
-
-
-def _with_brought(hooks: tuple[Hook, ...]) -> tuple[Hook, ...]:
-    return tuple(each for hook in hooks for each in (hook, *hook.brings))
 
 
 @contextmanager
@@ -73,7 +68,7 @@ def attached(*hooks: Hook, takes_strays: bool = False) -> Iterator[None]:
     With `takes_strays`, the latest block also gets the calls of threads that are in no block, such
     as a worker that started earlier. Otherwise they would go live in the middle of a replay.
     """
-    block = Block(_with_brought(hooks), takes_strays)
+    block = Block(hooks, takes_strays)
     _blocks.append(block)
     token = own_blocks.set((*(own_blocks.get() or ()), block))
     try:

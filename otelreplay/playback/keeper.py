@@ -5,7 +5,6 @@ import logging
 from otelreplay.content.redaction import Redactor
 from otelreplay.model.errors import first_line
 from otelreplay.playback import exchange
-from otelreplay.playback.guard.hooks import from_settings
 from otelreplay.playback.hooks import Hook
 from otelreplay.playback.secrets import redacted_call
 from otelreplay.store.calls import CallFile
@@ -23,7 +22,6 @@ class Keeper(Hook):
         self._run, self._redactor = run, redactor
         self._file = CallFile(run)
         self._has_lost = False
-        self.brings = from_settings()  # so every recording is guarded, each with counts of its own
 
     def after(self, exchange: exchange.Exchange) -> None:
         try:

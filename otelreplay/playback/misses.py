@@ -14,7 +14,7 @@ from otelreplay.model.call import Call
 from otelreplay.playback.plan import Recorded
 from otelreplay.playback.shapes import call_shape, step_shape
 from otelreplay.playback.shelf import Shelf, Wanted, shared_facets
-from otelreplay.playback.spans import step_of
+from otelreplay.playback.steps import step_of
 
 _MOST_FIELDS = 8
 _SAMPLE = 2000  # of each end of a request, to find the nearest

@@ -13,7 +13,7 @@ from otelreplay.conventions.wire_answers import read_answer
 from otelreplay.model.call import Answer, Call
 from otelreplay.model.step import Step
 from otelreplay.playback.exchange import Exchange
-from otelreplay.playback.spans import step_of
+from otelreplay.playback.steps import step_of
 
 _log = logging.getLogger("otelreplay")
 # Frameworks raise these to pause or redirect an agent.

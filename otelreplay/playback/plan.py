@@ -11,9 +11,9 @@ from msgspec import Struct
 
 from otelreplay.model.call import Answer, Call
 from otelreplay.model.errors import OtelreplayError, did_you_mean
+from otelreplay.model.rewrite import Rewrite
 from otelreplay.model.step import Step
 from otelreplay.settings import Settings
-from otelreplay.store.branches import Rewrite
 
 Mode = Literal["locked", "selective", "full"]
 

@@ -13,9 +13,9 @@ from weakref import WeakKeyDictionary
 from otelreplay.content.redaction import Redactor
 from otelreplay.content.volatile import VOLATILE
 from otelreplay.conventions import wire, wire_edits
+from otelreplay.model.rewrite import Rewrite
 from otelreplay.model.step import Step
 from otelreplay.playback.exchange import Exchange, enclosing
-from otelreplay.store.branches import Rewrite
 
 _waiting: WeakKeyDictionary[Exchange, bytes] = WeakKeyDictionary()
 

@@ -15,7 +15,7 @@ from otelreplay.conventions import wire
 from otelreplay.conventions.attributes import content
 from otelreplay.model.call import Answer, Call
 from otelreplay.model.step import Step, Totals, Trial, TrialInfo
-from otelreplay.playback.spans import step_of
+from otelreplay.playback.steps import step_of
 from otelreplay.playback.swaps import swapped
 
 Clocks = Sequence[tuple[int, int]]

@@ -17,7 +17,7 @@ from otelreplay.playback.identities import Identities
 from otelreplay.playback.plan import Plan, Recorded, Used
 from otelreplay.playback.secrets import redacted
 from otelreplay.playback.shapes import Clocks, Offsets, Shape, call_shape, exact_key, step_shape
-from otelreplay.playback.spans import step_of
+from otelreplay.playback.steps import step_of
 from otelreplay.playback.swaps import swapped
 
 Pairs = dict[str, str]

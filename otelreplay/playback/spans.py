@@ -15,17 +15,9 @@ from otelreplay.conventions.wire_answers import read_answer
 from otelreplay.conventions.writing import attributes_for, reported, span_name
 from otelreplay.model.call import Answer, Call
 from otelreplay.model.step import Step
+from otelreplay.playback.steps import step_of
 
 _log = logging.getLogger("otelreplay")
-
-
-def step_of(call: Call) -> Step:
-    """A call's request, as a step."""
-    if call.kind != "tool":
-        return wire.asked(call.name, call.request)
-    return Step(
-        trace_id="", span_id="", kind="tool", name=call.name, start_ns=0, end_ns=0, input=call.request
-    )
 
 
 def start_span(step: Step) -> Span | None:

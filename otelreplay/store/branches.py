@@ -6,12 +6,13 @@ runs/run=NAME/default.json      in the run that was switched to; the latest one 
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from otelreplay.model.errors import OtelreplayError, first_line
+from otelreplay.model.rewrite import Rewrite
 from otelreplay.store.layout import Layout, Run, whole_file
 
 FORMAT = 1
@@ -29,17 +30,6 @@ class Point(Struct, kw_only=True):
     span_id: str
     kind: str
     name: str
-
-
-class Rewrite(Struct, kw_only=True, omit_defaults=True):
-    """A change to the model requests that the agent makes with one model, or with one system prompt."""
-
-    model: str | None = None
-    parameters: dict[str, Any] = {}
-    of_model: str | None = None  # `None` stands for any
-    system: str | None = None
-    of_system: str | None = None
-    since_ns: int = 0  # when it came into force in its branch
 
 
 class Branch(Struct, kw_only=True):

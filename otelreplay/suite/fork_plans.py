@@ -13,11 +13,11 @@ from otelreplay.conventions.messages import calls as calls_in
 from otelreplay.conventions.messages import conversation
 from otelreplay.model.call import Answer
 from otelreplay.model.errors import OtelreplayError
+from otelreplay.model.rewrite import Rewrite
 from otelreplay.model.step import Step, Trial
 from otelreplay.playback.plan import Detour, Plan, Policy, Recorded
 from otelreplay.playback.rewriting import reaches
 from otelreplay.settings import Settings
-from otelreplay.store.branches import Rewrite
 
 NOTHING: Any = ...  # no answer was given; `None` is one
 _NOT_PARAMETERS = {"model", "messages", "input", "system", "instructions", "stream"}

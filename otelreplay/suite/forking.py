@@ -17,6 +17,7 @@ from otelreplay.content.values import to_json
 from otelreplay.model.call import Call
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.errors import OtelreplayError
+from otelreplay.model.rewrite import Rewrite
 from otelreplay.model.step import Side, Step, Trial
 from otelreplay.playback.autostart import PLAN
 from otelreplay.playback.detours import player_for
@@ -25,7 +26,7 @@ from otelreplay.playback.plan import Plan, checked_policy, save_plan
 from otelreplay.playback.recordings import calls_by_trial, recordings_of
 from otelreplay.settings import Settings, load_settings
 from otelreplay.store import branches
-from otelreplay.store.branches import Branch, Rewrite
+from otelreplay.store.branches import Branch
 from otelreplay.store.calls import read_calls
 from otelreplay.store.checkpoints import Checkpoint, all_checkpoints
 from otelreplay.store.history import save_comparison

@@ -12,6 +12,7 @@ from otelreplay.capture import instrumentors, providers, recorder
 from otelreplay.content.redaction import Redactor
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.playback import hooks, seams
+from otelreplay.playback.guard.hooks import from_settings
 from otelreplay.playback.keeper import Keeper
 from otelreplay.settings import Settings, load_settings
 from otelreplay.store.layout import Layout, Run
@@ -50,11 +51,12 @@ def recording(
         seams.install()
         active = recorder.acquire(target, settings)
         keeper = Keeper(active.run, Redactor(settings.redact))
+        guards = from_settings()  # each recording is guarded, with counts of its own
         try:
             with (
                 providers.listening(active, complete=True),
                 instrumentors.switched_on(settings.instrumentation),
-                hooks.attached(*others, keeper, takes_strays=True),
+                hooks.attached(*others, keeper, *guards, takes_strays=True),
                 closing(keeper),
             ):
                 yield

@@ -1,0 +1,14 @@
+"""Reads the request of a call as a step."""
+
+from otelreplay.conventions import wire
+from otelreplay.model.call import Call
+from otelreplay.model.step import Step
+
+
+def step_of(call: Call) -> Step:
+    """A call's request, as a step."""
+    if call.kind != "tool":
+        return wire.asked(call.name, call.request)
+    return Step(
+        trace_id="", span_id="", kind="tool", name=call.name, start_ns=0, end_ns=0, input=call.request
+    )
