@@ -7,19 +7,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from otelreplay.branches.checkpoints import create_checkpoint, list_checkpoints, restore_checkpoint
+    from otelreplay.branches.forking import fork
     from otelreplay.capture.cases import case
     from otelreplay.capture.processor import ParquetSpanProcessor
+    from otelreplay.guards.block import guard
+    from otelreplay.intercept.decorator import tool
+    from otelreplay.intercept.events import Event, subscribe
     from otelreplay.model.errors import OtelreplayError
-    from otelreplay.playback.decorator import tool
     from otelreplay.playback.errors import GuardError, TrajectoryDivergenceError
-    from otelreplay.playback.events import Event, subscribe
-    from otelreplay.playback.guard.block import guard
-    from otelreplay.store.query import Store
-    from otelreplay.suite.checkpoints import create_checkpoint, list_checkpoints, restore_checkpoint
-    from otelreplay.suite.forking import fork
-    from otelreplay.suite.recording import record
-    from otelreplay.suite.replaying import replay
-    from otelreplay.suite.results import compare
+    from otelreplay.runner.recording import record
+    from otelreplay.runner.replaying import replay
+    from otelreplay.runner.results import compare
+    from otelreplay.store.sql.query import Store
 
 __version__ = "0.1.0"
 __all__ = [
@@ -44,23 +44,23 @@ __all__ = [
 
 # Loaded on first use, so that `import otelreplay` costs nothing.
 _HOMES = {
-    "Event": "playback.events",
+    "Event": "intercept.events",
     "GuardError": "playback.errors",
     "OtelreplayError": "model.errors",
     "ParquetSpanProcessor": "capture.processor",
-    "Store": "store.query",
+    "Store": "store.sql.query",
     "TrajectoryDivergenceError": "playback.errors",
     "case": "capture.cases",
-    "compare": "suite.results",
-    "create_checkpoint": "suite.checkpoints",
-    "fork": "suite.forking",
-    "guard": "playback.guard.block",
-    "list_checkpoints": "suite.checkpoints",
-    "record": "suite.recording",
-    "replay": "suite.replaying",
-    "restore_checkpoint": "suite.checkpoints",
-    "subscribe": "playback.events",
-    "tool": "playback.decorator",
+    "compare": "runner.results",
+    "create_checkpoint": "branches.checkpoints",
+    "fork": "branches.forking",
+    "guard": "guards.block",
+    "list_checkpoints": "branches.checkpoints",
+    "record": "runner.recording",
+    "replay": "runner.replaying",
+    "restore_checkpoint": "branches.checkpoints",
+    "subscribe": "intercept.events",
+    "tool": "intercept.decorator",
 }
 
 

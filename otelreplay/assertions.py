@@ -8,13 +8,13 @@ Every trial of a source must pass; `case=` narrows them by name or glob. An asse
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from otelreplay.checks import running
 from otelreplay.checks.base import Check
 from otelreplay.checks.evidence import Evidence
 from otelreplay.model.checks import CheckResult
 from otelreplay.model.comparison import Level
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.settings import load_settings
-from otelreplay.suite import checking
 
 __all__ = [
     "Check",
@@ -41,7 +41,7 @@ _Spec = Check | str | Mapping[str, Any]
 
 def _required(results: list[CheckResult]) -> list[CheckResult]:
     if any(result.verdict != "pass" for result in results):
-        raise checking.ChecksFailed(results)
+        raise running.ChecksFailed(results)
     return results
 
 
@@ -51,23 +51,21 @@ def _assert(name: str, trial: Any, case: str | None, **arguments: Any) -> None:
 
 def assert_checks(trial: Any, *checks: _Spec, case: str | None = None) -> list[CheckResult]:
     """Run any checks, each a `Check` or written as in a case file: `{"contains": "refund"}`."""
-    return _required(checking.results_of(checks, checking.evidence_in(trial, case)))
+    return _required(running.results_of(checks, running.evidence_in(trial, case)))
 
 
 def assert_text(text: str, *checks: _Spec, input: str = "") -> list[CheckResult]:
     """Run checks on a plain text. `input` is what it answers. A check on steps is inconclusive."""
     if not isinstance(text, str) or not isinstance(input, str):
         raise OtelreplayError("assert_text takes text; for a trial, use assert_checks")
-    return _required(
-        checking.results_of(checks, [Evidence(text=text, given=input, settings=load_settings())])
-    )
+    return _required(running.results_of(checks, [Evidence(text=text, given=input, settings=load_settings())]))
 
 
 def assert_no_regression(
     trial: Any, baseline: Any, *, level: Level | None = None, case: str | None = None
 ) -> None:
     """The comparison with the same case in `baseline` passes. A call that is no longer made fails it."""
-    _required(checking.regression_results(trial, baseline, level, case))
+    _required(running.regression_results(trial, baseline, level, case))
 
 
 def assert_step_count(

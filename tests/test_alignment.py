@@ -2,7 +2,7 @@
 
 import pytest
 
-from otelreplay.comparison import matching
+from otelreplay.comparison.alignment import matching
 from tests.support.traces import agent, answers, asks, case, compared, llm, spans, story, together, tool
 
 A, B, C, D = (tool(name) for name in "ABCD")

@@ -13,8 +13,8 @@ from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 
 import otelreplay
 from otelreplay.capture import recorder, sink
-from otelreplay.store.layout import Layout
-from otelreplay.store.snapshot import Snapshot
+from otelreplay.store.root import Layout
+from otelreplay.store.spans.snapshot import Snapshot
 from tests.support.commands import cli, column, program, run, sql
 
 TOOL = {

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import otelreplay
-from otelreplay.store.baselines import baseline_named
-from otelreplay.store.cassettes import Cassette
+from otelreplay.baselines.cassettes import Cassette
+from otelreplay.baselines.folders import baseline_named
 from tests.support.commands import cli, run
 
 LIST = Path("baselines/v1/cases.txt")

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from junitparser import JUnitXml
 
-from otelreplay.suite.check_specs import CHECKS
+from otelreplay.checks.registry import CHECKS
 from tests.support.checks import edit, fresh_imports, lines, write  # noqa: F401
 from tests.support.commands import ROOT, cli, column, run
 from tests.support.replays import provider  # noqa: F401

@@ -9,10 +9,10 @@ import pytest
 
 import otelreplay
 from otelreplay import OtelreplayError, create_checkpoint, list_checkpoints, restore_checkpoint
+from otelreplay.branches.checkpoint_records import save_checkpoint
+from otelreplay.branches.file_commits import File, commit_files
 from otelreplay.demo import agent as support
-from otelreplay.store.checkpoints import save_checkpoint
-from otelreplay.store.commits import File, commit_files
-from otelreplay.store.layout import Layout
+from otelreplay.store.root import Layout
 from tests.support import shop
 from tests.support.commands import ROOT, cli, program, sql
 

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 
 import otelreplay
-from otelreplay.content.clock import NOW as MASKED_NOW
-from otelreplay.content.clock import Clock
+from otelreplay.content.masking.clock import NOW as MASKED_NOW
+from otelreplay.content.masking.clock import Clock
 from otelreplay.conventions import names
 from otelreplay.model.span import Resource
 from tests.support.commands import cli

@@ -7,14 +7,15 @@ import duckdb
 import pytest
 
 import otelreplay
-from otelreplay.content.redaction import Redactor
+from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.conventions.names import TRIAL
 from otelreplay.model.call import Call
 from otelreplay.model.errors import OtelreplayError
-from otelreplay.store import compaction, journal, merges, parquet
+from otelreplay.store import journal
 from otelreplay.store.calls import add_calls, read_calls
-from otelreplay.store.layout import Layout, listing, unique_name
-from otelreplay.store.snapshot import Snapshot
+from otelreplay.store.root import Layout, listing, unique_name
+from otelreplay.store.spans import compaction, merges, parquet
+from otelreplay.store.spans.snapshot import Snapshot
 from tests.support.commands import cli, column, program
 from tests.support.commands import run as run_process
 from tests.support.traces import spans, ticket
@@ -118,8 +119,8 @@ def test_beside_a_writer_and_another_compaction_no_reader_sees_a_span_twice_or_n
 
 KILLED = """
     import os, sys
-    from otelreplay.store.compaction import compact
-    from otelreplay.store.layout import Layout
+    from otelreplay.store.spans.compaction import compact
+    from otelreplay.store.root import Layout
 
     for step in range(1, 99):
         if not (child := os.fork()):

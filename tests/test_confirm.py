@@ -8,14 +8,14 @@ import pytest
 from opentelemetry import trace
 
 import otelreplay
+from otelreplay.confirmation import reruns
 from otelreplay.demo.model import call, serving
-from otelreplay.playback.autostart import PLAN
-from otelreplay.playback.detours import player_for
+from otelreplay.intercept.overrides import player_for
 from otelreplay.playback.plan import load_plan
+from otelreplay.runner import recording
+from otelreplay.runner.process.autostart import PLAN
 from otelreplay.settings import load_settings
-from otelreplay.store.layout import Layout
-from otelreplay.suite import recording
-from otelreplay.suite.confirming import reruns
+from otelreplay.store.root import Layout
 from tests.support import shop
 from tests.support.commands import APPS, cli, column, program
 

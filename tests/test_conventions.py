@@ -9,8 +9,8 @@ import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
 import otelreplay
-from otelreplay.conventions import wire
-from otelreplay.conventions.wire_answers import read_answer
+from otelreplay.conventions.providers import wire
+from otelreplay.conventions.providers.wire_answers import read_answer
 from otelreplay.model.span import Event, Scope
 from otelreplay.model.step import Step
 from tests.support.commands import cli, column, sql

@@ -7,8 +7,8 @@ import sys
 import pytest
 from msgspec.structs import replace
 
-from otelreplay.conventions import conversations as joining
-from otelreplay.conventions.trials import derive_trials
+from otelreplay.conventions.assembly import conversations as joining
+from otelreplay.conventions.assembly.trials import derive_trials
 from otelreplay.model.span import Resource, Scope
 from tests.support.commands import APPS, ROOT, cli, column, run
 from tests.support.receivers import receiver

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from otelreplay.formats import documents
-from otelreplay.formats.otlp_json import encode_spans
+from otelreplay.formats.otlp.json_codec import encode_spans
 from tests.support import exports
 from tests.support.commands import cli
 from tests.support.exports import written

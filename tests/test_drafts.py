@@ -9,10 +9,10 @@ from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 import otelreplay
+from otelreplay.cases.drafts import draft_case
+from otelreplay.cases.schema import parse_cases
 from otelreplay.demo.agent import TICKETS, answer, build_agent
 from otelreplay.settings import Settings
-from otelreplay.suite.case_drafts import draft_case
-from otelreplay.suite.case_format import parse_cases
 from tests.support.checks import edit, fresh_imports, lines, refund, trial, write  # noqa: F401
 from tests.support.commands import cli, column
 from tests.support.replays import provider  # noqa: F401

@@ -16,9 +16,9 @@ from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc
 
-from otelreplay.formats.otlp_json import decode_spans, encode_spans
+from otelreplay.formats.otlp.json_codec import decode_spans, encode_spans
 from otelreplay.model.span import Event, Link, Resource, Scope, Span
-from otelreplay.store.columns import from_batch, to_batch
+from otelreplay.store.spans.columns import from_batch, to_batch
 from tests.support.commands import cli, sql
 from tests.support.traces import case, llm, save, spans, tool
 

@@ -22,24 +22,25 @@ from otelreplay.comparison import judging
 from otelreplay.comparison.digests import digest_trial
 from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.rules import Rules
-from otelreplay.content.redaction import Redactor
+from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.content.values import parse
-from otelreplay.conventions import prices
-from otelreplay.conventions.histories import Histories
-from otelreplay.conventions.steps import read_step
-from otelreplay.conventions.trials import derive_trials
-from otelreplay.model import progress
+from otelreplay.conventions.assembly import prices
+from otelreplay.conventions.assembly.steps import read_step
+from otelreplay.conventions.assembly.trials import derive_trials
+from otelreplay.conventions.message_cache import Histories
 from otelreplay.model.errors import OtelreplayError
+from otelreplay.runner.comparing import compare_sources, side_of
+from otelreplay.runner.sources import Source
+from otelreplay.runtime import progress, workers
+from otelreplay.runtime.workers import Workers
 from otelreplay.settings import Settings
-from otelreplay.store import building, intake, parquet, workers
-from otelreplay.store.derived import Derived
-from otelreplay.store.layout import Layout
-from otelreplay.store.packing import Packer, Unpacker
-from otelreplay.store.snapshot import Snapshot
-from otelreplay.store.workers import Workers
-from otelreplay.store.writing import add_spans
-from otelreplay.suite.comparing import compare_sources, side_of
-from otelreplay.suite.sources import Source
+from otelreplay.store.cache import derive
+from otelreplay.store.cache.derived import Derived
+from otelreplay.store.cache.trial_codec import Packer, Unpacker
+from otelreplay.store.root import Layout
+from otelreplay.store.spans import group_commit, parquet
+from otelreplay.store.spans.ingest import add_spans
+from otelreplay.store.spans.snapshot import Snapshot
 from tests.benchmarks.speed.data import as_spans, long_trace
 from tests.support.receivers import in_parquet, numbered, receiver
 from tests.support.traces import answers, asks, case, llm, spans, text
@@ -136,11 +137,11 @@ def test_chunks_judged_in_workers_give_the_same_comparison(runs, monkeypatch):
 
 def test_a_run_derived_in_shards_is_the_same_to_the_byte(runs, monkeypatch):
     hasher, snapshot = partial(digest_trial, masks=Rules(Settings()).masks), Snapshot.of(runs[0])
-    alone = list(building.built_trials(snapshot, hasher, Path()))
-    monkeypatch.setattr(building, "_LARGE_BYTES", 0)
+    alone = list(derive.built_trials(snapshot, hasher, Path()))
+    monkeypatch.setattr(derive, "_LARGE_BYTES", 0)
     monkeypatch.setattr(workers, "cores", lambda: 2)
     monkeypatch.setattr(Snapshot, "turns", lambda *_: pytest.fail("read in one pass"))
-    assert list(building.built_trials(snapshot, hasher, Path())) == alone and len(alone[1:]) == 33
+    assert list(derive.built_trials(snapshot, hasher, Path())) == alone and len(alone[1:]) == 33
 
 
 def compared(runs, **settings):
@@ -209,8 +210,8 @@ def test_a_judge_that_loses_a_chunk_cannot_pass(runs):
 
 
 def test_a_busy_receiver_folds_in_a_worker(monkeypatch):
-    monkeypatch.setattr(intake, "_WORKER_BYTES", 0)
-    monkeypatch.setattr(intake, "cores", lambda: 2)
+    monkeypatch.setattr(group_commit, "_WORKER_BYTES", 0)
+    monkeypatch.setattr(group_commit, "cores", lambda: 2)
     monkeypatch.setattr(parquet, "fold", lambda *_, **__: None)  # but only in this process
     with receiver() as server:
         assert [server.send(numbered(0, 30)).status for _ in range(2)] == [200, 200]
@@ -230,9 +231,10 @@ def test_a_script_without_a_main_guard_runs_once(runs, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
         "import os, otelreplay\n"
-        "from otelreplay.suite import comparing\n"
-        "from otelreplay.store import building, workers\n"
-        "building._LARGE_BYTES = comparing._MANY_CHUNKS = 0\n"
+        "from otelreplay.runner import comparing\n"
+        "from otelreplay.runtime import workers\n"
+        "from otelreplay.store.cache import derive\n"
+        "derive._LARGE_BYTES = comparing._MANY_CHUNKS = 0\n"
         "workers.cores = lambda: 2\n"
         f"print(otelreplay.compare('a', 'b', store={str(runs[0].layout.root)!r}).verdict)\n"
         "print(os.times().children_user > 0.1)\n"

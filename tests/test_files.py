@@ -16,9 +16,10 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otelreplay.formats import documents, otlp_json, streams
+from otelreplay.formats import documents, streams
 from otelreplay.formats.files import Reading, read_spans
-from otelreplay.formats.otlp_proto import to_request
+from otelreplay.formats.otlp import json_codec
+from otelreplay.formats.otlp.proto_codec import to_request
 from otelreplay.model.errors import OtelreplayError
 from tests.support import exports
 from tests.support.commands import BIN, cli, column, sql
@@ -114,7 +115,7 @@ def test_a_broken_record_is_named_and_only_it_is_skipped(name):
 
 
 def test_a_broken_span_in_protobuf():
-    request = to_request(otlp_json.encode_spans(SPANS))
+    request = to_request(json_codec.encode_spans(SPANS))
     request.resource_spans[0].scope_spans[0].spans[1].span_id = b"abc"
     cli("ingest", written(request.SerializeToString()), "--run", "main").refused("t.json", "spans[1]")
     assert cli("ingest", "t.json", "--run", "main", "--skip-bad", "--format", "json").json["stored"] == 2
@@ -195,7 +196,7 @@ def test_a_progress_bar_only_on_a_terminal():
 @pytest.mark.parametrize("shape", ["lines", "array", "object"])
 def test_a_large_file_is_not_held_whole(shape, monkeypatch):
     monkeypatch.setattr(documents, "_LARGE", 1000)
-    part = json.dumps(otlp_json.encode_spans(run_of(tool={"x": "y" * 50_000}))["resourceSpans"][0])
+    part = json.dumps(json_codec.encode_spans(run_of(tool={"x": "y" * 50_000}))["resourceSpans"][0])
     whole = f'{{"resourceSpans": [{part}]}}'
     texts = {
         "lines": lambda: f"{whole}\n" * 200,

@@ -12,15 +12,15 @@ import zstandard
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
 
-from otelreplay.formats import otlp_json
-from otelreplay.formats.otlp_proto import to_request
+from otelreplay.formats.otlp import json_codec
+from otelreplay.formats.otlp.proto_codec import to_request
 from otelreplay.model.span import STATUS_ERROR, LogRecord
 from tests.support import exports
 from tests.support.commands import cli, column, sql
 from tests.support.exports import STORY, lines, read, run_of, steps_of, story_of, written
 
 SPANS = run_of()
-OTLP = otlp_json.encode_spans(SPANS)
+OTLP = json_codec.encode_spans(SPANS)
 PROTO = to_request(OTLP).SerializeToString()
 RUNS = exports.langsmith_runs()
 POSTS, PATCHES = exports.posts_and_patches(RUNS)
@@ -34,7 +34,7 @@ def framed(*messages):
 
 
 def one_by_one(encode):
-    return [encode(otlp_json.encode_spans([span])) for span in SPANS]
+    return [encode(json_codec.encode_spans([span])) for span in SPANS]
 
 
 def as_csv(rows):
@@ -207,7 +207,7 @@ def test_content_in_log_records_joins_its_span(form):
     content = {key: value for key, value in model.items() if key.endswith("messages")}
     spans = run_of({key: value for key, value in model.items() if key not in content})
     name, ids = "gen_ai.client.inference.operation.details", (exports.TRACE, spans[1].span_id)
-    logs = otlp_json.encode_logs(
+    logs = json_codec.encode_logs(
         [LogRecord(name, exports.START, *ids, content, spans[1].resource, spans[1].scope)]
     )
     if form == "console":

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otelreplay.checks.lint.scoring import POINTS, lint
-from otelreplay.formats.tool_lists import add_tools
+from otelreplay.lint.scoring import POINTS, lint
+from otelreplay.lint.tool_lists import add_tools
 from otelreplay.model.lint import ToolList
 from tests.support.tools import definition, field, record
 

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otelreplay.content.redaction import Redactor
-from otelreplay.formats import otlp_json, otlp_logs, otlp_proto
+from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.formats.otlp import json_codec, json_logs, proto_codec
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.span import NO_SPAN, NO_TRACE, LogRecord, Resource, Scope
-from otelreplay.store.layout import Layout
-from otelreplay.store.snapshot import Snapshot
-from otelreplay.store.writing import add_spans
+from otelreplay.store.root import Layout
+from otelreplay.store.spans.ingest import add_spans
+from otelreplay.store.spans.snapshot import Snapshot
 from tests.support.commands import ROOT, cli, sql
 from tests.support.receivers import numbered, receiver
 from tests.support.traces import case, llm, save, spans, text
@@ -76,19 +76,19 @@ def whole():
 
 @given(RECORDS)
 def test_any_record_survives_json_and_protobuf(one):
-    document = json.loads(json.dumps(otlp_logs.encode_logs([one]), allow_nan=False))
-    assert repr(list(otlp_logs.decode_logs(document))) == repr([one])
-    assert repr(list(otlp_proto.decode_logs(otlp_proto.to_request(document)))) == repr([one])
+    document = json.loads(json.dumps(json_logs.encode_logs([one]), allow_nan=False))
+    assert repr(list(json_logs.decode_logs(document))) == repr([one])
+    assert repr(list(proto_codec.decode_logs(proto_codec.to_request(document)))) == repr([one])
 
 
 @given(st.integers(0, 10**6), JUNK)
 def test_any_spoiled_document_gives_records_or_a_clear_error(at, junk):
-    document = otlp_logs.encode_logs(messages(numbered(0, 1)[0]))
+    document = json_logs.encode_logs(messages(numbered(0, 1)[0]))
     found = list(places(document))
     holder, key = found[at % len(found)]
     holder[key] = junk
     try:
-        assert len(list(otlp_logs.decode_logs(document))) <= 4
+        assert len(list(json_logs.decode_logs(document))) <= 4
     except ValueError as error:
         assert str(error).startswith("resourceLogs")
 
@@ -140,8 +140,8 @@ def test_export_loses_no_record(whole):
     add(trace + messages(trace[1]) + loose)
     assert cli("export", "main", "--output", "out.jsonl").code == 0
     of_spans, of_logs = map(json.loads, Path("out.jsonl").read_text().splitlines())
-    assert list(otlp_logs.decode_logs(of_logs)) == loose
-    add(otlp_json.decode_spans(of_spans), "copy")
+    assert list(json_logs.decode_logs(of_logs)) == loose
+    add(json_codec.decode_spans(of_spans), "copy")
     assert cli("compare", whole, "copy").code == 0
     add(messages(trace[1]), "copy")  # the span holds them already
     assert cli("compare", whole, "copy").code == 0
@@ -149,17 +149,17 @@ def test_export_loses_no_record(whole):
 
 def test_records_from_a_file_are_stored_once_and_all_or_none():
     trace = bare()
-    document = otlp_logs.encode_logs(messages(trace[1]))
+    document = json_logs.encode_logs(messages(trace[1]))
 
     def broken():
-        yield from otlp_logs.decode_logs(document)
+        yield from json_logs.decode_logs(document)
         raise OtelreplayError("cut")
 
     with pytest.raises(OtelreplayError):
         add(broken())
     assert sorted(path.name for path in Path(".otelreplay").iterdir()) == [".gitignore", "store.json"]
     for _ in range(2):
-        add([*otlp_logs.decode_logs(document), *otlp_logs.decode_logs(document)])
+        add([*json_logs.decode_logs(document), *json_logs.decode_logs(document)])
     assert list(Snapshot.of(run()).loose_records()) == messages(trace[1])
     assert [path.suffix for path in run().path.glob("*/*")] == [".logs"]
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import otelreplay
 from otelreplay.content.values import parse, to_json, to_text
+from otelreplay.intercept.adapters.http import answer_of
 from otelreplay.model.call import Call
-from otelreplay.playback.seams.http import answer_of
 from otelreplay.store.calls import add_calls, read_calls
-from otelreplay.store.layout import Layout
+from otelreplay.store.root import Layout
 from tests.support.commands import cli
 from tests.support.exports import langsmith_runs, written
 from tests.support.replays import provider, round_trip  # noqa: F401

@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 import otelreplay
-from otelreplay.content.redaction import Redactor
-from otelreplay.store import merges, written
-from otelreplay.store.compaction import compact
-from otelreplay.store.layout import Layout, listing
-from otelreplay.store.snapshot import Snapshot
-from otelreplay.store.writing import add_spans
+from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.store.root import Layout, listing
+from otelreplay.store.spans import merges, written
+from otelreplay.store.spans.compaction import compact
+from otelreplay.store.spans.ingest import add_spans
+from otelreplay.store.spans.snapshot import Snapshot
 from tests.support import buckets
 from tests.support.commands import cli
 from tests.support.replays import recorded

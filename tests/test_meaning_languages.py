@@ -2,7 +2,7 @@
 
 import pytest
 
-from otelreplay.comparison.meaning import facts_in, language_warning, rewordings
+from otelreplay.comparison.meaning.equivalence import facts_in, language_warning, rewordings
 from tests.support.traces import case, compared, llm
 
 # Each is negated by the words in braces.

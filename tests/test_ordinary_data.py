@@ -10,8 +10,8 @@ import uuid
 import pytest
 
 import otelreplay
-from otelreplay.content.redaction import REDACTED, Redactor
-from otelreplay.content.volatile import find_volatile
+from otelreplay.content.masking.volatile import find_volatile
+from otelreplay.content.redaction.redactor import REDACTED, Redactor
 from tests.support.replays import recorded
 from tests.support.traces import Node, case, compared, llm, tool, trials
 

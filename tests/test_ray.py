@@ -9,11 +9,11 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from otelreplay.content.redaction import Redactor
-from otelreplay.store.layout import Layout
-from otelreplay.store.shards import Plan
-from otelreplay.store.snapshot import Snapshot
-from otelreplay.store.writing import add_spans
+from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.store.cache.shards import Plan
+from otelreplay.store.root import Layout
+from otelreplay.store.spans.ingest import add_spans
+from otelreplay.store.spans.snapshot import Snapshot
 from tests.support import buckets, clusters
 from tests.support.commands import cli, program, run, sql
 from tests.support.receivers import eventually, receiver
@@ -28,7 +28,7 @@ DRIVER = """
     import ray
     from otelreplay.cli import main
     from otelreplay.comparison import judging
-    from otelreplay.suite import cluster
+    from otelreplay.runner import ray_cluster
 
     judging._CHUNK_STEPS = 40
     here = Path.cwd()
@@ -45,9 +45,9 @@ DRIVER = """
         node = ray.get_runtime_context().get_node_id()
         (here / f"{phase}-{node}.ran").touch()
         before(phase, node, argument)
-        return cluster._call(key, function, argument)  # the worker's own
+        return ray_cluster._call(key, function, argument)  # the worker's own
 
-    cluster._call = watched
+    ray_cluster._call = watched
 """
 START = "sys.exit(main(sys.argv[1:]))"
 
@@ -130,9 +130,9 @@ def test_a_file_and_a_run_compare_as_they_do_locally_and_leave_parquet(cluster):
 def test_workers_read_the_bucket_themselves_even_beside_a_compaction(cluster, workspace, monkeypatch):
     before = """
         def before(phase, node, argument):
-            from otelreplay.store import shards
-            from otelreplay.store.compaction import compact
-            from otelreplay.store.layout import Layout
+            from otelreplay.store.cache import shards
+            from otelreplay.store.spans.compaction import compact
+            from otelreplay.store.root import Layout
 
             # The worker is on another machine, which has no copy of the spool.
             for shard in [argument] if phase == "digest" else [argument.baseline.__self__]:
@@ -141,12 +141,14 @@ def test_workers_read_the_bucket_themselves_even_beside_a_compaction(cluster, wo
                 compact(Layout.at(here / "other").run("main"))
     """
     watch = """
-        def read(self, group, read=__import__("otelreplay.store.shards").store.shards.Shard._read):
+        from otelreplay.store.cache.shards import Shard
+
+        def read(self, group, read=Shard._read):
             (here / ("stood-in" if self.bucket else "read-here")).touch()
             assert not self.bucket or (here / "compacted").exists()
             return read(self, group)
 
-        sys.modules["otelreplay.store.shards"].Shard._read = read
+        Shard._read = read
     """
     with buckets.seaweed(workspace):
         monkeypatch.setenv("OTELREPLAY_SPOOL", str(workspace / "writer"))
@@ -164,7 +166,7 @@ def test_workers_read_the_bucket_themselves_even_beside_a_compaction(cluster, wo
 @pytest.mark.parametrize(
     ("fault", "said"),
     [
-        ('cluster.code_key = lambda: "other"', "its code differs"),
+        ('ray_cluster.code_key = lambda: "other"', "its code differs"),
         ('Path(".otelreplay/runs/run=main/spans").rename("away")', "mount the store at the same path"),
     ],
 )

@@ -13,17 +13,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 
-from otelreplay.content.redaction import Redactor
-from otelreplay.formats.otlp_json import encode_spans
-from otelreplay.formats.otlp_proto import decode_spans, to_request
-from otelreplay.formats.otlp_requests import decode_request
+from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.formats.otlp.export_requests import decode_request
+from otelreplay.formats.otlp.json_codec import encode_spans
+from otelreplay.formats.otlp.proto_codec import decode_spans, to_request
 from otelreplay.model.span import Resource
 from otelreplay.server.refusals import JSON, PROTOBUF
-from otelreplay.server.sorting import Sorter
+from otelreplay.server.routing import Sorter
 from otelreplay.store import journal
-from otelreplay.store.layout import Layout
-from otelreplay.store.parquet import batches
-from otelreplay.store.snapshot import Snapshot
+from otelreplay.store.root import Layout
+from otelreplay.store.spans.parquet import batches
+from otelreplay.store.spans.snapshot import Snapshot
 from tests.support.commands import cli, column, sql
 from tests.support.receivers import in_parquet, numbered, protobuf, receiver
 from tests.support.traces import spans, ticket

@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 from otelreplay.server.refusals import PROTOBUF
-from otelreplay.store import intake, parquet
 from otelreplay.store.journal import Journal
-from otelreplay.store.layout import Layout
-from otelreplay.store.snapshot import Snapshot
+from otelreplay.store.root import Layout
+from otelreplay.store.spans import group_commit, parquet
+from otelreplay.store.spans.snapshot import Snapshot
 from tests.support.commands import column
 from tests.support.receivers import eventually, in_parquet, numbered, protobuf, receiver, served
 
@@ -94,8 +94,8 @@ def test_sigterm_lets_an_open_request_finish():
 
 
 def test_the_answer_waits_for_the_disk_and_requests_share_an_fsync(disk, monkeypatch):
-    add, queued = intake.Intake.add, []
-    monkeypatch.setattr(intake.Intake, "add", lambda *given: (add(*given), queued.append(1))[0])
+    add, queued = group_commit.Intake.add, []
+    monkeypatch.setattr(group_commit.Intake, "add", lambda *given: (add(*given), queued.append(1))[0])
     with receiver() as server, ThreadPoolExecutor(20) as pool:
         answers = [pool.submit(server.send, numbered(n, 1)) for n in range(20)]
         eventually(lambda: len(queued) == 20)
@@ -120,9 +120,9 @@ def test_overload_gets_a_retryable_answer(disk, limit):
 
 def test_a_fold_that_falls_behind_holds_senders_back(monkeypatch):
     free = threading.Event()
-    monkeypatch.setattr(intake, "FOLD_BYTES", 1)
+    monkeypatch.setattr(group_commit, "FOLD_BYTES", 1)
     monkeypatch.setattr(
-        intake, "fold_journals", lambda *given: free.wait(30) and parquet.fold_journals(*given)
+        group_commit, "fold_journals", lambda *given: free.wait(30) and parquet.fold_journals(*given)
     )
     with receiver(unfolded_bytes=1) as server:
         eventually(lambda: server.send(numbered(0, 1)).status == 503)
@@ -168,7 +168,7 @@ def test_more_runs_than_open_files():
 
 
 def test_a_quiet_receiver_folds_and_a_resend_is_known_within_the_stated_bound(monkeypatch):
-    monkeypatch.setattr(intake, "FOLD_SECONDS", 0.01)
+    monkeypatch.setattr(group_commit, "FOLD_SECONDS", 0.01)
     monkeypatch.setattr(parquet, "RESEND_FILES", 2)
     with receiver() as server:
         for n, expected in ((0, 1), (1, 2), (0, 2), (2, 3), (0, 4)):
@@ -196,7 +196,7 @@ def test_zeros_after_a_power_cut_hide_no_acknowledged_span():
 
 
 def test_reading_20000_spans_and_receiving_do_not_wait_for_each_other(disk, monkeypatch):
-    monkeypatch.setattr(intake, "FOLD_BYTES", 500_000)
+    monkeypatch.setattr(group_commit, "FOLD_BYTES", 500_000)
     disk.free.set()
     with receiver() as server, ThreadPoolExecutor(1) as pool:
         for start in range(0, 20_000, 4000):

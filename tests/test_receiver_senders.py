@@ -12,8 +12,8 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from otelreplay.store.layout import Layout
-from otelreplay.store.snapshot import Snapshot
+from otelreplay.store.root import Layout
+from otelreplay.store.spans.snapshot import Snapshot
 from tests.support.commands import cli, column, run, sql
 from tests.support.receivers import eventually, receiver, rotel, served
 from tests.support.traces import text

@@ -13,8 +13,8 @@ import pytest
 from langchain_openai import ChatOpenAI
 
 import otelreplay
+from otelreplay.intercept import hooks
 from otelreplay.model.call import Answer
-from otelreplay.playback import hooks
 from otelreplay.playback.errors import Stuck
 from tests.support.commands import cli, column
 from tests.support.replays import ask, missed, provider, recorded, replayed, round_trip

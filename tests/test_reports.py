@@ -12,8 +12,8 @@ from otelreplay.model.comparison import ReplayStats
 from otelreplay.reports import markdown
 from otelreplay.reports.junit import JUnitCase, comparison_junit, junit_xml
 from otelreplay.reports.terminal import safe
-from otelreplay.store.history import save_comparison
-from otelreplay.store.layout import Layout
+from otelreplay.store.root import Layout
+from otelreplay.store.sql.history import save_comparison
 from tests.support.commands import cli, program
 from tests.support.hostile import HOSTILE, hostile_case
 from tests.support.traces import case, compared, llm, save, ticket, tool

@@ -9,17 +9,18 @@ from pathlib import Path
 import pytest
 
 import otelreplay
-from otelreplay.content.redaction import Redactor
+from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.model.call import Call
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.span import LogRecord
-from otelreplay.store import courier, intake, merges, remote_merges
-from otelreplay.store.bucket import Bucket, Unreachable
 from otelreplay.store.calls import add_calls, read_calls
-from otelreplay.store.compaction import compact
-from otelreplay.store.layout import Layout, listing
-from otelreplay.store.snapshot import Snapshot
-from otelreplay.store.writing import add_spans
+from otelreplay.store.root import Layout, listing
+from otelreplay.store.s3 import remote_merges, uploader
+from otelreplay.store.s3.bucket import Bucket, Unreachable
+from otelreplay.store.spans import group_commit, merges
+from otelreplay.store.spans.compaction import compact
+from otelreplay.store.spans.ingest import add_spans
+from otelreplay.store.spans.snapshot import Snapshot
 from tests.support import buckets
 from tests.support.commands import ROOT, cli, column, program, run
 from tests.support.receivers import eventually, numbered, receiver
@@ -127,8 +128,8 @@ def test_losses_calls_and_log_records_travel_with_the_run():
 
 
 def test_two_receivers_lose_nothing_that_they_acknowledged_in_an_outage(gate, monkeypatch, caplog):
-    monkeypatch.setattr(intake, "FOLD_SECONDS", 0.05)
-    monkeypatch.setattr(courier, "FIRST_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(group_commit, "FOLD_SECONDS", 0.05)
+    monkeypatch.setattr(uploader, "FIRST_WAIT_SECONDS", 0.05)
     one, other, reader = (machine(name) for name in ("one", "other", "reader"))
     with receiver(store=one.root) as staying:
         gate.is_open = False

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from opentelemetry import trace
 
 import otelreplay
-from otelreplay.content.redaction import REDACTED, Redactor
+from otelreplay.content.redaction.redactor import REDACTED, Redactor
 from otelreplay.model.span import Span
 from tests.support.commands import cli, column
 from tests.support.traces import case, llm, save, tool

@@ -11,9 +11,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import otelreplay
-from otelreplay.content.redaction import Redactor
-from otelreplay.store import caches, derived, journal, parquet
-from otelreplay.store.layout import Layout
+from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.store import journal
+from otelreplay.store.cache import cache_files, derived
+from otelreplay.store.root import Layout
+from otelreplay.store.spans import parquet
 from tests.support.commands import ROOT, cli, column, run, sql
 from tests.support.traces import save, spans, ticket
 
@@ -131,7 +133,7 @@ def test_the_cache_is_never_stale(runs, monkeypatch):
     cli("ingest", "pr.jsonl", "--run", "copy")
     assert cli("compare", "main", "copy").code == 1
     before = set(Path(".otelreplay/runs/run=main/cache").iterdir())
-    monkeypatch.setattr(caches, "code_key", lambda: "mended-convention")
+    monkeypatch.setattr(cache_files, "code_key", lambda: "mended-convention")
     cli("show", "main")
     assert set(Path(".otelreplay/runs/run=main/cache").iterdir()) > before
 
@@ -140,7 +142,9 @@ def test_editing_a_module_at_any_depth_changes_the_code_key():
     copy = shutil.copytree(ROOT / "otelreplay", Path("otelreplay"), ignore=shutil.ignore_patterns("*.pyc"))
 
     def key():
-        ran = run(sys.executable, "-c", "from otelreplay.store.caches import code_key; print(code_key())")
+        ran = run(
+            sys.executable, "-c", "from otelreplay.store.cache.cache_files import code_key; print(code_key())"
+        )
         assert ran.code == 0, ran.err
         return ran.out
 

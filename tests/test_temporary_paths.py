@@ -7,7 +7,7 @@ import string
 import pytest
 
 import otelreplay
-from otelreplay.content.volatile import ids_in
+from otelreplay.content.masking.volatile import ids_in
 from tests.support.replays import ask, missed, provider, recorded, replayed
 from tests.support.traces import case, compared, llm, tool, trials
 

@@ -15,9 +15,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from otelreplay.baselines.interning import restored, with_shared
 from otelreplay.content.typed import NotRebuilt, decode, encode
 from otelreplay.content.values import to_json
-from otelreplay.store.sharing import restored, with_shared
 
 TEXT = st.text() | st.sampled_from(["$type", "@", "@json", "@@", '{"a": 1}', '{"a":  "é"}'])
 KEYS = TEXT | st.integers() | st.tuples(st.integers()) | st.uuids()

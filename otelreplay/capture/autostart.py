@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from otelreplay.model.errors import OtelreplayError
 
 if TYPE_CHECKING:
-    from otelreplay.store.layout import Run
+    from otelreplay.store.root import Run
 
 _started = False
 
@@ -28,7 +28,7 @@ def _start(complete: bool) -> "Run | None":
     _started = True
     from otelreplay.capture import instrumentors, propagation, providers, recorder
     from otelreplay.settings import load_settings
-    from otelreplay.store.layout import Layout
+    from otelreplay.store.root import Layout
 
     try:
         settings = load_settings()

@@ -11,10 +11,15 @@ from typing import Literal
 from msgspec import Struct
 
 from otelreplay.capture import instrumentors
-from otelreplay.conventions.switches import OFFICIAL_CONTENT, OPENINFERENCE_HIDE, TRACELOOP_CONTENT, family_of
+from otelreplay.conventions.content_flags import (
+    OFFICIAL_CONTENT,
+    OPENINFERENCE_HIDE,
+    TRACELOOP_CONTENT,
+    family_of,
+)
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.settings import Settings, load_settings
-from otelreplay.store.layout import Layout
+from otelreplay.store.root import Layout
 
 _LOW_DISK = 200 << 20
 _OR_RECORD = ", or use `otelreplay record`"

@@ -16,7 +16,7 @@ from opentelemetry.instrumentation.dependencies import get_dist_dependency_confl
 from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
 from wrapt import register_post_import_hook
 
-from otelreplay.conventions.switches import FAMILIES, family_of
+from otelreplay.conventions.content_flags import FAMILIES, family_of
 
 _log = logging.getLogger("otelreplay")
 _Patch = tuple[Any, str, Any]

@@ -7,7 +7,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from otelreplay.capture import propagation, recorder
 from otelreplay.settings import load_settings
-from otelreplay.store.layout import Layout
+from otelreplay.store.root import Layout
 
 
 class ParquetSpanProcessor(SpanProcessor):

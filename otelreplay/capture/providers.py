@@ -15,7 +15,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, Tracer, TracerProvider, sampling
 
-from otelreplay.capture import propagation, reporters
+from otelreplay.capture import open_spans, propagation
 from otelreplay.capture.recorder import Recorder
 
 
@@ -37,7 +37,7 @@ def listening(recorder: Recorder, *, complete: bool) -> Iterator[None]:
     listener = listen(recorder, complete=complete)
     token = _own.set(listener)
     try:
-        with reporters.afresh():
+        with open_spans.afresh():
             yield
     finally:
         _own.reset(token)
@@ -79,7 +79,7 @@ class _Router(SpanProcessor):
         if listener := _current():
             listener.recorder.on_start(span, parent_context)
         if listener or _is_watched:
-            reporters.note_start(span)
+            open_spans.note_start(span)
 
     def on_end(self, span: ReadableSpan) -> None:
         for listener in list(_listeners):

@@ -16,11 +16,11 @@ from otelreplay.capture import carriers
 from otelreplay.capture.convert import Begun, Converter, attributes_of
 from otelreplay.capture.sink import Sink, folding
 from otelreplay.capture.ticks import delay_ns
-from otelreplay.content.redaction import Redactor
+from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.conventions.names import TRIAL, is_genai, is_genai_scope
 from otelreplay.model.span import Attributes
 from otelreplay.settings import Settings
-from otelreplay.store.layout import Layout, Run
+from otelreplay.store.root import Layout, Run
 
 STAGE = "_OTELREPLAY_STAGE"  # the scratch run that stands in for OTELREPLAY_RUN during `record`
 

@@ -11,12 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from otelreplay.capture.commit import current_commit
-from otelreplay.content.redaction import Redactor
+from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.model.errors import first_line
 from otelreplay.model.span import Span
-from otelreplay.store.courier import Courier
 from otelreplay.store.journal import ENDED, HANDED_ON, STARTED, Journal
-from otelreplay.store.layout import Run, listing
+from otelreplay.store.root import Run, listing
+from otelreplay.store.s3.uploader import Courier
 
 _log = logging.getLogger("otelreplay")
 _FOLD_BYTES = 32 << 20
@@ -155,7 +155,7 @@ class Sink:
         try:
             with folding:
                 if listing(self.run.path / "journal"):
-                    from otelreplay.store.parquet import fold_journals  # pyarrow is slow to import
+                    from otelreplay.store.spans.parquet import fold_journals  # pyarrow is slow to import
 
                     own, self._closed = self._closed, []
                     fold_journals(self.run, own)

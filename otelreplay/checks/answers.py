@@ -8,7 +8,7 @@ from otelreplay.checks.arguments import Texts, listed
 from otelreplay.checks.base import Check, with_faults
 from otelreplay.checks.controls import RISK, TEVV
 from otelreplay.checks.evidence import Evidence, Unknown, known, shown
-from otelreplay.checks.numbers import unsourced
+from otelreplay.checks.numbers.extraction import unsourced
 from otelreplay.checks.schemas import check_schema, violation
 from otelreplay.model.checks import CheckResult
 

@@ -15,7 +15,7 @@ from otelreplay.checks.faults import Violation, excess, measured
 from otelreplay.checks.flow import never_called, precedes, uncalled
 from otelreplay.checks.schemas import check_schema, violation
 from otelreplay.content.decimals import as_floats, is_long_decimal
-from otelreplay.content.redaction import REDACTED
+from otelreplay.content.redaction.redactor import REDACTED
 from otelreplay.content.values import parse, to_text
 from otelreplay.model.checks import CheckResult
 from otelreplay.model.step import Step

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from otelreplay.checks.evidence import Evidence, Unknown, described
 from otelreplay.checks.faults import UNKNOWN, steady, worst_of
-from otelreplay.content.redaction import Redactor
+from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.model.checks import CheckResult
 from otelreplay.model.comparison import Verdict, worst
 from otelreplay.model.errors import OtelreplayError, first_line

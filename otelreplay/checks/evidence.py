@@ -9,9 +9,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from otelreplay.comparison.judges import JUDGE
+from otelreplay.comparison.judge_cases import JUDGE
+from otelreplay.content.canonical import answer_in, is_messages
 from otelreplay.content.values import to_json, to_text
-from otelreplay.content.views import answer_in, is_messages
 from otelreplay.conventions import messages
 from otelreplay.model.step import Step, Trial
 from otelreplay.settings import Settings

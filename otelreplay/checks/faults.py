@@ -11,7 +11,7 @@ from decimal import Decimal
 from itertools import zip_longest
 from typing import NamedTuple
 
-from otelreplay.content.volatile import VOLATILE
+from otelreplay.content.masking.volatile import VOLATILE
 
 UNKNOWN = "a part of the trial is unknown, and may hold more"
 _MEASURED = re.compile(r"(.*) \(by ([0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,9})?|Infinity)\)", re.DOTALL)

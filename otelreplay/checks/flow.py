@@ -12,8 +12,8 @@ from otelreplay.checks.base import BadArgument, Check, Count, Name, with_faults
 from otelreplay.checks.controls import CONSUMPTION, RISK, TEVV
 from otelreplay.checks.evidence import Evidence, Unknown, cut, described, known, said
 from otelreplay.checks.faults import measured
+from otelreplay.content.canonical import is_messages
 from otelreplay.content.values import digest
-from otelreplay.content.views import is_messages
 from otelreplay.conventions import messages
 from otelreplay.model.checks import CheckResult
 from otelreplay.model.errors import did_you_mean

@@ -11,8 +11,8 @@ from otelreplay.checks.code import check_reference, load_code
 from otelreplay.checks.controls import TEVV
 from otelreplay.checks.evidence import Evidence, cut
 from otelreplay.checks.faults import low_score
-from otelreplay.comparison.judges import JUDGE
-from otelreplay.content.redaction import Redactor
+from otelreplay.comparison.judge_cases import JUDGE
+from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.model.checks import CheckResult
 from otelreplay.model.errors import first_line
 from otelreplay.model.step import Step
@@ -85,11 +85,13 @@ class Judge(Check):
 @contextmanager
 def set_apart() -> Iterator[None]:
     """In a recording, put the judge's calls under a span by which other checks leave them out."""
-    from otelreplay.playback import spans
+    from otelreplay.intercept import call_spans
 
-    span = spans.start_span(Step(trace_id="", span_id="", kind="agent", name=JUDGE, start_ns=0, end_ns=0))
+    span = call_spans.start_span(
+        Step(trace_id="", span_id="", kind="agent", name=JUDGE, start_ns=0, end_ns=0)
+    )
     try:
-        with spans.as_current(span):
+        with call_spans.as_current(span):
             yield
     finally:
         if span is not None:

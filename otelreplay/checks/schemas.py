@@ -10,7 +10,7 @@ from otelreplay.checks.evidence import Unknown, cut
 from otelreplay.checks.faults import Violation, excess, measured
 from otelreplay.content.decimals import as_floats
 from otelreplay.content.paths import spell
-from otelreplay.content.redaction import REDACTED
+from otelreplay.content.redaction.redactor import REDACTED
 from otelreplay.content.values import to_text
 
 _NOTES = ("$defs", "definitions", "$id", "$anchor", "$dynamicAnchor", "$comment", "contentSchema")

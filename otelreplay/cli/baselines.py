@@ -7,24 +7,24 @@ from typing import Any
 
 from rich.text import Text
 
-from otelreplay.cli.output import emit, say
-from otelreplay.model.errors import OtelreplayError
-from otelreplay.reports.comparison import comparison_text
-from otelreplay.reports.figures import counted
-from otelreplay.reports.terminal import line, table
-from otelreplay.settings import load_settings
-from otelreplay.store.baselines import (
+from otelreplay.baselines.case_list import CASE_LIST, case_line
+from otelreplay.baselines.folders import (
     Baseline,
     all_baselines,
     baseline_named,
     baselines_folder,
     existing_baseline,
 )
-from otelreplay.store.case_list import CASE_LIST, case_line
-from otelreplay.store.history import save_comparison
-from otelreplay.store.layout import Layout
-from otelreplay.suite.baselines import Change, plan_change
-from otelreplay.suite.sources import open_source
+from otelreplay.cli.output import emit, say
+from otelreplay.model.errors import OtelreplayError
+from otelreplay.reports.comparison import comparison_text
+from otelreplay.reports.figures import counted
+from otelreplay.reports.terminal import line, table
+from otelreplay.runner.baselines import Change, plan_change
+from otelreplay.runner.sources import open_source
+from otelreplay.settings import load_settings
+from otelreplay.store.root import Layout
+from otelreplay.store.sql.history import save_comparison
 
 _NONE_YET = "`otelreplay baseline set NAME RUN` makes one"
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from rich.text import Text
 
+from otelreplay.branches import tree
 from otelreplay.cli.options import judging_settings, named_or_default
 from otelreplay.cli.output import emit, say
 from otelreplay.model.comparison import Comparison, Divergence, ReplayStats
@@ -19,11 +20,10 @@ from otelreplay.reports.figures import counted, dollars, duration
 from otelreplay.reports.outline import gist
 from otelreplay.reports.terminal import fit, line, table, wrapped
 from otelreplay.settings import load_settings
-from otelreplay.suite import branches
 
 if TYPE_CHECKING:
-    from otelreplay.suite.forking import Forked
-    from otelreplay.suite.ranking import Ranked
+    from otelreplay.branches.forking import Forked
+    from otelreplay.branches.ranking import Ranked
 
 _STDERR = 2
 _MOST_STEPS = 12
@@ -32,8 +32,8 @@ _FIGURES = ("steps", "tokens", "cost", "time")
 
 def fork(arguments: Namespace) -> int:
     """A branch is meant to differ, so it exits 1 only if it did not run to its end."""
-    from otelreplay.suite.fork_plans import NOTHING, Argument, Change
-    from otelreplay.suite.forking import fork_command
+    from otelreplay.branches.fork_plans import NOTHING, Argument, Change
+    from otelreplay.branches.forking import fork_command
 
     answer = NOTHING if arguments.answer is None else Argument(arguments.answer)
     forked = fork_command(
@@ -50,7 +50,7 @@ def fork(arguments: Namespace) -> int:
     )
     comparison = forked.comparison
     assert comparison is not None
-    info = next(info for info in branches.list_branches(forked.run.layout) if info.name == forked.run.name)
+    info = next(info for info in tree.list_branches(forked.run.layout) if info.name == forked.run.name)
     data = msgspec.structs.asdict(info) | {"comparison": comparison}
     emit(arguments.format, data, lambda width: _fork_text(info, comparison, width))
     return int(info.stopped is not None)
@@ -67,15 +67,15 @@ def _parameter(text: str) -> tuple[str, Any]:
 
 
 def _warn_of_files(forked: "Forked") -> None:
-    from otelreplay.suite.checkpoints import unrestored
-    from otelreplay.suite.workspaces import listed
+    from otelreplay.branches.checkpoints import unrestored
+    from otelreplay.branches.workspaces import listed
 
     if forked.checkpoint and (paths := unrestored(forked.checkpoint, forked.run.layout)):
         mend = f"`otelreplay checkpoint restore {shlex.quote(forked.checkpoint.name)}` brings that back"
         say(f"Warning: the workspace is not as at the checkpoint ({listed(paths)}); {mend}.")
 
 
-def _fork_text(info: branches.BranchInfo, comparison: Comparison, width: int) -> Iterator[Text]:
+def _fork_text(info: tree.BranchInfo, comparison: Comparison, width: int) -> Iterator[Text]:
     at, stats = info.at, comparison.replay or ReplayStats(mode="")
     title = f"'{info.name}' of '{info.parent}', at {at.kind} {at.name} ({at.span_id[:8]}): {info.change}"
     yield line(("Branch ", "bold"), fit(title, 2 * width))
@@ -99,7 +99,7 @@ def _step_text(step: Divergence, width: int) -> Text:
 
 
 def show(arguments: Namespace) -> int:
-    nodes = branches.tree(load_settings(store=arguments.store), arguments.all)
+    nodes = tree.tree(load_settings(store=arguments.store), arguments.all)
     if not nodes and arguments.format != "json":
         hidden = "." if arguments.all else ", and --all shows the abandoned ones."
         say(f"No branches; `otelreplay fork` makes one{hidden}")
@@ -113,7 +113,7 @@ def show(arguments: Namespace) -> int:
     return 0
 
 
-def _tree_text(nodes: list[branches.Node], width: int) -> Iterator[Text]:
+def _tree_text(nodes: list[tree.Node], width: int) -> Iterator[Text]:
     def goes_on(at: int, depth: int) -> bool:
         return next((node.depth for node in nodes[at + 1 :] if node.depth <= depth), 0) == depth
 
@@ -156,7 +156,7 @@ def _figures(totals: Totals | None) -> tuple[str, ...]:
 
 def switch(arguments: Namespace) -> int:
     name = arguments.name
-    branches.switch(name, load_settings(store=arguments.store))
+    tree.switch(name, load_settings(store=arguments.store))
     said = f"'{name}' is now the default where no run is named, unless CI is set."
     emit(
         arguments.format,
@@ -167,7 +167,7 @@ def switch(arguments: Namespace) -> int:
 
 
 def abandon(arguments: Namespace) -> int:
-    runs = branches.abandon(arguments.names, arguments.reason, load_settings(store=arguments.store))
+    runs = tree.abandon(arguments.names, arguments.reason, load_settings(store=arguments.store))
     lines = [line(f"Abandoned '{run.name}'; `otelreplay branch list --all` still shows it.") for run in runs]
     emit(arguments.format, {"abandoned": [run.name for run in runs]}, lambda _: lines)
     return 0
@@ -175,7 +175,7 @@ def abandon(arguments: Namespace) -> int:
 
 def rank(arguments: Namespace) -> int:
     """It only shows, so it exits 0 whatever the verdicts are."""
-    from otelreplay.suite import ranking
+    from otelreplay.branches import ranking
 
     settings = judging_settings(arguments)
     rows = ranking.rank(arguments.sources, arguments.baseline, arguments.checks, settings, arguments.case)

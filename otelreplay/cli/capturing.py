@@ -14,7 +14,7 @@ from otelreplay.cli.summaries import in_words, run_summary
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.reports.figures import counted
 from otelreplay.reports.terminal import line, wrapped
-from otelreplay.suite.recording import describe_status, record_command
+from otelreplay.runner.recording import describe_status, record_command
 
 _STATUS_STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 

@@ -9,14 +9,14 @@ from typing import Any
 
 from rich.text import Text
 
+from otelreplay.branches import checkpoints
+from otelreplay.branches.checkpoint_records import Checkpoint
 from otelreplay.cli.options import named_or_default
 from otelreplay.cli.output import emit, say
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.reports.figures import counted
 from otelreplay.reports.terminal import line, table
 from otelreplay.reports.trial import _content
-from otelreplay.store.checkpoints import Checkpoint
-from otelreplay.suite import checkpoints
 
 
 def create(arguments: Namespace) -> int:

@@ -9,7 +9,7 @@ from otelreplay.cli.options import store_of
 from otelreplay.cli.output import emit, say
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.reports.terminal import safe
-from otelreplay.store import compaction
+from otelreplay.store.spans import compaction
 
 
 def compact(arguments: Namespace) -> int:

@@ -12,10 +12,10 @@ from otelreplay.reports.comparison import comparison_text
 from otelreplay.reports.junit import comparison_junit
 from otelreplay.reports.markdown import comparison_markdown
 from otelreplay.reports.terminal import table
-from otelreplay.store.history import all_comparisons, find_comparison
-from otelreplay.store.tables import comparison_row
-from otelreplay.suite.comparing import compare_sources
-from otelreplay.suite.spreading import compare_on_ray
+from otelreplay.runner.comparing import compare_sources
+from otelreplay.runner.ray_engine import compare_on_ray
+from otelreplay.store.sql.history import all_comparisons, find_comparison
+from otelreplay.store.sql.tables import comparison_row
 
 
 def report(comparison: Comparison, form: str, in_full: bool = False) -> int:

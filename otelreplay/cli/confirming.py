@@ -5,8 +5,8 @@ from argparse import Namespace
 from otelreplay.cli.comparing import report
 from otelreplay.cli.options import judging_settings
 from otelreplay.cli.output import say
+from otelreplay.confirmation import search
 from otelreplay.playback.plan import checked_policy
-from otelreplay.suite.confirming import search
 
 
 def confirm(arguments: Namespace) -> int:

@@ -12,10 +12,10 @@ from otelreplay.cli.output import emit, say
 from otelreplay.demo.model import serving
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.reports.terminal import line
+from otelreplay.runner.comparing import compare_sources
+from otelreplay.runner.recording import describe_status, record_command
 from otelreplay.settings import Settings, load_settings
-from otelreplay.store.layout import Layout
-from otelreplay.suite.comparing import compare_sources
-from otelreplay.suite.recording import describe_status, record_command
+from otelreplay.store.root import Layout
 
 _GOOD, _BROKEN = "demo-good", "demo-broken"
 _OUTWARD = (

@@ -5,13 +5,13 @@ import shlex
 from argparse import Namespace
 from pathlib import Path
 
+from otelreplay.cases.drafts import draft_case, trial_to_draft
+from otelreplay.cases.scaffold import scaffold
 from otelreplay.checks.endpoints import MODEL
 from otelreplay.cli.output import emit, emit_document, say
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.reports.terminal import line
 from otelreplay.settings import load_settings
-from otelreplay.suite.case_drafts import draft_case, trial_to_draft
-from otelreplay.suite.case_scaffold import scaffold
 
 
 def init(arguments: Namespace) -> int:

@@ -4,14 +4,14 @@ from argparse import Namespace
 from collections.abc import Iterable
 
 from otelreplay.cli.output import emit, say
-from otelreplay.formats.sending import has_endpoint
+from otelreplay.formats.otlp.sending import has_endpoint
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.reports.figures import counted
+from otelreplay.runner import exporting
+from otelreplay.runner.sources import open_source
 from otelreplay.settings import load_settings
-from otelreplay.store.history import find_comparison, names_comparison
-from otelreplay.store.layout import Layout
-from otelreplay.suite import exporting
-from otelreplay.suite.sources import open_source
+from otelreplay.store.root import Layout
+from otelreplay.store.sql.history import find_comparison, names_comparison
 
 
 def export(arguments: Namespace) -> int:

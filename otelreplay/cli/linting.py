@@ -2,14 +2,14 @@
 
 from argparse import Namespace
 
-from otelreplay.checks.lint.scoring import ignored_rules, lint
 from otelreplay.cli.output import EXIT_CODES, emit, emit_document, say
-from otelreplay.content.redaction import Redactor
+from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.lint.mcp_listing import server_tools
+from otelreplay.lint.scoring import ignored_rules, lint
+from otelreplay.lint.sources import tool_lists
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.reports.lint import lint_junit, lint_markdown, lint_text
 from otelreplay.settings import load_settings
-from otelreplay.suite.mcp_listing import server_tools
-from otelreplay.suite.tool_sources import tool_lists
 
 
 def run(arguments: Namespace) -> int:

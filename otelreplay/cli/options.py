@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.settings import Settings, load_settings
-from otelreplay.store.layout import Layout
+from otelreplay.store.root import Layout
 
 
 def store_of(arguments: Namespace) -> Layout:
@@ -22,8 +22,8 @@ def named_or_default(arguments: Namespace, name: str) -> str:
     """A source that was left out is the branch that was switched to, and the command says so."""
     if (given := getattr(arguments, name)) is not None:
         return str(given)
+    from otelreplay.branches.tree import default_branch
     from otelreplay.cli.output import say
-    from otelreplay.suite.branches import default_branch
 
     if (run := default_branch(load_settings(store=arguments.store))) is None:
         why = (

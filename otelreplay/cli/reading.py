@@ -19,12 +19,12 @@ from otelreplay.model.step import Step, Trial
 from otelreplay.reports.figures import counted, dollars
 from otelreplay.reports.terminal import line, table
 from otelreplay.reports.trial import in_tree_order, path_to, step_text, tree_text
+from otelreplay.runner.sources import open_source
 from otelreplay.settings import load_settings
-from otelreplay.store import history
-from otelreplay.store.derived import Derived
-from otelreplay.store.step_tables import STEPS
-from otelreplay.store.views import Views
-from otelreplay.suite.sources import open_source
+from otelreplay.store.cache.derived import Derived
+from otelreplay.store.cache.step_tables import STEPS
+from otelreplay.store.sql import history
+from otelreplay.store.sql.views import Views
 
 _TRIALS_SHOWN = 20
 

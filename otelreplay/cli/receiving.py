@@ -9,15 +9,15 @@ from typing import Any
 
 from otelreplay.cli.output import emit, say
 from otelreplay.cli.summaries import in_words, run_summary
-from otelreplay.content.redaction import Redactor
+from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.formats.files import Reading
 from otelreplay.formats.streams import STDIN
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.reports.figures import counted
 from otelreplay.reports.terminal import wrapped
 from otelreplay.settings import load_settings
-from otelreplay.store.layout import Layout
-from otelreplay.store.writing import add_spans
+from otelreplay.store.root import Layout
+from otelreplay.store.spans.ingest import add_spans
 
 _LOSS = "broken records were skipped; mend the file, and ingest it as a new run"
 _LISTED = 20

@@ -5,7 +5,7 @@ from argparse import Namespace
 from otelreplay.cli.comparing import report
 from otelreplay.cli.options import judging_settings
 from otelreplay.playback.plan import checked_policy
-from otelreplay.suite.replaying import replay_command
+from otelreplay.runner.replaying import replay_command
 
 _STDERR = 2
 

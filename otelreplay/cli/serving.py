@@ -15,10 +15,10 @@ from threading import Event
 from rich.text import Text
 
 from otelreplay.cli.output import emit
-from otelreplay.content.redaction import Redactor
+from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.settings import load_settings
-from otelreplay.store.layout import Layout
+from otelreplay.store.root import Layout
 
 _YOUNG_OBJECTS = 200_000  # spans hold no cycles, and at Python's 700 a tenth of the time goes on looking
 

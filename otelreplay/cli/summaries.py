@@ -4,10 +4,10 @@ from collections import Counter
 from typing import Any
 
 from otelreplay.reports.figures import counted
-from otelreplay.store.derived import Derived
-from otelreplay.store.layout import Run
-from otelreplay.store.snapshot import Snapshot
-from otelreplay.store.tables import run_row
+from otelreplay.store.cache.derived import Derived
+from otelreplay.store.root import Run
+from otelreplay.store.spans.snapshot import Snapshot
+from otelreplay.store.sql.tables import run_row
 
 
 def run_summary(run: Run) -> dict[str, Any]:

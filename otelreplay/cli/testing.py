@@ -8,17 +8,17 @@ from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
 
+from otelreplay.cases.loading import chosen_cases, find_cases
+from otelreplay.cases.results import earlier_results, excuse, keep_results, suite_of
+from otelreplay.cases.running import run_case
 from otelreplay.cli.output import EXIT_CODES, emit, emit_document
 from otelreplay.model.checks import CaseRun
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.reports.check_documents import suite_junit, suite_markdown
 from otelreplay.reports.checks import case_text, ending_text
+from otelreplay.runner.recording import staged
 from otelreplay.settings import load_settings
-from otelreplay.store.layout import Layout
-from otelreplay.suite.case_files import chosen_cases, find_cases
-from otelreplay.suite.case_results import earlier_results, excuse, keep_results, suite_of
-from otelreplay.suite.case_runs import run_case
-from otelreplay.suite.recording import staged
+from otelreplay.store.root import Layout
 
 
 def test(arguments: Namespace) -> int:

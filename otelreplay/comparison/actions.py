@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from otelreplay.content.views import View, is_messages
-from otelreplay.conventions import hosted
-from otelreplay.conventions.inferred import INFERRED
+from otelreplay.content.canonical import View, is_messages
+from otelreplay.conventions import hosted_tools
+from otelreplay.conventions.assembly.inferred_tools import INFERRED
 
 Action = tuple[str, Any]  # a tool's name, and its arguments
 
@@ -42,7 +42,7 @@ def hosted_calls(view: View) -> list[Action]:
     return [
         (str(part.get("name")), part.get("arguments"))
         for part in parts
-        if type(part) is dict and part.get("type") == hosted.CALL
+        if type(part) is dict and part.get("type") == hosted_tools.CALL
     ]
 
 

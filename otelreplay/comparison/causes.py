@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
-from otelreplay.comparison.trials import TrialResult
+from otelreplay.comparison.verdicts.trials import TrialResult
 from otelreplay.model.comparison import Cause, Divergence
 
 

@@ -5,12 +5,12 @@ from struct import Struct
 from xxhash import xxh3_64_digest
 
 from otelreplay.comparison.actions import calls_of
+from otelreplay.comparison.alignment.schedule import Schedule
 from otelreplay.comparison.preparing import prepared
-from otelreplay.comparison.schedule import Schedule
-from otelreplay.content.masks import Masks
+from otelreplay.content.canonical import TrialView, View, view_trial
+from otelreplay.content.masking.masks import Masks
 from otelreplay.content.values import digest
-from otelreplay.content.views import TrialView, View, view_trial
-from otelreplay.conventions.links import is_resume
+from otelreplay.conventions.assembly.trace_links import is_resume
 from otelreplay.model.step import Digest, Trial
 
 _ID = Struct("QQ")

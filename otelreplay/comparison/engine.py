@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from otelreplay.comparison.cases import Case, pair_cases
 from otelreplay.comparison.causes import rank_causes
-from otelreplay.comparison.findings import Finding
-from otelreplay.comparison.judges import without_judge_cases
+from otelreplay.comparison.judge_cases import without_judge_cases
 from otelreplay.comparison.judging import Judge, Memo, judge_cases
+from otelreplay.comparison.pairing import Case, pair_cases
 from otelreplay.comparison.rules import Rules, allowance
-from otelreplay.comparison.suggestions import masks_for_all
+from otelreplay.comparison.verdicts.findings import Finding
+from otelreplay.comparison.verdicts.suggestions import masks_for_all
 from otelreplay.model.comparison import CaseResult, Comparison, Verdict, worst
 from otelreplay.model.step import Side, Totals
 

@@ -6,17 +6,17 @@ from itertools import zip_longest
 
 import msgspec
 
-from otelreplay.comparison.cases import Case
 from otelreplay.comparison.digests import are_equal
-from otelreplay.comparison.findings import Finding
-from otelreplay.comparison.noise import NoisyCases
+from otelreplay.comparison.pairing import Case
 from otelreplay.comparison.rules import Rules
+from otelreplay.comparison.statistics.noise import NoisyCases
 from otelreplay.comparison.tasks import tasks_of
-from otelreplay.comparison.trials import Attributed, TrialResult, attribute_trials
-from otelreplay.content.first_release import redacted_alike
-from otelreplay.model.bulk import rare_collections
-from otelreplay.model.progress import progress
+from otelreplay.comparison.verdicts.findings import Finding
+from otelreplay.comparison.verdicts.trials import Attributed, TrialResult, attribute_trials
+from otelreplay.content.redaction.first_release import redacted_alike
 from otelreplay.model.step import Digest, Side, Trial
+from otelreplay.runtime.gc import rare_collections
+from otelreplay.runtime.progress import progress
 
 _CHUNK_STEPS = 2000  # whose content is in memory at once
 

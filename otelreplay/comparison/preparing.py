@@ -1,8 +1,8 @@
 """Brings the trials that are to be compared into the fullest form that all of them have."""
 
-from otelreplay.conventions.exact import as_called
-from otelreplay.conventions.inferred import with_inferred_tools
-from otelreplay.conventions.retries import without_retried
+from otelreplay.conventions.assembly.exact_calls import as_called
+from otelreplay.conventions.assembly.inferred_tools import with_inferred_tools
+from otelreplay.conventions.assembly.retries import without_retried
 from otelreplay.model.step import Trial
 
 

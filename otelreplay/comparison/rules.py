@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 
 from msgspec.structs import asdict
 
-from otelreplay.comparison.deltas import Delta
-from otelreplay.content.masks import Masks
+from otelreplay.comparison.diff.deltas import Delta
+from otelreplay.content.masking.masks import Masks
 from otelreplay.content.paths import PathRule
 from otelreplay.content.values import digest
 from otelreplay.model.errors import OtelreplayError

@@ -7,7 +7,7 @@ words, and two conversations may both begin with "Hi". As trials, their differen
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 
-from otelreplay.comparison.cases import Case
+from otelreplay.comparison.pairing import Case
 from otelreplay.model.step import Digest
 
 _Tasks = dict[Hashable, list[Digest]]

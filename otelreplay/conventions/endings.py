@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from otelreplay.content.values import to_text
-from otelreplay.conventions import hosted
+from otelreplay.conventions import hosted_tools
 from otelreplay.conventions.bookkeeping import plain_key
 from otelreplay.model.step import Step
 
@@ -61,7 +61,7 @@ def _reasons(step: Step) -> Iterator[str]:
         for part in (part for message in step.output for part in message["parts"]):
             if part["type"] == "refusal":
                 yield "refusal"
-            elif part["type"] == hosted.RESPONSE and hosted.has_failed(part):
+            elif part["type"] == hosted_tools.RESPONSE and hosted_tools.has_failed(part):
                 yield "hosted_tool_error"
 
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from otelreplay.content.values import MAX_DEPTH, parse, plain, to_text
-from otelreplay.conventions import bookkeeping, histories
+from otelreplay.conventions import bookkeeping, message_cache
 from otelreplay.conventions.attributes import literal, structure
 from otelreplay.conventions.bookkeeping import plain_key
 from otelreplay.conventions.messages import conversation, definitions
@@ -107,7 +107,7 @@ def _is_read(key: str, value: Any, step: Step) -> bool:
     if key in ("gen_ai.tool.call.arguments", "gen_ai.tool.call.result"):
         return bool(parse(value) == (step.input if key.endswith("arguments") else step.output))
     if key == "gen_ai.system_instructions" and step.kind == "llm" and step.input:
-        return bool(histories.shared().once(structure, value) == step.input[0]["parts"])
+        return bool(message_cache.shared().once(structure, value) == step.input[0]["parts"])
     return False
 
 
@@ -121,7 +121,7 @@ class Reader:
     def rest(self, value: Any, path: str, facet: str) -> Found:
         key = next((part for part in reversed(path.split(".")) if not part.isdecimal()), "")
         if facet == "tools" and type(value) is str:  # every call repeats them
-            defined, rest = histories.shared().once(_beyond_definitions, value)
+            defined, rest = message_cache.shared().once(_beyond_definitions, value)
             if defined and all(tool in self._step.tools for tool in defined):
                 return {f"{path}.{inner}": leaf for inner, leaf in rest.items()}
         found: Found = {}
@@ -133,7 +133,7 @@ class Reader:
 
     def history(self, value: Any) -> Found:
         """Every prompt repeats the messages before it, so each is looked at once."""
-        shared, asked = histories.shared(), self._step.input
+        shared, asked = message_cache.shared(), self._step.input
         items = shared.parse(value) if type(value) is str else None
         if type(items) is not list or not items or type(asked) is not list or not asked:
             return self.rest(value, _HISTORY, "input")
@@ -166,7 +166,7 @@ class Reader:
             contents = {"output": [step.output], "parameters": [], "": [step.output, step.input, step.tools]}
             for value in contents[facet]:
                 for item in value if type(value) is list and step.kind == "llm" else [value]:
-                    known |= histories.shared().once(known_in, item)
+                    known |= message_cache.shared().once(known_in, item)
             self._known[facet] = known
         return self._known[facet]
 

@@ -4,7 +4,7 @@ import ast
 from typing import Any
 
 from otelreplay.content.values import parse, to_text
-from otelreplay.conventions import histories, hosted
+from otelreplay.conventions import hosted_tools, message_cache
 from otelreplay.conventions.attributes import NOT_PYTHON, content, python_tree
 
 Message = dict[str, Any]
@@ -29,13 +29,13 @@ _MESSAGE_KEYS = {
     "finish_reason",
     "index",
 }
-_NO_WORDS = ("tool_call", hosted.CALL, hosted.RESPONSE)
+_NO_WORDS = ("tool_call", hosted_tools.CALL, hosted_tools.RESPONSE)
 _ID_KEYS = ("tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "id")
 
 
 def conversation(value: Any, role: str = "user", system: Any = None) -> list[Message]:
     """Each tool's answer becomes a message of its own, and leading system messages become one."""
-    shared = histories.shared()
+    shared = message_cache.shared()
     result = list(shared.once(_system_messages, system)) if system else []
     said = shared.read(value if isinstance(value, list) else [value], role, _messages)
     for at, message in enumerate(said):
@@ -56,7 +56,7 @@ def _messages(item: Any, role: str) -> list[Message]:
     if not isinstance(item, dict):
         return [{"role": role, "parts": _parts(item)}]
     if "role" not in item and (
-        item.get("type") in (*_CALLS, *_ANSWERS, "reasoning") or _is_call(item) or hosted.part(item)
+        item.get("type") in (*_CALLS, *_ANSWERS, "reasoning") or _is_call(item) or hosted_tools.part(item)
     ):
         item = {"role": "assistant", "parts": [item]}
     elif "role" not in item and item.get("type") in _TEXTS:
@@ -179,7 +179,7 @@ def _parts(value: Any) -> list[dict[str, Any]]:
             parts.append(_call(block))
         elif kind in _ANSWERS:
             parts.append(_answer(block))
-        elif run := hosted.part(block):
+        elif run := hosted_tools.part(block):
             parts += run
         else:
             opaque = _OPAQUE_THOUGHT if kind in _THOUGHTS else _OPAQUE

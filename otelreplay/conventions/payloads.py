@@ -7,10 +7,10 @@ a body of no known shape is kept whole, so that a change in either is seen.
 from typing import Any
 
 from otelreplay.content.values import is_cut_json
-from otelreplay.conventions import langchain
+from otelreplay.conventions import langchain_objects
 from otelreplay.conventions.attributes import content, count, literal, setting, table, text
+from otelreplay.conventions.content_flags import CUT
 from otelreplay.conventions.messages import Message, conversation, definitions
-from otelreplay.conventions.switches import CUT
 from otelreplay.model.step import Step
 
 _PROMPTS = ("messages", "contents", "input", "prompt", "prompts")
@@ -116,13 +116,15 @@ def read_request(step: Step, body: Any) -> None:
     step.tools = step.tools or definitions(tools)
     if isinstance(system, dict) and "parts" in system:
         system = system["parts"]
-    step.input = conversation([langchain.message(m) for m in items if not _is_definition(m)], "user", system)
+    step.input = conversation(
+        [langchain_objects.message(m) for m in items if not _is_definition(m)], "user", system
+    )
 
 
 def _flat(value: Any) -> list[Any]:
     """LangChain has a list of messages for each prompt of a batch."""
     items = value if isinstance(value, list) else [value]
-    is_batch = all(isinstance(item, list) and langchain.message(item) is item for item in items)
+    is_batch = all(isinstance(item, list) and langchain_objects.message(item) is item for item in items)
     return [inner for item in items for inner in item] if is_batch else items
 
 
@@ -139,8 +141,10 @@ def read_response(step: Step, body: Any) -> None:
     if is_cut_json(body):
         step.gaps["output"] = CUT
     answers = _answers(body)
-    step.output = _joined(conversation([langchain.message(answer) for answer in answers], "assistant"))
-    read_facts(step, body, *map(langchain.message, answers))
+    step.output = _joined(
+        conversation([langchain_objects.message(answer) for answer in answers], "assistant")
+    )
+    read_facts(step, body, *map(langchain_objects.message, answers))
 
 
 def read_facts(step: Step, *bodies: Any) -> None:
@@ -183,7 +187,7 @@ def _answers(body: Any) -> list[Any]:
     """A model's structured answer may use a provider's keys, so only a clear envelope is opened."""
     if isinstance(body, list):
         return [answer for item in body for answer in _answers(item)]
-    if not isinstance(body, dict) or "role" in body or langchain.message(body) is not body:
+    if not isinstance(body, dict) or "role" in body or langchain_objects.message(body) is not body:
         return [body]
     filled = {key: value for key, value in body.items() if value not in (None, {}, [])}
     if len(filled) > 1 and not body.keys() & _SIGNS:
@@ -228,7 +232,7 @@ def state(value: Any) -> Any:
     if isinstance(value, dict) and {"invocation_id", "author"} <= value.keys():  # an ADK event
         rest = {k: v for k, v in value.items() if k not in (*_ABOUT, "invocation_id", "timestamp")}
         return rest | ({"content": conversation(value["content"])} if value.get("content") else {})
-    return None if value is None else content(langchain.state(value))
+    return None if value is None else content(langchain_objects.state(value))
 
 
 def read_content(step: Step, asked: Any, answered: Any) -> None:
@@ -243,6 +247,6 @@ def read_content(step: Step, asked: Any, answered: Any) -> None:
     if step.kind == "llm":
         read_response(step, answered)
     elif step.kind == "tool":
-        langchain.read_tool_output(step, answered)
+        langchain_objects.read_tool_output(step, answered)
     else:
         step.output = state(answered)

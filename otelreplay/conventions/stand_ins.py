@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from otelreplay.content.screens import screen
+from otelreplay.content.prefilter import screen
 from otelreplay.content.values import is_cut_json, parse
 from otelreplay.conventions import bookkeeping
+from otelreplay.conventions.content_flags import CUT
 from otelreplay.conventions.extras import facet_of, leaves
-from otelreplay.conventions.switches import CUT
 from otelreplay.model.span import Span
 from otelreplay.model.step import Step
 

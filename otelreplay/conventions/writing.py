@@ -3,8 +3,8 @@
 from typing import Any
 
 from otelreplay.content.values import to_json, to_text
-from otelreplay.conventions import genai
 from otelreplay.conventions.attributes import text
+from otelreplay.conventions.dialects import genai
 from otelreplay.model.span import Attributes, Span
 from otelreplay.model.step import Step
 

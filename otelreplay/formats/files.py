@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
-from otelreplay.formats import binary, flat, pages, tables
+from otelreplay.formats import pages
 from otelreplay.formats.documents import Document, Scanner, looks_like_span
 from otelreplay.formats.fields import BadRecord
+from otelreplay.formats.otlp import proto_files
+from otelreplay.formats.readers import flat, tables
 from otelreplay.formats.records import Records, holds_records, is_empty
 from otelreplay.formats.streams import STDIN, Damaged, Stream, encoding_of, open_stream, unpacked
 from otelreplay.model.errors import OtelreplayError, first_line
@@ -114,11 +116,11 @@ class _File:
 
     def read(self, stream: Stream) -> Iterator[Span | LogRecord]:
         head, encoding = stream.head, encoding_of(stream.head)
-        if binary.is_framed(head):
-            for frame in binary.frames(stream):
+        if proto_files.is_framed(head):
+            for frame in proto_files.frames(stream):
                 yield from self.read(unpacked(Stream(iter([frame]))))
-        elif binary.is_request(head) and not encoding:
-            yield from self._requests(binary.requests(stream))
+        elif proto_files.is_request(head) and not encoding:
+            yield from self._requests(proto_files.requests(stream))
         elif head.startswith(tables.PARQUET):
             yield from self._documents(tables.parquet_rows(stream))
         elif head.startswith(b"PK\x03\x04") or head[257:262] == b"ustar":
@@ -138,7 +140,7 @@ class _File:
     def _requests(self, requests: Iterable[bytes]) -> Iterator[Span | LogRecord]:
         self.is_known = True
         for request in requests:
-            records, faults = binary.decode(request)
+            records, faults = proto_files.decode(request)
             for fault in faults:
                 self.broken(None, f"{fault}; export the file again")
             yield from records

@@ -5,9 +5,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from otelreplay.formats import fields, flat, jaeger, langfuse, langsmith, otlp_json, otlp_logs, pages, tables
+from otelreplay.formats import fields, pages
 from otelreplay.formats.documents import Part
 from otelreplay.formats.fields import BadRecord, Record, Reject
+from otelreplay.formats.otlp import json_codec, json_logs
+from otelreplay.formats.readers import flat, jaeger, langfuse, langsmith, tables
 from otelreplay.model.pages import Page
 from otelreplay.model.span import LogRecord, Span
 
@@ -15,8 +17,8 @@ _DEEPEST_WRAPPER = 6
 _OTHER_SIGNALS = {"resourceMetrics", "resource_metrics", "resourceProfiles"}
 _LISTS = {"data", "spans", "runs", "traces", "items", "post", "patch"}
 _CLAIMS = {
-    "otlp": otlp_json.is_export,
-    "logs": otlp_logs.is_logs,
+    "otlp": json_codec.is_export,
+    "logs": json_logs.is_logs,
     "jaeger": jaeger.claims,
     "langsmith": langsmith.claims,
     "langfuse": langfuse.claims,
@@ -55,7 +57,7 @@ class Records:
                 yield from self.read(item, fields.beneath((at,), reject), trace_id)
         elif not isinstance(value, dict):
             reject(BadRecord((), ValueError("not an object")))
-        elif otlp_json.is_export(value) or otlp_logs.is_logs(value):
+        elif json_codec.is_export(value) or json_logs.is_logs(value):
             yield from _otlp(value, reject)
             self.note_cut(pages.cut_in(value) if len(value) > 1 else "")
         elif rows := tables.json_rows(value):
@@ -119,8 +121,8 @@ def _format_of(rows: list[Any]) -> str:
 
 
 def _otlp(document: Record, reject: Reject) -> Iterator[Span | LogRecord]:
-    if otlp_json.is_export(document):
-        yield from otlp_json.decode_export(document, reject)
-    if otlp_logs.is_logs(document):
-        for records in fields.attempt((), reject, lambda: list(otlp_logs.decode_logs(document))):
+    if json_codec.is_export(document):
+        yield from json_codec.decode_export(document, reject)
+    if json_logs.is_logs(document):
+        for records in fields.attempt((), reject, lambda: list(json_logs.decode_logs(document))):
             yield from records

@@ -6,13 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from otelreplay.comparison.deltas import ABSENT, Delta, diff
-from otelreplay.content.masks import unmasked
+from otelreplay.comparison.diff.deltas import ABSENT, Delta, diff
+from otelreplay.content.masking.masks import unmasked
 from otelreplay.content.values import digest, to_json
 from otelreplay.model.call import Call
+from otelreplay.playback.matcher import Shelf, Wanted, shared_facets
 from otelreplay.playback.plan import Edit, Recorded
 from otelreplay.playback.shapes import Clocks, Offsets, Shape, call_shape, is_id, step_shape
-from otelreplay.playback.shelf import Shelf, Wanted, shared_facets
 from otelreplay.playback.steps import step_of
 
 _LEANED = "leaned."

@@ -9,10 +9,10 @@ case's input, stands only for itself: so the other of two listed ids never match
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from otelreplay.content.clock import local_offsets
-from otelreplay.content.masks import Masks, UserLabel, are_alike
+from otelreplay.content.masking.clock import local_offsets
+from otelreplay.content.masking.masks import Masks, UserLabel, are_alike
+from otelreplay.content.masking.volatile import ids_in
 from otelreplay.content.values import to_json
-from otelreplay.content.volatile import ids_in
 from otelreplay.model.call import Call
 from otelreplay.playback.plan import Recorded
 from otelreplay.playback.shapes import Clocks, Shape, is_id, result_view, viewed

@@ -5,15 +5,15 @@ from typing import Any
 
 from rapidfuzz import fuzz
 
-from otelreplay.comparison.deltas import ABSENT, diff
-from otelreplay.comparison.words import differing_part
-from otelreplay.content.masks import unmasked
+from otelreplay.comparison.diff.deltas import ABSENT, diff
+from otelreplay.comparison.diff.words import differing_part
+from otelreplay.content.masking.masks import unmasked
 from otelreplay.content.paths import spell
 from otelreplay.content.values import to_json, to_text
 from otelreplay.model.call import Call
+from otelreplay.playback.matcher import Shelf, Wanted, shared_facets
 from otelreplay.playback.plan import Recorded
 from otelreplay.playback.shapes import call_shape, step_shape
-from otelreplay.playback.shelf import Shelf, Wanted, shared_facets
 from otelreplay.playback.steps import step_of
 
 _MOST_FIELDS = 8

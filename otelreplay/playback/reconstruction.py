@@ -6,8 +6,8 @@ import re
 
 from otelreplay.content import typed
 from otelreplay.content.values import parse, plain
-from otelreplay.conventions import wire
-from otelreplay.conventions.wire_rebuild import APIS, rebuilt_body, rebuilt_events, said
+from otelreplay.conventions.providers import wire
+from otelreplay.conventions.providers.wire_rebuild import APIS, rebuilt_body, rebuilt_events, said
 from otelreplay.conventions.writing import MCP_ERROR
 from otelreplay.model.call import Answer, Call
 from otelreplay.model.step import Step

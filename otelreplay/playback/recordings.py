@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from otelreplay.content.first_release import may_hide_data
-from otelreplay.content.volatile import VOLATILE
+from otelreplay.content.masking.volatile import VOLATILE
+from otelreplay.content.redaction.first_release import may_hide_data
 from otelreplay.model.call import Call
 from otelreplay.model.step import Step, Trial
 from otelreplay.playback.plan import Recorded

@@ -7,12 +7,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from otelreplay.content.masks import Masked, Masks, Slot
+from otelreplay.content.canonical import TrialView, view_trial
+from otelreplay.content.masking.masks import Masked, Masks, Slot
 from otelreplay.content.typed import untyped
 from otelreplay.content.values import digest, to_json
-from otelreplay.content.views import TrialView, view_trial
-from otelreplay.conventions import wire
 from otelreplay.conventions.attributes import content
+from otelreplay.conventions.providers import wire
 from otelreplay.model.call import Answer, Call
 from otelreplay.model.step import Step, Totals, Trial, TrialInfo
 from otelreplay.playback.steps import step_of

@@ -1,6 +1,6 @@
 """Reads the request of a call as a step."""
 
-from otelreplay.conventions import wire
+from otelreplay.conventions.providers import wire
 from otelreplay.model.call import Call
 from otelreplay.model.step import Step
 

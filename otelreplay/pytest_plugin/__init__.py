@@ -49,7 +49,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if file_path.suffix not in (".yaml", ".yml"):
         return None
-    from otelreplay.suite.case_files import is_case_file
+    from otelreplay.cases.loading import is_case_file
 
     if not is_case_file(file_path):
         return None

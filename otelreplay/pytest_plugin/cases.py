@@ -11,6 +11,10 @@ from typing import Any
 import pytest
 from msgspec import structs
 
+from otelreplay.baselines.folders import baselines_folder
+from otelreplay.cases.loading import load_cases
+from otelreplay.cases.running import run_case
+from otelreplay.cases.schema import Case
 from otelreplay.model.checks import CaseRun
 from otelreplay.model.comparison import CaseResult, Comparison
 from otelreplay.model.errors import OtelreplayError
@@ -18,10 +22,6 @@ from otelreplay.pytest_plugin import MARKER, RUNNER
 from otelreplay.pytest_plugin.running import Runner
 from otelreplay.pytest_plugin.summary import RUN, Kept
 from otelreplay.reports.checks import case_failure_text
-from otelreplay.store.baselines import baselines_folder
-from otelreplay.suite.case_files import load_cases
-from otelreplay.suite.case_format import Case
-from otelreplay.suite.case_runs import run_case
 
 _NAMES = pytest.StashKey[dict[str, Case]]()
 

@@ -6,8 +6,8 @@ from otelreplay.model.comparison import Comparison
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.step import Trial
 from otelreplay.pytest_plugin.gate import GatedTest
-from otelreplay.suite.replaying import Playback
-from otelreplay.suite.results import Result
+from otelreplay.runner.replaying import Playback
+from otelreplay.runner.results import Result
 
 
 class RunningTrial(Playback):

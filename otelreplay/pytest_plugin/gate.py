@@ -14,10 +14,10 @@ from otelreplay.pytest_plugin.markers import Wish, inner_names
 from otelreplay.pytest_plugin.summary import RUN, WIDTH, Kept
 from otelreplay.reports.comparison import comparison_text
 from otelreplay.reports.terminal import plain_text
-from otelreplay.store.history import save_comparison
-from otelreplay.store.layout import Layout, Run
-from otelreplay.suite.attempts import Attempt
-from otelreplay.suite.baselines import Change
+from otelreplay.runner.attempts import Attempt
+from otelreplay.runner.baselines import Change
+from otelreplay.store.root import Layout, Run
+from otelreplay.store.sql.history import save_comparison
 
 
 def in_pytest_words(text: str) -> str:

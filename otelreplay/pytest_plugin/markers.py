@@ -12,15 +12,15 @@ from typing import Any
 import pytest
 from msgspec import structs
 
-from otelreplay.content.redaction import FirstReleaseRedactor, Redactor
+from otelreplay.baselines.folders import baseline_named, baselines_folder
+from otelreplay.content.redaction.redactor import FirstReleaseRedactor, Redactor
 from otelreplay.content.values import digest
 from otelreplay.model.comparison import LEVELS
 from otelreplay.model.errors import OtelreplayError, did_you_mean
 from otelreplay.playback.plan import Policy, checked_policy
 from otelreplay.pytest_plugin import MARKER
+from otelreplay.runner.attempts import OneCase
 from otelreplay.settings import Settings, load_settings
-from otelreplay.store.baselines import baseline_named, baselines_folder
-from otelreplay.suite.attempts import OneCase
 
 _KEYS = ("baseline", "mode", "level", "live")
 

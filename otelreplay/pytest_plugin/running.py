@@ -19,7 +19,7 @@ from otelreplay.pytest_plugin import FIXTURE, MARKER, is_under_command
 from otelreplay.pytest_plugin.gate import GatedTest
 from otelreplay.pytest_plugin.markers import Project, wish_of
 from otelreplay.pytest_plugin.summary import RUN, Kept
-from otelreplay.store.layout import Layout, Run
+from otelreplay.store.root import Layout, Run
 
 _Wrapper = Generator[None, Any, Any]
 

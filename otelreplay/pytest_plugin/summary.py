@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 import msgspec
 
+from otelreplay.baselines.case_list import CASE_LIST
+from otelreplay.comparison.merging import merged
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.errors import first_line
 from otelreplay.reports.comparison import comparison_text
 from otelreplay.reports.figures import counted
 from otelreplay.reports.terminal import plain_text, safe
-from otelreplay.store.case_list import CASE_LIST
-from otelreplay.store.history import save_comparison
-from otelreplay.store.layout import Layout
-from otelreplay.suite.merging import merged
+from otelreplay.store.root import Layout
+from otelreplay.store.sql.history import save_comparison
 
 RUN = "pytest"
 WIDTH = 100

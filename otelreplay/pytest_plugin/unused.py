@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from otelreplay.baselines.folders import Baseline, case_in
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.pytest_plugin import MARKER
 from otelreplay.pytest_plugin.markers import Project, wish_of
-from otelreplay.store.baselines import Baseline, case_in
-from otelreplay.store.layout import listing
+from otelreplay.store.root import listing
 
 _TEST_ID = re.compile(r"(.+?\.py)::")
 

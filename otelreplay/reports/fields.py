@@ -6,8 +6,8 @@ from typing import Any, Literal
 from rich.cells import cell_len
 from rich.text import Text
 
-from otelreplay.comparison.deltas import hunks
-from otelreplay.comparison.words import differing_part
+from otelreplay.comparison.diff.deltas import hunks
+from otelreplay.comparison.diff.words import differing_part
 from otelreplay.content.values import to_json
 from otelreplay.model.comparison import Divergence, Field
 from otelreplay.model.step import CONTAINERS

@@ -13,8 +13,8 @@ from typing import Any
 from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from otelreplay.content.canonical import is_messages
 from otelreplay.content.values import to_json
-from otelreplay.content.views import is_messages
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.lint import Lint
 from otelreplay.model.step import Trial

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from otelreplay.comparison.deltas import hunks
+from otelreplay.comparison.diff.deltas import hunks
 from otelreplay.content.values import to_json
 from otelreplay.model.comparison import Divergence, Field
 from otelreplay.reports.fields import word_diff

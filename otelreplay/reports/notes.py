@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from otelreplay.comparison.suggestions import joined
+from otelreplay.comparison.verdicts.suggestions import joined
 from otelreplay.model.comparison import CaseResult, Comparison, Divergence
 from otelreplay.reports.figures import counted, dollars, duration
 from otelreplay.reports.terminal import fit

@@ -8,8 +8,8 @@ from typing import Any
 from rich.cells import cell_len
 from rich.text import Text
 
+from otelreplay.content.canonical import is_messages
 from otelreplay.content.values import to_json
-from otelreplay.content.views import is_messages
 from otelreplay.model.step import Step, Trial
 from otelreplay.reports.figures import counted, dollars, duration
 from otelreplay.reports.terminal import fit, line

@@ -7,7 +7,7 @@ from typing import Any
 
 import grpc
 
-from otelreplay.formats.otlp_requests import GRPC_METHODS, SIGNALS, Signal, serialised
+from otelreplay.formats.otlp.export_requests import GRPC_METHODS, SIGNALS, Signal, serialised
 from otelreplay.server.access import Access
 from otelreplay.server.receiver import RUN_HEADER, Export, Receiver
 from otelreplay.server.refusals import Refusal, Why

@@ -7,7 +7,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from otelreplay.formats.otlp_requests import SIGNALS, Signal, serialised
+from otelreplay.formats.otlp.export_requests import SIGNALS, Signal, serialised
 from otelreplay.server.receiver import RUN_HEADER, Export, Receiver
 from otelreplay.server.refusals import JSON, PROTOBUF, Refusal, Why, media_type
 

@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from otelreplay.content.redaction import Redactor
-from otelreplay.formats.otlp_requests import Signal, decode_request, gunzip, response
+from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.formats.otlp.export_requests import Signal, decode_request, gunzip, response
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.server.refusals import Refusal, Why, printable
-from otelreplay.server.sorting import Sorter
-from otelreplay.store.intake import Intake, Part
-from otelreplay.store.layout import Layout, Run
+from otelreplay.server.routing import Sorter
+from otelreplay.store.root import Layout, Run
+from otelreplay.store.spans.group_commit import Intake, Part
 
 RUN_HEADER = "x-otelreplay-run"
 _GROWTH = 4  # stored spans each repeat their resource, so a request may grow by this much

@@ -6,7 +6,7 @@ from google.rpc.status_pb2 import Status
 from starlette.datastructures import Headers
 from starlette.responses import Response
 
-from otelreplay.formats.otlp_requests import serialised
+from otelreplay.formats.otlp.export_requests import serialised
 
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
 

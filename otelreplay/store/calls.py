@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from otelreplay.model.call import Call
 from otelreplay.model.errors import OtelreplayError, first_line
-from otelreplay.store.layout import Run, listing, unique_name
+from otelreplay.store.root import Run, listing, unique_name
 
 FORMAT = 1
 T = TypeVar("T")

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from opentelemetry.sdk.trace import TracerProvider
 
 import otelreplay
+from otelreplay.runner.comparing import compare_sources
 from otelreplay.settings import Settings
-from otelreplay.suite.comparing import compare_sources
 from tests.support.programs import run_pair
 
 

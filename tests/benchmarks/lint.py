@@ -10,9 +10,9 @@ from pathlib import Path
 
 import tiktoken
 
-from otelreplay.checks.lint.scoring import lint
-from otelreplay.checks.lint.words import tokens
-from otelreplay.formats.tool_lists import read_tool_list
+from otelreplay.lint.scoring import lint
+from otelreplay.lint.tool_lists import read_tool_list
+from otelreplay.lint.words import tokens
 
 
 def main(folder):

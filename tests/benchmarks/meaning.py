@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from pathlib import Path
 
-from otelreplay.comparison.meaning import same_meaning
+from otelreplay.comparison.meaning.equivalence import same_meaning
 from otelreplay.comparison.rules import Rules
 from otelreplay.settings import Settings
 

@@ -23,7 +23,7 @@ from msgspec.structs import replace
 import otelreplay
 from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.rules import Rules
-from otelreplay.conventions.trials import derive_trials
+from otelreplay.conventions.assembly.trials import derive_trials
 from otelreplay.formats.files import read_spans
 from otelreplay.settings import Settings
 from tests.support.calls import EXCHANGES, answering

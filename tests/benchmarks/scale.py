@@ -9,10 +9,10 @@ from pathlib import Path
 
 from otelreplay import Store
 from otelreplay.settings import Settings
-from otelreplay.store.compaction import compact
-from otelreplay.store.layout import Layout, unique_name
-from otelreplay.store.parquet import write_spans
-from otelreplay.store.snapshot import Snapshot
+from otelreplay.store.root import Layout, unique_name
+from otelreplay.store.spans.compaction import compact
+from otelreplay.store.spans.parquet import write_spans
+from otelreplay.store.spans.snapshot import Snapshot
 from tests.benchmarks.speed import comparing, receiving
 from tests.benchmarks.speed.bench import Bench, timed
 from tests.benchmarks.speed.data import as_spans, short_trace
@@ -71,20 +71,20 @@ def _with_seconds(function, argument):
 def on_ray(store, variables):
     """Splits the CPU into the driver's, while it compares, and the workers', inside their tasks."""
     os.environ.update(variables)
-    from otelreplay.suite import cluster, spreading
+    from otelreplay.runner import ray_cluster, ray_engine
 
-    spent, plain = [], cluster.Cluster.map
+    spent, plain = [], ray_cluster.Cluster.map
 
     def counted(self, function, arguments):
         for result, seconds in plain(self, partial(_with_seconds, function), arguments):
             spent.append(seconds)
             yield result
 
-    cluster.Cluster.map = counted
+    ray_cluster.Cluster.map = counted
     import ray  # noqa: F401  # before the clock starts
 
     with timed() as figures:
-        comparison = spreading.compare_on_ray("a", "b", Settings(store=store))
+        comparison = ray_engine.compare_on_ray("a", "b", Settings(store=store))
     return figures | {"workers": sum(spent), "failed": sum(c.verdict == "fail" for c in comparison.cases)}
 
 

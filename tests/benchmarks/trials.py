@@ -9,8 +9,8 @@ from collections import Counter, defaultdict
 from otelreplay.comparison.digests import digest_trial
 from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.rules import Rules
-from otelreplay.conventions.trials import derive_trials
-from otelreplay.formats.otlp_json import decode_spans
+from otelreplay.conventions.assembly.trials import derive_trials
+from otelreplay.formats.otlp.json_codec import decode_spans
 from otelreplay.model.step import Side
 from otelreplay.settings import Settings
 

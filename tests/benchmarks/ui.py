@@ -15,9 +15,9 @@ from urllib.request import ProxyHandler, build_opener
 
 import pyarrow as pa
 
-from otelreplay.store import parquet
-from otelreplay.store.columns import to_batch
-from otelreplay.store.layout import Layout, unique_name
+from otelreplay.store.root import Layout, unique_name
+from otelreplay.store.spans import parquet
+from otelreplay.store.spans.columns import to_batch
 from tests.support.receivers import served
 from tests.support.traces import NOW, case, llm, spans, tool
 

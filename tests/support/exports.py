@@ -6,9 +6,9 @@ import uuid
 from datetime import UTC, datetime
 from pathlib import Path
 
-from otelreplay.conventions.trials import derive_trials
-from otelreplay.formats import otlp_json
+from otelreplay.conventions.assembly.trials import derive_trials
 from otelreplay.formats.files import read_spans
+from otelreplay.formats.otlp import json_codec
 from otelreplay.model.span import Event, Resource, Scope, Span
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
@@ -121,7 +121,7 @@ def flat(spans, write_id=str, write_time=int):
 
 
 def tempo(spans):
-    text = json.dumps(otlp_json.encode_spans(spans)).replace("resourceSpans", "batches")
+    text = json.dumps(json_codec.encode_spans(spans)).replace("resourceSpans", "batches")
     text = text.replace("scopeSpans", "instrumentationLibrarySpans").replace(
         '"scope"', '"instrumentationLibrary"'
     )

@@ -14,8 +14,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import brotli
 
-from otelreplay.conventions import wire
-from otelreplay.conventions.wire_rebuild import rebuilt_events
+from otelreplay.conventions.providers import wire
+from otelreplay.conventions.providers.wire_rebuild import rebuilt_events
 
 _RESULTS = ('"role": "tool"', "tool_result", "function_call_output", "functionResponse")
 

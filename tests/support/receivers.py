@@ -18,17 +18,17 @@ from pathlib import Path
 import grpc
 import pyarrow.parquet as pq
 
-from otelreplay.content.redaction import Redactor
-from otelreplay.formats.otlp_json import encode_spans
-from otelreplay.formats.otlp_logs import encode_logs
-from otelreplay.formats.otlp_proto import to_request
-from otelreplay.formats.otlp_requests import GRPC_METHODS
+from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.formats.otlp.export_requests import GRPC_METHODS
+from otelreplay.formats.otlp.json_codec import encode_spans
+from otelreplay.formats.otlp.json_logs import encode_logs
+from otelreplay.formats.otlp.proto_codec import to_request
 from otelreplay.model.span import LogRecord, Span
 from otelreplay.server import running
 from otelreplay.server.access import Access
 from otelreplay.server.receiver import Limits, Receiver
 from otelreplay.server.refusals import JSON, PROTOBUF
-from otelreplay.store.layout import Layout
+from otelreplay.store.root import Layout
 from tests.support.commands import BIN
 
 

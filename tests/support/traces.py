@@ -8,8 +8,8 @@ from pathlib import Path
 from otelreplay.comparison.digests import digest_trial
 from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.rules import Rules
-from otelreplay.conventions.trials import derive_trials
-from otelreplay.formats.otlp_json import encode_spans
+from otelreplay.conventions.assembly.trials import derive_trials
+from otelreplay.formats.otlp.json_codec import encode_spans
 from otelreplay.model.span import STATUS_ERROR, Scope, Span
 from otelreplay.model.step import Side
 from otelreplay.settings import Settings

@@ -2,9 +2,9 @@
 
 from starlette.responses import Response
 
+from otelreplay.baselines.folders import all_baselines
+from otelreplay.branches.tree import list_branches, tree
 from otelreplay.server.ui.site import Visit
-from otelreplay.store.baselines import all_baselines
-from otelreplay.suite.branches import list_branches, tree
 
 _LINES_A_PAGE = 50
 

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from markupsafe import escape
 from starlette.responses import Response
 
+from otelreplay.cases.loading import _SUFFIXES, _files_in
+from otelreplay.cases.schema import FORMAT, parse_cases
 from otelreplay.content.values import digest
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.reports.checks import details, tally
@@ -18,9 +20,7 @@ from otelreplay.reports.html import _HIDDEN, _ROOM_AT_ONCE, comparison_body
 from otelreplay.server.ui.folders import cases_folder, inside
 from otelreplay.server.ui.jobs import Job, jobs
 from otelreplay.server.ui.site import PageError, Visit, go_to
-from otelreplay.store.layout import whole_file
-from otelreplay.suite.case_files import _SUFFIXES, _files_in
-from otelreplay.suite.case_format import FORMAT, parse_cases
+from otelreplay.store.root import whole_file
 
 _FILES_A_PAGE = 25
 _BLANK = f"""\

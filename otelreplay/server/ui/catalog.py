@@ -10,16 +10,16 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from otelreplay.conventions.trials import derive_trials
+from otelreplay.conventions.assembly.trials import derive_trials
 from otelreplay.model.span import Span
 from otelreplay.model.step import Trial
 from otelreplay.server.ui.searching import holding
 from otelreplay.server.ui.site import PageError
-from otelreplay.store import parquet
 from otelreplay.store.calls import CallIndex
-from otelreplay.store.columns import SCHEMA, from_batch
-from otelreplay.store.layout import Run
-from otelreplay.store.snapshot import Snapshot
+from otelreplay.store.root import Run
+from otelreplay.store.spans import parquet
+from otelreplay.store.spans.columns import SCHEMA, from_batch
+from otelreplay.store.spans.snapshot import Snapshot
 
 _IDS = ["trace_id", "trial_id", "start_time"]
 _JOURNAL = -1  # in place of a file's number

@@ -6,23 +6,23 @@ from typing import Any
 
 from starlette.responses import Response
 
+from otelreplay.baselines.folders import all_baselines
 from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.rules import Rules
 from otelreplay.model.comparison import LEVELS, Comparison
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.step import Side, Trial
 from otelreplay.reports.html import comparison_body
+from otelreplay.runner.baselines import _side
+from otelreplay.runner.comparing import side_of
+from otelreplay.runner.sources import open_source
 from otelreplay.server.ui.catalog import Catalog
 from otelreplay.server.ui.site import PageError, Visit, go_to
 from otelreplay.settings import load_settings
-from otelreplay.store.activity import newest_comparisons
-from otelreplay.store.baselines import all_baselines
-from otelreplay.store.history import comparison_ids, find_comparison
-from otelreplay.store.layout import Layout
-from otelreplay.store.tables import comparison_row
-from otelreplay.suite.baselines import _side
-from otelreplay.suite.comparing import side_of
-from otelreplay.suite.sources import open_source
+from otelreplay.store.root import Layout
+from otelreplay.store.sql.activity import newest_comparisons
+from otelreplay.store.sql.history import comparison_ids, find_comparison
+from otelreplay.store.sql.tables import comparison_row
 
 _COMPARISONS_A_PAGE = 25
 

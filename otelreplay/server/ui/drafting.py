@@ -4,11 +4,11 @@ from itertools import chain, count
 
 from starlette.responses import Response
 
+from otelreplay.cases.drafts import draft_case
 from otelreplay.server.ui.cases import case_path, editor
 from otelreplay.server.ui.catalog import Catalog
 from otelreplay.server.ui.site import PageError, Visit
 from otelreplay.server.ui.traces import chosen_trial
-from otelreplay.suite.case_drafts import draft_case
 
 
 def draft(visit: Visit) -> Response:

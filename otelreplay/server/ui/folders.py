@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from otelreplay.baselines.folders import baselines_folder
 from otelreplay.server.ui.site import PageError
-from otelreplay.store.baselines import baselines_folder
 
 
 def cases_folder() -> Path:

@@ -13,11 +13,11 @@ from typing import BinaryIO
 
 import msgspec
 
-from otelreplay.content.redaction import Redactor
+from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.model.comparison import Verdict, worst
+from otelreplay.runner.recording import describe_status
 from otelreplay.server.ui import worker
 from otelreplay.settings import Settings
-from otelreplay.suite.recording import describe_status
 
 _TAIL = 20_000  # characters of what the agent printed
 _GRACE_SECONDS = 2.0

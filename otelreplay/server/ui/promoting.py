@@ -4,13 +4,13 @@ from threading import Lock
 
 from starlette.responses import Response
 
+from otelreplay.baselines.folders import all_baselines, baseline_named, baselines_folder
 from otelreplay.content.values import digest
 from otelreplay.reports.html import comparison_body
+from otelreplay.runner.baselines import Change, plan_change
+from otelreplay.runner.sources import open_source
 from otelreplay.server.ui.folders import inside
 from otelreplay.server.ui.site import PageError, Visit, go_to
-from otelreplay.store.baselines import all_baselines, baseline_named, baselines_folder
-from otelreplay.suite.baselines import Change, plan_change
-from otelreplay.suite.sources import open_source
 
 _writing = Lock()
 

@@ -6,15 +6,15 @@ from typing import Any
 
 from starlette.responses import PlainTextResponse, Response
 
+from otelreplay.baselines.folders import all_baselines
+from otelreplay.branches.branch_records import read_branch
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.server.ui.comparisons import summaries
 from otelreplay.server.ui.site import Visit
-from otelreplay.store import parquet
-from otelreplay.store.activity import last_written_ns, newest_comparisons, stamp
-from otelreplay.store.baselines import all_baselines
-from otelreplay.store.branches import read_branch
-from otelreplay.store.layout import Run
-from otelreplay.store.snapshot import Snapshot
+from otelreplay.store.root import Run
+from otelreplay.store.spans import parquet
+from otelreplay.store.spans.snapshot import Snapshot
+from otelreplay.store.sql.activity import last_written_ns, newest_comparisons, stamp
 
 _RUNS_A_PAGE, _COMPARISONS = 25, 5
 

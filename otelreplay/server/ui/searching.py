@@ -11,8 +11,8 @@ import polars as pl
 import pyarrow as pa
 
 from otelreplay.model.step import Trial
-from otelreplay.store import parquet
-from otelreplay.store.snapshot import Snapshot
+from otelreplay.store.spans import parquet
+from otelreplay.store.spans.snapshot import Snapshot
 
 _EXACT = ("tool", "user", "session")
 FIELDS = ("text", *_EXACT)

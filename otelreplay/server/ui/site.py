@@ -17,7 +17,7 @@ from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.reports.html import environment
 from otelreplay.server.access import is_local
 from otelreplay.settings import Settings, load_settings
-from otelreplay.store.layout import Layout, Run
+from otelreplay.store.root import Layout, Run
 
 _LARGEST_FORM = 4 << 20
 _HEADERS = {

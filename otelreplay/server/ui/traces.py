@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 from starlette.responses import Response
 
+from otelreplay.content.canonical import is_messages
 from otelreplay.content.values import to_json
-from otelreplay.content.views import is_messages
-from otelreplay.conventions.trials import parents_first
+from otelreplay.conventions.assembly.trials import parents_first
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.span import STATUS_ERROR, Span
 from otelreplay.model.step import Step, Totals, Trial
@@ -18,7 +18,7 @@ from otelreplay.reports.trial import in_tree_order
 from otelreplay.server.ui.catalog import Catalog, Trace
 from otelreplay.server.ui.searching import FIELDS, fits, needs_steps
 from otelreplay.server.ui.site import PageError, Visit
-from otelreplay.store.activity import stamp
+from otelreplay.store.sql.activity import stamp
 
 _TRACES_A_PAGE, _LINES_A_PAGE, _TURNS_A_PAGE = 25, 200, 50
 _LARGEST_SUMMARY = 2000  # spans; a list does not wait for the steps of a larger trace

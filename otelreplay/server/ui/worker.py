@@ -29,9 +29,9 @@ def _end_with_server(lifeline: int) -> None:
 
 
 def _run(file: str, store: str) -> Outcome:
+    from otelreplay.cases.loading import load_cases
+    from otelreplay.cases.running import run_case
     from otelreplay.settings import load_settings
-    from otelreplay.suite.case_files import load_cases
-    from otelreplay.suite.case_runs import run_case
 
     outcome = Outcome()
     try:

@@ -12,9 +12,9 @@ _PEER_PAIRS = 2000  # its cost a pair does not depend on their number
 
 
 def fill(store, cases, calls, side):
-    from otelreplay.content.redaction import Redactor
-    from otelreplay.store.layout import Layout
-    from otelreplay.store.writing import add_spans
+    from otelreplay.content.redaction.redactor import Redactor
+    from otelreplay.store.root import Layout
+    from otelreplay.store.spans.ingest import add_spans
 
     traces = (long_trace(number, calls, side) for number in range(cases))
     return {"spans": add_spans(Layout.at(store).run("ab"[side]), as_spans(traces, side), Redactor())[0]}
@@ -22,9 +22,9 @@ def fill(store, cases, calls, side):
 
 def derive(store, *runs):
     from otelreplay.comparison.rules import Rules
+    from otelreplay.runner.comparing import side_of
+    from otelreplay.runner.sources import open_source
     from otelreplay.settings import Settings
-    from otelreplay.suite.comparing import side_of
-    from otelreplay.suite.sources import open_source
 
     for run in runs:
         with open_source(run, Settings(store=store)) as source:

@@ -1,0 +1,172 @@
+"""One case of a baseline, as JSON lines under a SHA-256 chain.
+
+    {"cassette": 1, "case": NAME, ...}       the format, the case, and the run's notes
+    {"shared": HASH, "value": ...}           a value that later records refer to as {"@": HASH}
+    {"tool" | "llm" | "embedding": NAME, ...}    an exact call; see `model.call`
+    {"span": NAME, ...}                      a span; see `model.span`
+    {"end": COUNT}
+
+Every line ends with `"n"`, its number, and `"sha256"`, the hash of the line before's hash and of
+this line up to there. The hash covers no line ending, so git may convert them.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from otelreplay.baselines.interning import restored, with_shared
+from otelreplay.content.decimals import read_decimal
+from otelreplay.content.values import to_json
+from otelreplay.model.call import Call
+from otelreplay.model.errors import OtelreplayError, first_line
+from otelreplay.model.span import Event, Link, Resource, Scope, Span
+from otelreplay.store.root import whole_file
+
+FORMAT = 1
+SUFFIX = ".jsonl"
+_SEAL = re.compile(rb'(.*,"n":(\d{1,9})),"sha256":"([0-9a-f]{64})"\}', re.DOTALL)
+_CALL_KINDS = ("tool", "llm", "embedding")
+_PARTS: dict[str, Any] = {"events": Event, "links": Link, "resource": Resource, "scope": Scope}
+_decode = msgspec.json.Decoder(dict, float_hook=read_decimal).decode
+_MEND = "restore it from git, or record the case again"
+
+
+@dataclass
+class Cassette:
+    case: str
+    spans: list[Span] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    notes: dict[str, list[str]] = field(default_factory=dict)  # of the run: `loss` and `failure`
+    trials: int = 0
+
+
+def safe_name(name: str) -> str:
+    """Short, valid on every file system, and different for names that differ only in case or marks."""
+    slug = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:48].rstrip("-") or "case"
+    return f"{slug}-{hashlib.sha256(name.encode('utf-8', 'backslashreplace')).hexdigest()[:10]}"
+
+
+def write_cassette(path: Path, cassette: Cassette) -> None:
+    head = {"cassette": FORMAT, "case": cassette.case, "trials": cassette.trials}
+    spans = sorted(cassette.spans, key=lambda span: (span.start_ns, span.key))
+    records = [
+        head | ({"notes": cassette.notes} if cassette.notes else {}),
+        *with_shared([*map(_call_record, cassette.calls), *map(_span_record, spans)]),
+    ]
+    records.append({"end": len(records) + 1})
+    with whole_file(path) as scratch, scratch.open("wb") as file:
+        previous = b""
+        for number, record in enumerate(records, 1):
+            body = to_json(record | {"n": number}).encode()[:-1]
+            previous = _hash(previous, body)
+            file.write(b'%s,"sha256":"%s"}\n' % (body, previous))
+
+
+def _hash(previous: bytes, body: bytes) -> bytes:
+    return hashlib.sha256(previous + body).hexdigest().encode()
+
+
+def _call_record(call: Call) -> dict[str, Any]:
+    fields = msgspec.to_builtins(call)
+    return {fields.pop("kind"): fields.pop("name"), **fields}
+
+
+def _span_record(span: Span) -> dict[str, Any]:
+    fields = _filled(span)
+    return {"span": fields.pop("name"), **fields}
+
+
+def _filled(part: Any) -> Any:
+    if isinstance(part, list):
+        return [_filled(item) for item in part]
+    fields = [(known, getattr(part, known.name)) for known in msgspec.structs.fields(part)]
+    return {
+        known.name: _filled(value) if known.name in _PARTS else value
+        for known, value in fields
+        if value or known.required
+    }
+
+
+def read_cassette(path: Path) -> Cassette:
+    """Checks the chain first, and names the first record that breaks it."""
+    lines = [line.removesuffix(b"\r") for line in path.read_bytes().split(b"\n")]
+    if not lines[-1]:
+        lines.pop()
+    _check_format(lines, path)
+    _check_chain(lines, path)
+    cassette = Cassette("")
+    shared: dict[str, Any] = {}
+    for number, line in enumerate(lines[:-1], 1):
+        try:
+            record = _decode(line)
+            del record["n"], record["sha256"]
+            if number == 1:
+                notes = msgspec.convert(record.get("notes", {}), dict[str, list[str]])
+                cassette = Cassette(str(record["case"]), notes=notes, trials=int(record["trials"]))
+            else:
+                _add(cassette, restored(record, shared), shared)
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            raise OtelreplayError(f"{path}:{number}: not a record ({first_line(error)}); {_MEND}") from error
+    return cassette
+
+
+def _add(cassette: Cassette, record: dict[str, Any], shared: dict[str, Any]) -> None:
+    kind = next(iter(record))
+    name = record.pop(kind)
+    if kind == "shared":
+        shared[name] = record["value"]
+    elif kind in _CALL_KINDS:
+        cassette.calls.append(msgspec.convert(record | {"kind": kind, "name": name}, Call))
+    elif kind == "span":
+        for key, part in _PARTS.items():
+            if key in record:
+                value = record[key]
+                record[key] = [part(**item) for item in value] if isinstance(value, list) else part(**value)
+        cassette.spans.append(Span(name=name, **record))
+    else:
+        raise ValueError(f"unknown kind '{kind}'")
+
+
+def _check_format(lines: list[bytes], path: Path) -> None:
+    found = re.match(rb'\{"cassette":(\d{1,9})', lines[0]) if lines else None
+    if found and int(found[1]) > FORMAT:
+        raise OtelreplayError(
+            f"{path}: from a newer version (format {int(found[1])}; this one reads {FORMAT}); "
+            "upgrade otelreplay"
+        )
+
+
+def _check_chain(lines: list[bytes], path: Path) -> None:
+    for number, fault in _faults(lines):
+        raise OtelreplayError(f"{path}:{number}: {fault}; {_MEND}")
+
+
+def _faults(lines: list[bytes]) -> Iterator[tuple[int, str]]:
+    seals = [_SEAL.fullmatch(line) for line in lines]
+    numbers = [int(seal[2]) if seal else None for seal in seals]
+    previous = b""
+    for number, (line, seal) in enumerate(zip(lines, seals, strict=True), 1):
+        if number > 1 and lines[number - 2].startswith(b'{"end":'):
+            yield number, "a record was added after the end"
+        if seal and numbers[number - 1] == number and seal[3] == _hash(previous, seal[1]):
+            previous = seal[3]
+            continue
+        own, later = numbers[number - 1], numbers[number:]
+        if number in later:  # the record that belongs here comes further down
+            is_moved = own is not None and own > number and numbers.count(own) == 1
+            skipped = is_moved and own == number + 1
+            moved = f"record {number if skipped else own} was moved"
+            yield number, moved if is_moved else "a record was added"
+        elif own is not None and own > number and own not in later:
+            yield number, f"record {number} was removed"
+        elif seal is None and number == len(lines) and not line.endswith(b"}"):
+            yield number, f"the file is cut off in record {number}"
+        else:
+            yield number, f"record {number} was changed"
+    if not lines or not lines[-1].startswith(b'{"end":'):
+        yield len(lines) + 1, f"the file is cut off after record {len(lines)}"

@@ -1,0 +1,1 @@
+"""Forks a recording at a step, and keeps the branches and checkpoints that come of it."""

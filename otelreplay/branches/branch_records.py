@@ -1,0 +1,106 @@
+"""What makes a run a branch, and which branch is the default.
+
+runs/run=NAME/branch.json       goes with its run, when that is deleted or recorded again
+runs/run=NAME/default.json      in the run that was switched to; the latest one counts
+"""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from otelreplay.model.errors import OtelreplayError, first_line
+from otelreplay.model.rewrite import Rewrite
+from otelreplay.store.root import Layout, Run, whole_file
+
+FORMAT = 1
+_BRANCH, _DEFAULT = "branch.json", "default.json"
+_T = TypeVar("_T")
+
+
+class Point(Struct, kw_only=True):
+    """A step of a source."""
+
+    source: str  # its name, as reports give it
+    is_run: bool  # otherwise a baseline or a path
+    case_name: str
+    trace_id: str
+    span_id: str
+    kind: str
+    name: str
+
+
+class Branch(Struct, kw_only=True):
+    format: int
+    created: str
+    at: Point  # in its parent
+    change: str  # in words
+    rewrites: list[Rewrite] = []  # its own and its ancestors', which its children inherit
+    comparison: str | None = None  # the id of the one with its parent
+    stopped: str | None = None  # why it did not run to its end
+    abandoned: str | None = None  # the reason
+
+
+class _Default(Struct):
+    format: int
+    since: str
+
+
+class _Versioned(Struct):
+    format: int
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def local_store(store: str, what: str) -> Layout:
+    layout = Layout.at(store)
+    if layout.remote:
+        raise OtelreplayError(f"{layout.name}: {what} cannot be kept in a bucket; give --store a folder")
+    return layout
+
+
+def read_record(path: Path, kind: type[_T], newest: int) -> _T | None:
+    try:
+        data = path.read_bytes()
+        if (version := msgspec.json.decode(data, type=_Versioned).format) > newest:
+            raise OtelreplayError(
+                f"{path}: from a newer version (format {version}; this one reads {newest}); "
+                "upgrade otelreplay"
+            )
+        return msgspec.json.decode(data, type=kind)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError) as error:
+        raise OtelreplayError(f"{path}: unreadable ({first_line(error)}); mend or delete the file") from error
+
+
+def write_record(path: Path, record: Struct) -> None:
+    with whole_file(path) as scratch:
+        scratch.write_bytes(msgspec.json.encode(record) + b"\n")
+
+
+def read_branch(run: Run) -> Branch | None:
+    return read_record(run.path / _BRANCH, Branch, FORMAT)
+
+
+def write_branch(run: Run, branch: Branch) -> None:
+    write_record(run.path / _BRANCH, branch)
+
+
+def default_run(layout: Layout) -> Run | None:
+    marks = [(read_record(run.path / _DEFAULT, _Default, FORMAT), run) for run in layout.local_runs()]
+    return max(((mark.since, run) for mark, run in marks if mark), key=lambda it: it[0], default=("", None))[
+        1
+    ]
+
+
+def set_default(layout: Layout, chosen: Run | None) -> None:
+    if chosen is not None:
+        write_record(chosen.path / _DEFAULT, _Default(FORMAT, now()))
+    for run in layout.local_runs():
+        if run != chosen:
+            (run.path / _DEFAULT).unlink(missing_ok=True)

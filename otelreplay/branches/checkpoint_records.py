@@ -1,0 +1,54 @@
+"""Stored checkpoints: `checkpoints/NAME-SOURCE.json`, where each of the two is a hash."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from otelreplay.branches.branch_records import Point, read_record, write_record
+from otelreplay.store.root import Layout, listing
+
+FORMAT = 1
+
+
+class Checkpoint(Struct, kw_only=True):
+    format: int
+    name: str
+    created: str
+    at: Point | None = None  # `None` if nothing was being recorded
+    state: Any = None
+    conversation: list[dict[str, Any]] = []
+    commit: str | None = None  # in the store's own git repository
+    files: list[str] = []
+
+    @property
+    def source(self) -> str | None:
+        return self.at.source if self.at else None
+
+
+def key_of(name: str, source: str | None) -> str:
+    """A name belongs to its source, since the same agent makes the same checkpoints in every run."""
+    return f"{_hashed(name)}-{_hashed(source or '')}"
+
+
+def folder_of(layout: Layout) -> Path:
+    return layout.root / "checkpoints"
+
+
+def all_checkpoints(layout: Layout, name: str | None = None) -> list[Checkpoint]:
+    """The oldest first."""
+    start, folder = "" if name is None else _hashed(name), folder_of(layout)
+    files = [file for file in listing(folder) if file.startswith(start) and file.endswith(".json")]
+    found = (read_record(folder / file, Checkpoint, FORMAT) for file in files)
+    return sorted((it for it in found if it), key=lambda checkpoint: checkpoint.created)
+
+
+def save_checkpoint(layout: Layout, checkpoint: Checkpoint) -> None:
+    layout.create()
+    folder_of(layout).mkdir(exist_ok=True)
+    write_record(folder_of(layout) / f"{key_of(checkpoint.name, checkpoint.source)}.json", checkpoint)
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]

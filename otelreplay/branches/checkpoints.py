@@ -1,0 +1,205 @@
+"""Checkpoints: a name for a step, with the conversation up to there, the caller's state and some files."""
+
+import logging
+import math
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from opentelemetry import trace
+
+from otelreplay.branches import branch_records, checkpoint_records
+from otelreplay.branches.branch_records import Point
+from otelreplay.branches.checkpoint_records import Checkpoint, all_checkpoints
+from otelreplay.branches.file_commits import commit_files, files_in
+from otelreplay.branches.step_lookup import chosen_trials, find_call, is_run, point_at
+from otelreplay.branches.workspaces import Workspace
+from otelreplay.capture import carriers, open_spans, recorder
+from otelreplay.content.paths import spell
+from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.content.values import MAX_DEPTH, plain, valid_text
+from otelreplay.conventions import names
+from otelreplay.model.errors import OtelreplayError, did_you_mean
+from otelreplay.model.step import Step, Trial
+from otelreplay.runner.sources import open_source, trials_of
+from otelreplay.settings import Settings, load_settings
+from otelreplay.store.cache.derived import Derived
+from otelreplay.store.root import Layout
+from otelreplay.store.spans.snapshot import Snapshot
+
+_log = logging.getLogger("otelreplay")
+_Place = str | os.PathLike[str]
+_Found = tuple[Point, Step, Trial]
+_SCRATCH = re.compile(r"~[0-9a-f]{8}$")  # a run has this ending until its recording is over
+_LONGEST_NAME = 200
+
+
+def create_checkpoint(
+    name: str,
+    *,
+    state: Any = None,
+    files: _Place | Sequence[_Place] = (),
+    source: _Place | None = None,
+    at: str | None = None,
+    case: str | None = None,
+    workspace: _Place | None = None,
+    store: _Place | None = None,
+) -> Checkpoint:
+    """Name a step, and keep the conversation up to there, any JSON `state`, and the chosen `files`.
+
+    With no `source`, the step is the running agent's latest call, and an earlier checkpoint of this
+    name in the same run is replaced. With a `source` it is `at`, or else the last call.
+    """
+    settings = load_settings(store=store)
+    layout = branch_records.local_store(settings.store, "checkpoints")
+    if not isinstance(name, str) or not name.strip() or not name.isprintable() or len(name) > _LONGEST_NAME:
+        raise OtelreplayError(f"{name!r:.40} cannot name a checkpoint; use a short name such as 'paid'")
+    if source is None and (at, case) != (None, None):
+        raise OtelreplayError("`at` and `case` choose a step of a source; give `source` too")
+    _check_json(state, ("state",))
+    found = _running(layout) if source is None else _recorded(source, at, case, layout, settings)
+    point, namesakes = found[0] if found else None, all_checkpoints(layout, name)
+    if source is None and found and found[1].origin != "live" and namesakes:
+        return namesakes[-1]  # no tool has run in a replay, so the one that was made live is the true one
+    if source is not None and point and any(it.source == point.source for it in namesakes):
+        raise OtelreplayError(f"'{point.source}' already has a checkpoint '{name}'; choose another name")
+    checkpoint = Checkpoint(
+        format=checkpoint_records.FORMAT, name=name, created=branch_records.now(), at=point
+    )
+    checkpoint.conversation = _conversation(*found[1:]) if found else []
+    checkpoint.state = Redactor(settings.redact).value(state)
+    if checkpoint.state != plain(state):
+        _log.warning("otelreplay: a secret was removed from the state of the checkpoint '%s'", name)
+    if patterns := [files] if isinstance(files, str | os.PathLike) else files:
+        folder, key = Workspace(workspace, layout.root), checkpoint_records.key_of(name, checkpoint.source)
+        paths = folder.chosen(patterns)
+        checkpoint.files = [valid_text(path) for path in paths]
+        checkpoint.commit = commit_files(layout, key, name, map(folder.read, paths))
+    checkpoint_records.save_checkpoint(layout, checkpoint)
+    return checkpoint
+
+
+def list_checkpoints(*, store: _Place | None = None) -> list[Checkpoint]:
+    """The oldest first."""
+    return all_checkpoints(branch_records.local_store(load_settings(store=store).store, "checkpoints"))
+
+
+def restore_checkpoint(
+    name: str,
+    *,
+    source: _Place | None = None,
+    force: bool = False,
+    workspace: _Place | None = None,
+    store: _Place | None = None,
+) -> Checkpoint:
+    """Write a checkpoint's files back, and give it, with its `state` and `conversation`.
+
+    If a file has changed, nothing is written, unless `force` is set. `source` chooses between namesakes.
+    """
+    layout = branch_records.local_store(load_settings(store=store).store, "checkpoints")
+    checkpoint = _named(layout, name, None if source is None else os.fspath(source))
+    if checkpoint.commit:
+        Workspace(workspace, layout.root).restore(list(files_in(layout, checkpoint.commit)), force)
+    return checkpoint
+
+
+def unrestored(checkpoint: Checkpoint, layout: Layout) -> list[str]:
+    """Its files that are changed or missing in the working folder."""
+    files = list(files_in(layout, checkpoint.commit)) if checkpoint.commit else []
+    return [file.path for file in Workspace(None, layout.root).differing(files)]
+
+
+def _named(layout: Layout, name: str, source: str | None) -> Checkpoint:
+    source = source and source.removeprefix("run:").removeprefix("baseline:")
+    found = [it for it in all_checkpoints(layout, name) if source in (None, it.source or "")]
+    if len(found) > 1:
+        homes = ", ".join(f"'{it.source or ''}'" for it in found[:5])
+        raise OtelreplayError(f"several sources have a checkpoint '{name}' ({homes}); choose with --source")
+    if not found:
+        hint = did_you_mean(name, {it.name for it in all_checkpoints(layout)} - {name})
+        where = "" if source is None else f" in '{source}'"
+        raise OtelreplayError(
+            f"no checkpoint '{name}'{where}{hint or '; `otelreplay checkpoint list` has them'}"
+        )
+    return found[0]
+
+
+def _check_json(value: Any, path: tuple[str | int, ...]) -> None:
+    """Strict, since a tuple or a number as a key would come back as something else."""
+    fault = None
+    if len(path) > MAX_DEPTH:
+        path, fault = path[:3], "nested too deeply, or holds itself"
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if not isinstance(key, str):
+                raise OtelreplayError(f"{spell(path)} has the key {key!r:.40}; JSON's keys are text")
+            _check_json(item, (*path, key))
+    elif isinstance(value, list):
+        for at, item in enumerate(value):
+            _check_json(item, (*path, at))
+    elif isinstance(value, int | float):
+        fits = math.isfinite(value) if isinstance(value, float) else -(2**63) <= value < 2**64
+        fault = None if fits else "a number that is too large, or none"
+    elif value is not None and not isinstance(value, str):
+        fault = f"a {type(value).__name__}"
+    if fault:
+        raise OtelreplayError(
+            f"{spell(path)} is {fault}, which is not JSON; give dicts, lists, text and numbers"
+        )
+
+
+def _recorded(source: _Place, at: str | None, case: str | None, layout: Layout, settings: Settings) -> _Found:
+    with open_source(source, settings) as opened:
+        trials = chosen_trials(trials_of(opened), case, opened.name)
+    if at is not None:
+        step, trial = find_call(trials, at, opened.name)
+    elif len(trials) > 1 or (last := _last_call(trials[0])) is None:
+        raise OtelreplayError(f"'{opened.name}' has no one last call; name a step with --at")
+    else:
+        step, trial = last, trials[0]
+    return point_at(step, trial, opened.name, is_run(opened, layout)), step, trial
+
+
+def _running(layout: Layout) -> _Found | None:
+    """Spans are written as they end, so the run already holds the caller's trial."""
+    spans = [span.get_span_context() for span in (trace.get_current_span(), *open_spans.open_spans())]
+    own = {f"{span.trace_id:032x}{span.span_id:016x}" for span in spans if span.is_valid}
+    own |= {key[:32] for key in own}
+    if label := (carriers.inherited_labels() | carriers.labels_in(None)).get(names.TRIAL):
+        own = {label}
+    for run in (run for run in recorder.active_runs() if run.layout == layout):
+        derived, name = Derived(Snapshot.of(run)), _SCRATCH.sub("", run.name)
+        # Between trials, a recording's latest one is meant. A service's may be anyone's.
+        infos = [
+            info for info in derived.infos if info.id in own or (not own and recorder.STAGE in os.environ)
+        ]
+        for trial in derived.load([info.id for info in sorted(infos, key=lambda it: it.start_ns)[-1:]]):
+            if step := _last_call(trial):
+                return point_at(step, trial, name, is_run=True), step, trial
+    return None
+
+
+def _last_call(trial: Trial) -> Step | None:
+    ended = [step for step in trial.steps if step.kind in ("llm", "tool") and step.end_ns is not None]
+    return max(ended, key=lambda step: step.until_ns, default=None)
+
+
+def _conversation(step: Step, trial: Trial) -> list[dict[str, Any]]:
+    """What the latest model call heard and said, and what the tools that it asked for have answered."""
+    done = [other for other in trial.steps if other.end_ns is not None and other.end_ns <= step.until_ns]
+    asked = [other for other in done if other.kind == "llm"]
+    own = next((other for other in asked if other.key in (step.key, step.requested_by)), None)
+    if (last := own or max(asked, key=lambda other: other.until_ns, default=None)) is None:
+        return []
+    if last.gaps:
+        _log.warning(
+            "otelreplay: the checkpoint's conversation is incomplete: %s", next(iter(last.gaps.values()))
+        )
+    answers = [
+        {"type": "tool_call_response", "id": tool.call_id, "response": tool.error or tool.output}
+        for tool in done
+        if tool.kind == "tool" and tool.requested_by == last.key
+    ]
+    messages = [message for side in (last.input, last.output) if isinstance(side, list) for message in side]
+    return messages + [{"role": "tool", "parts": [answer]} for answer in answers]

@@ -1,0 +1,91 @@
+"""Files as commits in the store's own bare repository, `checkpoints/files.git`.
+
+Only plumbing is used, with none of the user's configuration or variables. So no hook, filter or
+ignore rule applies, and no other repository can be reached.
+"""
+
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from shutil import which
+from typing import IO
+
+from otelreplay.branches.checkpoint_records import folder_of
+from otelreplay.model.errors import OtelreplayError
+from otelreplay.store.root import Layout, locked
+
+_PLAIN, _EXECUTABLE = b"100644", b"100755"
+
+
+@dataclass
+class File:
+    path: str  # relative, with forward slashes
+    content: bytes
+    is_executable: bool
+
+
+def commit_files(layout: Layout, key: str, message: str, files: Iterable[File]) -> str:
+    """The commit's id. An earlier commit under the same key becomes its parent, and so is kept."""
+    repository, ref = _repository(layout), f"refs/heads/{key}"
+    with tempfile.TemporaryFile() as entries:
+        for file in files:  # all are read before the store is touched
+            mode = _EXECUTABLE if file.is_executable else _PLAIN
+            quoted = b"".join(b"\\%03o" % byte for byte in os.fsencode(file.path))
+            entries.write(b'M %s inline "%s"\n%s' % (mode, quoted, _data(file.content)))
+        layout.create()
+        repository.parent.mkdir(exist_ok=True)
+        with locked(repository.parent / ".lock"), tempfile.TemporaryFile() as stream:
+            if not (repository / "HEAD").exists():
+                _git(repository, "init", "--bare", "--quiet", "--template=")
+            parent = _git(repository, "for-each-ref", "--format=%(objectname)", ref).strip()
+            stream.write(f"commit {ref}\ncommitter otelreplay <> {int(time.time())} +0000\n".encode())
+            stream.write(_data(message.encode()) + (b"from %s\ndeleteall\n" % parent if parent else b""))
+            entries.seek(0)
+            stream.writelines(entries)
+            stream.seek(0)
+            _git(repository, "fast-import", "--quiet", given=stream)
+            return _git(repository, "rev-parse", ref).decode().strip()
+
+
+def files_in(layout: Layout, commit: str) -> Iterator[File]:
+    repository = _repository(layout)
+    listed = _git(repository, "ls-tree", "-r", "-z", "--end-of-options", commit).split(b"\0")[:-1]
+    entries = [(*head.split(), path) for head, _, path in (entry.partition(b"\t") for entry in listed)]
+    with tempfile.TemporaryFile() as wanted:
+        wanted.writelines(entry[2] + b"\n" for entry in entries)
+        wanted.seek(0)
+        contents, at = _git(repository, "cat-file", "--batch", given=wanted), 0
+    for mode, _, _, path in entries:
+        start = contents.index(b"\n", at) + 1
+        if mode not in (_PLAIN, _EXECUTABLE) or not (size := contents[at:start].split()[-1]).isdigit():
+            raise OtelreplayError(f"{repository}: {os.fsdecode(path)} is damaged; make the checkpoint again")
+        at = start + int(size) + 1
+        yield File(os.fsdecode(path), contents[start : at - 1], mode == _EXECUTABLE)
+
+
+def _repository(layout: Layout) -> Path:
+    if which("git") is None:
+        raise OtelreplayError("a checkpoint's files are kept with git, which is not on PATH; install it")
+    return folder_of(layout) / "files.git"
+
+
+def _data(content: bytes) -> bytes:
+    return b"data %d\n%s\n" % (len(content), content)
+
+
+def _git(repository: Path, *arguments: str, given: IO[bytes] | None = None) -> bytes:
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    environment |= {"GIT_DIR": str(repository), "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    done = subprocess.run(
+        ["git", *arguments], stdin=given or subprocess.DEVNULL, capture_output=True, env=environment
+    )
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip().partition("\n")[0]
+        raise OtelreplayError(
+            f"{repository}: git failed ({said}); check the folder, or make the checkpoint again"
+        )
+    return done.stdout

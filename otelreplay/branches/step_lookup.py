@@ -1,0 +1,60 @@
+"""Finds the step that a user means, by its name or the start of its id."""
+
+from collections.abc import Sequence
+
+from otelreplay.branches.branch_records import Point
+from otelreplay.content.values import valid_text
+from otelreplay.model.errors import OtelreplayError, did_you_mean
+from otelreplay.model.step import Step, Trial
+from otelreplay.runner.sources import Source, is_chosen
+from otelreplay.store.root import Layout
+
+_MOST_IDS = 5
+
+
+def chosen_trials(trials: Sequence[Trial], glob: str | None, source: str) -> list[Trial]:
+    """In start order. Finding none is an error."""
+    if not trials:
+        raise OtelreplayError(f"'{source}' has no steps; `otelreplay doctor` says what spoils a recording")
+    if not (chosen := [trial for trial in trials if is_chosen(trial.info.case_name, glob)]):
+        hint = did_you_mean(glob or "", {trial.info.case_name for trial in trials})
+        mend = hint or f"; `otelreplay show {source}` lists them"
+        raise OtelreplayError(f"no case in '{source}' matches '{glob}'{mend}")
+    return sorted(chosen, key=lambda trial: trial.info.start_ns)
+
+
+def find_call(trials: Sequence[Trial], given: str, source: str) -> tuple[Step, Trial]:
+    """A model, tool or retrieval step. A container is a stretch of time, and so no point."""
+    steps = [(step, trial) for trial in trials for step in trial.steps]
+    calls = [it for it in steps if not it[0].is_container]
+    found = [it for it in calls if it[0].name == given]
+    found = found or [it for it in steps if given and it[0].span_id.startswith(given.lower())]
+    found = found or [it for it in steps if it[0].name == given][:1]
+    listing = f"`otelreplay show {source}` gives the ids"
+    if not found:
+        hint = did_you_mean(given, {step.name for step, _ in calls}) or f"; {listing}"
+        raise OtelreplayError(f"no step '{given}' in '{source}'{hint}")
+    if len(found) > 1:
+        ids = ", ".join(step.span_id[:8] for step, _ in found[:_MOST_IDS]) + ", ..." * (
+            len(found) > _MOST_IDS
+        )
+        raise OtelreplayError(f"'{given}' could be {len(found)} steps in '{source}' ({ids}); give one's id")
+    if found[0][0].is_container:
+        raise OtelreplayError(f"'{given}' only holds other steps; name a model or tool call: {listing}")
+    return found[0]
+
+
+def point_at(step: Step, trial: Trial, source: str, is_run: bool) -> Point:
+    return Point(
+        source=valid_text(source),
+        is_run=is_run,
+        case_name=trial.info.case_name,
+        trace_id=step.trace_id,
+        span_id=step.span_id,
+        kind=step.kind,
+        name=step.name,
+    )
+
+
+def is_run(source: Source, layout: Layout) -> bool:
+    return source.run.layout == layout

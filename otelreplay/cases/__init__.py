@@ -1,0 +1,1 @@
+"""YAML cases: their schema, and how they are loaded, run, drafted and stored."""

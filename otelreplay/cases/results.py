@@ -1,0 +1,83 @@
+"""Keeps the results of cases with their run, and tells what newly fails from what failed before."""
+
+from pathlib import Path
+
+import msgspec
+
+from otelreplay.cases import check_reasons
+from otelreplay.checks.faults import are_within, is_measured, what_of
+from otelreplay.checks.source_checks import regression_faults
+from otelreplay.model.checks import FORMAT, CaseRun, CheckResult, SuiteRun
+from otelreplay.model.comparison import worst
+from otelreplay.model.errors import OtelreplayError
+from otelreplay.store.root import Run, whole_file
+
+_FOLDER, _FILE = "checks", "results.json"
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def suite_of(cases: list[CaseRun], run: str = "", since: str | None = None) -> SuiteRun:
+    verdict = worst([case.verdict for case in cases])
+    return SuiteRun(format=FORMAT, verdict=verdict, cases=cases, run=run, since=since)
+
+
+def keep_results(run: Run, suite: SuiteRun) -> None:
+    with whole_file(run.folder(_FOLDER) / _FILE) as scratch:
+        scratch.write_bytes(msgspec.json.encode(suite, enc_hook=str))
+
+
+def _kept(name: str, current: Run) -> bytes:
+    run = current.layout.existing_run(name.removeprefix("run:"))
+    if run == current:
+        raise OtelreplayError(
+            f"--since {name}: this run replaces it, so a second try would pass; give another --run"
+        )
+    with run.fetched():
+        if not (path := run.path / _FOLDER / _FILE).is_file():
+            raise OtelreplayError(f"run '{run.name}' has no results; `otelreplay test --run NAME` keeps them")
+        return path.read_bytes()
+
+
+def earlier_results(given: str, current: Run) -> SuiteRun:
+    """From a file that `test --format json` wrote, or from a run that `test` made."""
+    path = Path(given)
+    is_file = path.is_file() or path.suffix == ".json"
+    data = path.read_bytes().removeprefix(b"\xef\xbb\xbf") if is_file else _kept(given, current)
+    try:
+        if (version := msgspec.json.decode(data, type=_Versioned).format) > FORMAT:
+            raise OtelreplayError(f"{path}: format {version} is from a newer version; upgrade otelreplay")
+        return msgspec.json.decode(data, type=SuiteRun)
+    except (ValueError, RecursionError) as error:
+        mend = "give what `otelreplay test --format json` prints, in UTF-8"
+        raise OtelreplayError(f"{path}: holds no results of cases ({error}); {mend}") from error
+
+
+def excuse(case: CaseRun, earlier: SuiteRun | None) -> CaseRun:
+    """Mark the failures that are no worse than in `earlier`. What is inconclusive is never excused."""
+    old = next((it for it in earlier.cases if it.case_name == case.case_name), None) if earlier else None
+    for result in case.checks:
+        result.known = old is not None and any(_is_no_worse(result, before, old) for before in old.checks)
+    case.verdict = worst(["pass" if result.known else result.verdict for result in case.checks])
+    return case
+
+
+def _is_no_worse(now: CheckResult, before: CheckResult, old: CaseRun) -> bool:
+    if not (now.verdict == before.verdict == "fail" and now.label == before.label):
+        return False
+    if now.passes * before.trials < before.passes * now.trials:
+        return False
+    if not before.faults:
+        return check_reasons.is_no_worse(now, before)
+    if now.check == "no_regression" and not any(map(is_measured, before.faults)):
+        return _is_same_regression(now, before, old)
+    return are_within(now.faults, before.faults)
+
+
+def _is_same_regression(now: CheckResult, before: CheckResult, old: CaseRun) -> bool:
+    """Older results list only the steps that changed. The rest is in the comparison, where that was kept."""
+    if old.comparison and set(before.faults) <= set(faults := regression_faults(old.comparison)):
+        return are_within(now.faults, faults)
+    return {what_of(fault) for fault in now.faults if is_measured(fault)} <= set(before.faults)

@@ -1,0 +1,296 @@
+"""Runs one case: its agent for each trial, then its checks. The result is a plain value."""
+
+import time
+from dataclasses import dataclass, field
+from glob import escape
+from typing import Any
+
+from msgspec.structs import replace
+
+from otelreplay.baselines.cassettes import Cassette
+from otelreplay.baselines.folders import Baseline, baseline_named
+from otelreplay.cases import trials as case_trials
+from otelreplay.cases.schema import Case, PlacedCheck, pointing_at
+from otelreplay.cases.trials import Taken, input_text
+from otelreplay.checks.base import NO_STEPS, Check, has_steps, over_trials, run_check
+from otelreplay.checks.code import load_code
+from otelreplay.checks.evidence import Evidence
+from otelreplay.checks.judge import Judge, set_apart
+from otelreplay.checks.registry import Custom
+from otelreplay.checks.running import empty_trial
+from otelreplay.checks.source_checks import NoRegression, compare_trial, located, same_case
+from otelreplay.comparison.judge_cases import WRAPPER, judges_of
+from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.conventions import names
+from otelreplay.model.checks import CaseRun, CheckResult
+from otelreplay.model.comparison import Comparison, Verdict, worst
+from otelreplay.model.errors import OtelreplayError
+from otelreplay.model.step import Trial
+from otelreplay.playback.plan import Plan, Policy, Recorded
+from otelreplay.playback.recordings import recordings_of
+from otelreplay.runner.baselines import plan_change
+from otelreplay.runner.replay_stats import add_tally
+from otelreplay.runner.sources import open_cassettes, open_source, trials_of
+from otelreplay.settings import Settings
+from otelreplay.store.calls import add_calls, read_calls
+from otelreplay.store.root import Layout, Run, unique_name
+from otelreplay.store.spans.parquet import write_spans
+from otelreplay.store.sql.history import save_comparison
+
+_LIVE = Policy("full")
+
+
+@dataclass
+class _Recording:
+    """What a case is answered from."""
+
+    agent: Plan
+    judges: Plan
+    trials: list[Trial] = field(default_factory=list)
+    losses: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Attempt:
+    results: dict[Any, CheckResult] = field(default_factory=dict)  # by the check's place
+    agent: Taken = field(default_factory=Taken)
+    judges: Taken = field(default_factory=Taken)
+    comparison: Comparison | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst([result.verdict for result in self.results.values()])
+
+
+def run_case(
+    case: Case,
+    settings: Settings,
+    *,
+    trials: int = 1,
+    live: bool = False,
+    record: bool = False,
+    into: Run | None = None,
+) -> CaseRun:
+    """With `live`, nothing is answered from a recording. `into` keeps the agent's spans and calls.
+
+    With `record`, a case that names a baseline runs live, and is saved there if its checks pass.
+    A mistake in the case, or a missing baseline, raises `OtelreplayError`.
+    """
+    started, saving = time.monotonic(), _to_save(case) if record else None
+    recording = _recording(case, settings, live, saving is not None)
+    attempts = [_attempt(case, settings, recording, saving is not None) for _ in range(trials)]
+    places = dict.fromkeys(place for attempt in attempts for place in attempt.results)
+    results = [_over(attempts, place) for place in sorted(places, key=lambda it: isinstance(it, tuple))]
+    verdict = worst([result.verdict for result in results])
+    if into is not None:
+        _keep(attempts, into)
+    warnings = list(dict.fromkeys(warning for attempt in attempts for warning in attempt.warnings))
+    if saving is not None and verdict == "pass":
+        _save(case, saving, attempts, settings)
+    elif saving is not None:
+        warnings.append(f"it did not pass, so the baseline '{saving.name}' is left as it was")
+    return CaseRun(
+        case_name=case.name,
+        file=case.file,
+        line=case.line,
+        verdict=verdict,
+        checks=results,
+        answer=attempts[-1].agent.answer,
+        seconds=round(time.monotonic() - started, 3),
+        warnings=warnings,
+        comparison=next(attempt for attempt in attempts if attempt.verdict == verdict).comparison,
+        recorded=saving is not None and verdict == "pass",
+    )
+
+
+def _over(attempts: list[_Attempt], place: Any) -> CheckResult:
+    """A line such as `agent` appears only in the trials where something went wrong."""
+    found = [attempt.results[place] for attempt in attempts if place in attempt.results]
+    result = over_trials(found)
+    result.trials, result.passes = len(attempts), result.passes + len(attempts) - len(found)
+    return result
+
+
+def _to_save(case: Case) -> Baseline | None:
+    """A trace file that stands in for a baseline is never written."""
+    if case.baseline is None or located(case.baseline, case.path.parent) != case.baseline:
+        return None
+    return _named(case)
+
+
+def _named(case: Case) -> Baseline:
+    try:
+        return baseline_named((case.baseline or "").removeprefix("baseline:"))
+    except OtelreplayError as error:
+        raise OtelreplayError(f"{case.place('baseline')}: no such trace file, and {error}") from error
+
+
+def _recording(case: Case, settings: Settings, live: bool, saving: bool) -> _Recording:
+    unrecorded = Plan(_LIVE, settings, [])
+    if case.baseline is None and not live:
+        answers = case_trials.tool_recordings(case, Redactor(settings.redact))
+        return _Recording(Plan(Policy("locked", ("model",)), settings, answers), unrecorded)
+    if case.baseline is None or saving:
+        return _Recording(unrecorded, unrecorded)
+    if (baseline := _to_save(case)) is None:
+        opening = open_source(located(case.baseline, case.path.parent), settings)
+    else:
+        files = [baseline.file_for(name) for name in (case.name, judges_of(case.name))]
+        opening = open_cassettes(baseline.name, [baseline.read(it) for it in files if it.exists()], settings)
+    with opening as source:
+        trials, calls, losses = trials_of(source), read_calls(source.run), source.run.notes("loss")
+    judged = [trial for trial in trials if trial.info.case_name == judges_of(case.name)]
+    own = same_case(trials, case.name, input_text(case))
+    if not own and case.agent is not None:
+        mend = (
+            f"`otelreplay test --record {case.file}` records it" if baseline else "name the case as it does"
+        )
+        raise OtelreplayError(
+            f"{case.place('baseline')}: '{case.baseline}' has no case '{case.name}'; {mend}"
+        )
+
+    def plan(recordings: list[Recorded]) -> Plan:
+        return Plan(_LIVE if live else Policy(case.mode), settings, recordings)
+
+    judges = plan(recordings_of(judged, calls)) if baseline else unrecorded
+    return _Recording(plan(recordings_of(own, calls)), judges, own, losses)
+
+
+def _line(case: Case, key: str, verdict: Verdict, reason: str, name: str | None = None) -> CheckResult:
+    line = case.tree.line(case.keys[key]) if key in case.keys else case.line
+    return CheckResult(
+        check=name or key,
+        label=name or key,
+        verdict=verdict,
+        reason=reason,
+        line=line,
+        passes=int(verdict == "pass"),
+        faults=[reason.partition("\n")[0]] if verdict == "fail" else [],
+    )
+
+
+def _attempt(case: Case, settings: Settings, recording: _Recording, saving: bool) -> _Attempt:
+    attempt = _Attempt()
+    trial = _run_agent(case, recording, attempt) if case.agent else None
+    text = case.text if trial is None else "" if attempt.agent.error else attempt.agent.answer
+    given = Redactor(settings.redact).text(input_text(case)) if case.arguments else None
+    evidence = Evidence(trial, text, given, attempt.agent.losses, settings, case.path.parent)
+    if not has_steps(evidence) and not attempt.results:
+        attempt.results["agent"] = _line(case, "agent", "inconclusive", NO_STEPS)
+    checks = list(case.checks)
+    if trial and case.baseline and not any(_is_own_regression(it.check) for it in checks):
+        checks.insert(0, PlacedCheck(NoRegression(), case.keys["baseline"]))
+    if not checks:
+        why = "the case has nothing that could fail; add checks, or a baseline"
+        attempt.results["checks"] = _line(case, "checks", "inconclusive", why)
+    if any(isinstance(it.check, Judge | Custom) for it in checks):
+        with case_trials.taking(judges_of(case.name), recording.judges) as attempt.judges, set_apart():
+            _run_checks(case, checks, evidence, recording, attempt, saving)
+        if attempt.verdict == "pass" and any(call.miss for call in attempt.judges.calls):
+            why = "a check made a call that the baseline has no answer to, and went on; run it with --record"
+            attempt.results["judges"] = _line(case, "baseline", "inconclusive", why, "judges")
+    else:
+        _run_checks(case, checks, evidence, recording, attempt, saving)
+    return attempt
+
+
+def _is_own_regression(check: Check) -> bool:
+    return isinstance(check, NoRegression) and check.baseline is None
+
+
+def _run_agent(case: Case, recording: _Recording, attempt: _Attempt) -> Trial:
+    with pointing_at(case.tree, case.keys["agent"][:-1]):
+        agent = load_code("agent", case.agent or "", case.path.parent)
+    case_trials.check_signature(case, agent)
+    # A baseline that was made from a trace has no step for the returned value to be compared with.
+    wrapped = not recording.trials or any(step.name == WRAPPER for step in recording.trials[0].steps)
+    taken = attempt.agent = case_trials.run_agent(case, agent, recording.agent, wrapped)
+    tally = Comparison(baseline="", candidate="", verdict="pass", level="exact")
+    add_tally(tally, recording.agent, taken.trials, taken.calls, None)
+    attempt.warnings += tally.warnings
+    if misses := tally.replay.misses if tally.replay else []:
+        mend = (
+            "run it with --record" if case.baseline else "add the answer under `tools`, or run it with --live"
+        )
+        if case.baseline and _to_save(case) is None:
+            mend = "name a newer trace under `baseline`, or a baseline that --record then saves"
+        why = f"{misses[0].partition('if the change is intended')[0].rstrip()}\nif that is intended, {mend}"
+        attempt.results["replay"] = _line(
+            case, "baseline" if case.baseline else "tools", "fail", why, "replay"
+        )
+    elif taken.error:
+        attempt.results["agent"] = _line(case, "agent", "fail", taken.error)
+    own = [trial for trial in taken.trials if trial.info.case_name == case.name]
+    if len(taken.trials) > len(own[:1]):
+        taken.losses.append("some steps ran outside the case; do not call otelreplay.case() in the agent")
+    return own[0] if own else empty_trial(case.name)
+
+
+def _run_checks(
+    case: Case,
+    checks: list[PlacedCheck],
+    evidence: Evidence,
+    recording: _Recording,
+    attempt: _Attempt,
+    saving: bool,
+) -> None:
+    for placed in checks:
+        check = placed.check
+        if not (isinstance(check, NoRegression) and check.baseline is None and evidence.trial):
+            with pointing_at(case.tree, placed.keys):
+                result = run_check(check, evidence)
+        elif saving:
+            result = _line(case, "baseline", "pass", "", "record")
+        else:
+            settings, losses = check.at_level(evidence.settings), [*recording.losses, *evidence.losses]
+            found = compare_trial(case.baseline or "", recording.trials, evidence.trial, settings, losses)
+            if found.verdict != "pass":
+                save_comparison(Layout.at(settings.store), found)
+            attempt.comparison, result = found, check.result_of(found)
+        result.line = case.tree.line(placed.keys)
+        attempt.results[placed.keys] = result
+
+
+def _keep(attempts: list[_Attempt], run: Run) -> None:
+    for attempt in attempts:
+        taken = attempt.agent
+        firsts = {trial.steps[0].key for trial in taken.trials}
+        marked = [
+            replace(span, attributes=span.attributes | {names.TEST_STATUS: attempt.verdict})
+            if span.key in firsts and attempt.verdict != "inconclusive"
+            else span
+            for span in taken.spans
+        ]
+        if marked:  # redacted and new; `add_spans` would read the whole run again for each trial
+            write_spans(run.folder("spans") / f"{unique_name()}.parquet", marked)
+        add_calls(run, taken.calls)
+        for loss in taken.losses:
+            run.note("loss", loss)
+    if run.layout.remote:
+        run.layout.remote.send(run)
+
+
+def _save(case: Case, baseline: Baseline, attempts: list[_Attempt], settings: Settings) -> None:
+    sides = {case.name: [it.agent for it in attempts], judges_of(case.name): [it.judges for it in attempts]}
+    for name, takes in sides.items():
+        calls = [call for taken in takes for call in taken.calls]
+        if name != case.name and _holds_an_agent(baseline, name):
+            if calls:
+                fault = f"its judges' calls would replace the case '{name}' in '{baseline.name}'"
+                raise OtelreplayError(f"{case.place('baseline')}: {fault}; rename that case")
+        elif name != case.name and not calls:
+            baseline.update(removed=[name])
+        elif spans := [span for taken in takes for span in taken.spans]:
+            notes = {"loss": losses} if (losses := [it for taken in takes for it in taken.losses]) else {}
+            with open_cassettes(name, [Cassette(name, spans, calls, notes, len(takes))], settings) as source:
+                plan_change(baseline, source, settings, escape(name)).apply()
+
+
+def _holds_an_agent(baseline: Baseline, name: str) -> bool:
+    """Whether a user's own case has this name. A damaged cassette may be written again."""
+    try:
+        spans = baseline.read(baseline.file_for(name)).spans
+    except (OSError, OtelreplayError):
+        return False
+    return any(span.name.endswith(WRAPPER) for span in spans)

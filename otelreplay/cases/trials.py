@@ -1,0 +1,158 @@
+"""Runs a case's agent, or its judges, once under replay's own player, and reads back what it did."""
+
+import asyncio
+import contextvars
+import copy
+import inspect
+import tempfile
+import traceback
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from otelreplay.capture.cases import case as in_case
+from otelreplay.cases.schema import Case
+from otelreplay.checks.evidence import said
+from otelreplay.checks.running import empty_trial
+from otelreplay.comparison.judge_cases import WRAPPER
+from otelreplay.content import typed
+from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.content.values import plain, to_text
+from otelreplay.conventions.messages import conversation
+from otelreplay.conventions.writing import attributes_for
+from otelreplay.intercept import call_spans
+from otelreplay.intercept.player import Player
+from otelreplay.model.call import Call
+from otelreplay.model.errors import OtelreplayError, first_line
+from otelreplay.model.span import Span
+from otelreplay.model.step import Step, Trial
+from otelreplay.playback.errors import Stuck
+from otelreplay.playback.plan import Plan, Recorded, save_plan
+from otelreplay.playback.recordings import recordings_of
+from otelreplay.runner.process.autostart import PLAN
+from otelreplay.runner.recording import recording
+from otelreplay.runner.sources import Source, trials_of
+from otelreplay.store.calls import read_calls
+from otelreplay.store.root import Layout
+from otelreplay.store.spans.parquet import fold_finished
+from otelreplay.store.spans.snapshot import Snapshot
+
+
+@dataclass
+class Taken:
+    """What a block did. It is filled in when the block ends."""
+
+    trials: list[Trial] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    losses: list[str] = field(default_factory=list)
+    answer: str | None = None
+    error: str | None = None
+
+
+@contextmanager
+def taking(name: str, plan: Plan) -> Iterator[Taken]:
+    """One trial of the named case. It has a store of its own, so reading it back costs the same each time."""
+    taken = Taken()
+    with tempfile.TemporaryDirectory(prefix="otelreplay-", ignore_cleanup_errors=True) as folder:
+        save_plan(plan, folder)
+        run = Layout.at(f"{folder}/store").run("case")
+        run.folder("spans")
+        with recording(run, run, plan.settings, [Player(plan, folder)], {PLAN: folder}), in_case(name):
+            yield taken
+        fold_finished(run)
+        source = Source(name, Snapshot.of(run))
+        taken.trials, taken.spans = trials_of(source), list(source.snapshot.spans())
+        taken.calls, taken.losses = read_calls(run), run.notes("loss")
+
+
+def _step(kind: Any, name: str, at: int = 0, **content: Any) -> Step:
+    return Step(
+        trace_id="0" * 32, span_id=f"{at:016x}", kind=kind, name=name, start_ns=at, end_ns=at, **content
+    )
+
+
+def tool_recordings(case: Case, redactor: Redactor) -> list[Recorded]:
+    """A case's tool answers, as replay holds those of a trace."""
+    trial = empty_trial(case.name)
+    trial.info.id, trial.info.case_input = "case", input_text(case)
+    trial.steps = [
+        _step("tool", it.tool, at, input=redactor.value(plain(it.args)), output=it.returns, error=it.raises)
+        for at, it in enumerate(case.tools, 1)
+    ]
+    return recordings_of([trial], [])
+
+
+def input_text(case: Case) -> str:
+    return to_text(plain(case.arguments[0])) if case.arguments else ""
+
+
+def run_agent(case: Case, agent: Callable[..., Any], plan: Plan, wrapped: bool) -> Taken:
+    redact = Redactor(plan.settings.redact).text
+    with taking(case.name, plan) as taken:
+        asked = conversation(input_text(case)) if case.arguments else None
+        span = call_spans.start_span(_step("agent", WRAPPER, input=asked)) if wrapped else None
+        try:
+            with call_spans.as_current(span):
+                returned = _finished(agent(*copy.deepcopy(case.arguments)))
+            if returned is not None:
+                taken.answer = redact(_as_text(returned))
+        except (Exception, SystemExit, asyncio.CancelledError, Stuck) as error:
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            kind = type(error).__name__
+            taken.error = redact(f"it raised {kind}: {first_line(error)}\nin {frame.filename}:{frame.lineno}")
+            if span is not None:
+                call_spans.set_error(span, kind, first_line(error))
+        if span is not None:
+            if taken.answer is not None:
+                message = {"role": "assistant", "parts": [{"type": "text", "content": taken.answer}]}
+                span.set_attributes(attributes_for(_step("agent", WRAPPER, output=[message])))
+            span.end()
+    return taken
+
+
+def check_signature(case: Case, agent: Callable[..., Any]) -> None:
+    try:
+        inspect.signature(agent).bind(*case.arguments)
+    except TypeError as error:
+        mend = "it is called with the case's input as its one argument"
+        raise OtelreplayError(
+            f"{case.place('agent')}: {case.agent} cannot be called ({error}); {mend}"
+        ) from error
+    except ValueError:
+        return  # it has no signature to read
+
+
+def _finished(value: Any) -> Any:
+    """Await a coroutine, and join a stream of text."""
+    if inspect.isawaitable(value) or inspect.isasyncgen(value):
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            pass
+        else:
+            with ThreadPoolExecutor(1) as pool:  # this thread's loop cannot be entered again
+                return pool.submit(contextvars.copy_context().run, _finished, value).result()
+        return asyncio.run(_awaited(value))
+    return _joined(list(value)) if inspect.isgenerator(value) else value
+
+
+async def _awaited(value: Any) -> Any:
+    return _joined([piece async for piece in value]) if inspect.isasyncgen(value) else await value
+
+
+def _joined(pieces: list[Any]) -> Any:
+    return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces
+
+
+def _as_text(returned: Any) -> str:
+    """Of a message, or of a graph's state that holds messages, the last words."""
+    if isinstance(returned, dict) and isinstance(returned.get("messages"), list) and returned["messages"]:
+        returned = returned["messages"][-1]
+        if isinstance(returned, dict) and "content" in returned:
+            returned = returned["content"]
+    if hasattr(returned, "content") and isinstance(text := getattr(returned, "text", None), str):
+        return str(text)
+    return said(typed.as_json(returned))

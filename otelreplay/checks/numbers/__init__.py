@@ -1,0 +1,1 @@
+"""Reads the numbers in a text, with their signs and units."""

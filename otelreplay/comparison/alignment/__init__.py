@@ -1,0 +1,1 @@
+"""Decides which step of the baseline goes with which step of the candidate."""

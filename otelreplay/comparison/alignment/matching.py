@@ -1,0 +1,146 @@
+"""Matches the steps of two trials that share a key, by position or by similarity."""
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+
+from rapidfuzz.fuzz import ratio
+
+from otelreplay.comparison.alignment.schedule import Schedule
+from otelreplay.content.canonical import View
+from otelreplay.content.values import to_text
+
+Key = Callable[[View], Hashable]  # None leaves a step out
+Guard = Callable[[View, View], bool]
+
+BUDGET = 1_000_000  # pairs of steps weighed in one trial; past it, steps pair in order
+_SIMILARITY_WEIGHT = 4  # comparing two texts costs about this many positions
+_SAMPLE = 400
+
+
+class Matcher:
+    def __init__(
+        self, baseline: Sequence[View], candidate: Sequence[View], schedules: tuple[Schedule, Schedule]
+    ) -> None:
+        self.partner: dict[View, View] = {}
+        self.fell_back = False
+        self._sides = list(baseline), list(candidate)
+        self._schedules = schedules
+        self._place = {view: at for side in self._sides for at, view in enumerate(side)}
+        self._anchors = [(-1, -1), (len(baseline), len(candidate))]
+        self._budget = BUDGET
+        self._samples: dict[View, str] = {}
+
+    def unique(self, key: Key) -> None:
+        """Only where the key is one step's on each side."""
+        for olds, news in self._groups(key):
+            if len(olds) == len(news) == 1:
+                self._join(olds[0], news[0])
+
+    def in_sequence(self, key: Key) -> None:
+        """Only where both sides make as many such calls, one after the other."""
+        for olds, news in self._groups(key):
+            if self._are_like_sequences(olds, news):
+                self._join_all(zip(olds, news, strict=True))
+
+    def by_position(self, key: Key) -> None:
+        for olds, news in self._groups(key):
+            self._join_all(self._nearest(olds, news))
+
+    def by_similarity(self, key: Key, guard: Guard = lambda *_: True) -> None:
+        for olds, news in self._groups(key):
+            if self._are_like_sequences(olds, news) and all(map(guard, olds, news)):
+                self._join_all(zip(olds, news, strict=True))
+            elif self._afford(len(olds) * len(news) * _SIMILARITY_WEIGHT):
+                scored = [
+                    (min(self.distance(old, new), 6) * 5 - ratio(self._sample(old), self._sample(new)), i, j)
+                    for i, old in enumerate(olds)
+                    for j, new in enumerate(news)
+                    if guard(old, new)
+                ]
+                for _, i, j in sorted(scored):
+                    if olds[i] not in self.partner and news[j] not in self.partner:
+                        self._join(olds[i], news[j])
+            else:
+                self._join_all(pair for pair in self._nearest(olds, news) if guard(*pair))
+
+    def distance(self, old: View, new: View) -> float:
+        """How far `new` is from where the matched steps around `old` would put it."""
+        after, before = self._expected(old)
+        return min(abs(self._place[new] - after), abs(self._place[new] - before) + 0.5)
+
+    def _expected(self, old: View) -> tuple[int, int]:
+        place = self._place[old]
+        at = bisect_left(self._anchors, (place, -1))
+        (i, j), (next_i, next_j) = self._anchors[at - 1], self._anchors[at]
+        return j + place - i, next_j + place - next_i
+
+    def _groups(self, key: Key) -> list[tuple[list[View], list[View]]]:
+        groups: dict[Hashable, tuple[list[View], list[View]]] = defaultdict(lambda: ([], []))
+        for side, views in enumerate(self._sides):
+            views[:] = [view for view in views if view not in self.partner]
+            for view in views:
+                if (found := key(view)) is not None:
+                    groups[found][side].append(view)
+        # The certain ones first: they are the landmarks for the rest.
+        return sorted((g for g in groups.values() if g[0] and g[1]), key=lambda g: len(g[0]) != len(g[1]))
+
+    def _are_like_sequences(self, olds: list[View], news: list[View]) -> bool:
+        return len(olds) == len(news) and all(
+            all(map(schedule.before, views, views[1:]))
+            for schedule, views in zip(self._schedules, (olds, news), strict=True)
+        )
+
+    def _nearest(self, olds: list[View], news: list[View]) -> list[tuple[View, View]]:
+        """Keep both orders, and leave out the surplus steps that fit worst."""
+        size, surplus = min(len(olds), len(news)), abs(len(olds) - len(news))
+        if not surplus or not self._afford(size * (surplus + 1)):
+            return list(zip(olds, news, strict=False))
+        expected, places = [self._expected(old) for old in olds], [self._place[new] for new in news]
+        more_old = len(olds) > len(news)
+        costs, choices = [0.0] * (surplus + 1), []
+        for at in range(size):
+            best, best_skip, row = float("inf"), 0, []
+            for skip in range(surplus + 1):
+                (after, before), place = (
+                    (expected[at + skip], places[at]) if more_old else (expected[at], places[at + skip])
+                )
+                cost = costs[skip] + min(abs(place - after), abs(place - before) + 0.5)
+                if cost < best:
+                    best, best_skip = cost, skip
+                costs[skip] = best
+                row.append(best_skip)
+            choices.append(row)
+        pairs, skip = [], surplus
+        for at in reversed(range(size)):
+            skip = choices[at][skip]
+            pairs.append((olds[at + skip], news[at]) if more_old else (olds[at], news[at + skip]))
+        return pairs
+
+    def _afford(self, work: int) -> bool:
+        if work > self._budget:
+            self.fell_back = True
+            return False
+        self._budget -= work
+        return True
+
+    def _join(self, old: View, new: View) -> None:
+        self.partner[old], self.partner[new] = new, old
+        insort(self._anchors, (self._place[old], self._place[new]))
+
+    def _join_all(self, pairs: Iterable[tuple[View, View]]) -> None:
+        for old, new in list(pairs):
+            self._join(old, new)
+
+    def _sample(self, view: View) -> str:
+        if view not in self._samples:
+            self._samples[view] = sample(view)
+        return self._samples[view]
+
+
+def sample(view: View) -> str:
+    """A short text that stands for a step: a conversation's last message is what is new in it."""
+    facets = view.facets
+    asked = facets["input"][-1] if view.history else facets.get("input", "")
+    parts = (facets.get("prompt", ""), asked, facets.get("error", ""), facets.get("output", ""))
+    return "\n".join(to_text(part)[:_SAMPLE] for part in parts)

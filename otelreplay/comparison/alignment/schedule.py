@@ -1,0 +1,219 @@
+"""Which steps of a trial ran one after the other, and which only seem to have.
+
+Clock order alone would raise false alarms: steps in parallel branches finish in any order. So two
+steps are ordered only if the branches that hold them are, where those branches part.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from operator import itemgetter
+
+from otelreplay.content.canonical import View
+from otelreplay.content.values import digest
+from otelreplay.conventions.assembly.inferred_tools import INFERRED
+
+Rank = tuple[int, int | None]  # a stretch of overlapping siblings, and a place in it (None: all of it)
+_Interval = tuple[int, int, View]
+_LONGEST_CHAIN = 200
+
+
+class Schedule:
+    def __init__(self, views: list[View]) -> None:
+        self._views = views
+        self._roots = [view for view in views if view.parent is None]
+        self._depth: dict[View, int] = {}
+        self._rank: dict[View, Rank] = {}
+        self._racing: set[object] = set()  # the stretches and places where separate branches overlap
+        self._previous: dict[View, View | None] = {}
+        self._rank_siblings(self._roots)
+        for view in views:
+            self._depth[view] = self._depth[view.parent] + 1 if view.parent else 0
+            if view.children:
+                self._rank_siblings(view.children)
+
+    def before(self, a: View, b: View) -> bool:
+        """Whether `a` had to end before `b` began."""
+        if not self._in_order(a, b):
+            return False
+        x, y = a.requester, b.requester
+        return (
+            x is None
+            or y is None
+            or (x is not y and (self._in_order(x, y) or self._in_order(y, x) or self._fork(x, y) is None))
+        )
+
+    def may_have_won_race(self, a: View, b: View) -> bool:
+        """Whether `a`, though before `b`, may only be the quicker of two branches.
+
+        In a flat trace, what is left of the slowest branch looks like a sequence of its own.
+        """
+        fork = self._fork(a, b)
+        if fork is None:
+            return False
+        first, later = ((view.parent, *self._rank[view]) for view in fork)
+        if first[:2] != later[:2]:
+            return first[:2] in self._racing and later[:2] not in self._racing
+        return first in self._racing and later not in self._racing
+
+    def could_feed(self, a: View, b: View) -> bool:
+        """Whether `b` can have read `a`'s output: it ended first, and not in a parallel branch."""
+        if a is b.requester:
+            return True
+        if not ended_before(a, b):
+            return False
+        fork = self._fork(a, b)
+        if fork is None:
+            return True  # a wrong parent
+        x, y = fork
+        if x.step.batch is not None and x.step.batch == y.step.batch:
+            return False
+        # A lone step beside a branch may have been given the wrong parent; two branches are apart.
+        return x is a or y is b or x.step.until_ns <= y.step.start_ns
+
+    def in_branch(self, a: View, b: View) -> bool:
+        """Whether `a` lies upstream on `b`'s own path."""
+        if a is b.requester or self.before(a, b):
+            return True
+        fork = self._fork(a, b)
+        if fork is None or not self.could_feed(a, b):
+            return False
+        # Parallel branches in a flat trace: each step starts as its branch's last one ends.
+        link: View | None = fork[1]
+        for _ in range(_LONGEST_CHAIN):
+            link = link and (link.requester or self._before_it(link))
+            if link is None or link is fork[0]:
+                break
+        return link is fork[0]
+
+    def holds(self, outer: View, inner: View) -> bool:
+        first, last = self._extent[outer]
+        return first < self._extent[inner][0] <= last
+
+    @cached_property
+    def _extent(self) -> dict[View, tuple[int, int]]:
+        """Each step's number in a depth-first walk, and the last number beneath it."""
+        walk, stack = [], self._roots[::-1]
+        while stack:
+            walk.append(stack.pop())
+            stack += walk[-1].children[::-1]
+        extent: dict[View, tuple[int, int]] = {}
+        for number, view in reversed(list(enumerate(walk))):
+            extent[view] = number, extent[view.children[-1]][1] if view.children else number
+        return extent
+
+    def stages(self, view: View) -> Iterator[tuple[object, int]]:
+        """Each sequence that a step is part of, from its own siblings' outwards, and its place there."""
+        link: View | None = view
+        while link is not None:
+            stretch, place = self._rank[link]
+            if link.parent is None or len(link.parent.children) > 1:
+                yield link.parent, stretch
+            if place is not None:
+                yield (link.parent, stretch), place
+            link = link.parent
+
+    def fingerprint(self) -> bytes:
+        """Equal for trials whose steps are equal, and ordered alike wherever order counts."""
+        hashes: dict[View, bytes] = {}
+
+        def of(siblings: list[View]) -> bytes:
+            ranked = sorted(
+                (self._rank[v][0], -1 if self._rank[v][1] is None else self._rank[v][1], hashes[v])
+                for v in siblings
+            )
+            return digest(ranked)
+
+        for view in reversed(self._views):
+            step = view.step
+            own = [step.name, step.dialect] if step.is_container else step.response_model
+            more = [
+                [step.producer, step.dialect == INFERRED, step.finish, step.paused],
+                view.continues and view.continues.request,
+                {source: sorted(map(digest, found.items())) for source, found in view.extras.items()},
+            ]
+            hashes[view] = digest(
+                [view.request, view.response, own, more, of(view.children) if view.children else None]
+            )
+        return of(self._roots)
+
+    def _in_order(self, a: View, b: View) -> bool:
+        fork = self._fork(a, b) if ended_before(a, b) else None
+        if fork is None:
+            return False
+        (stretch, place), (later_stretch, later_place) = self._rank[fork[0]], self._rank[fork[1]]
+        if stretch != later_stretch:
+            return stretch < later_stretch
+        return place is not None and later_place is not None and place < later_place
+
+    def _fork(self, a: View, b: View) -> tuple[View, View] | None:
+        """The two siblings that hold `a` and `b`; `None` if one holds the other."""
+        for _ in range(self._depth[a] - self._depth[b]):
+            a = a.parent or a
+        for _ in range(self._depth[b] - self._depth[a]):
+            b = b.parent or b
+        while a.parent is not b.parent:
+            a, b = a.parent or a, b.parent or b
+        return None if a is b else (a, b)
+
+    def _before_it(self, view: View) -> View | None:
+        if view not in self._previous:
+            siblings = sorted(
+                view.parent.children if view.parent else self._roots, key=lambda v: v.step.until_ns
+            )
+            ends = [sibling.step.until_ns for sibling in siblings]
+            for sibling in siblings:
+                at = bisect_right(ends, sibling.step.start_ns)
+                self._previous[sibling] = siblings[at - 1] if at and siblings[at - 1] is not sibling else None
+        return self._previous[view]
+
+    def _rank_siblings(self, siblings: list[View]) -> None:
+        batches: dict[object, list[View]] = defaultdict(list)
+        for view in siblings:
+            batches[view.step.batch or view].append(view)
+        intervals = []
+        for batch in batches.values():
+            if len(batch) == 1:
+                intervals.append((batch[0].step.start_ns, batch[0].step.until_ns, batch[0]))
+                continue
+            hull = min(view.step.start_ns for view in batch), max(view.step.until_ns for view in batch)
+            intervals += [(*hull, view) for view in batch]
+        for number, stretch in enumerate(_stretches(intervals)):
+            if len(stretch) == 1:
+                self._rank[stretch[0][2]] = number, None
+                continue
+            # One long step beside a whole sequence must not hide that sequence's order.
+            first_end, last_start = min(i[1] for i in stretch), max(i[0] for i in stretch)
+            inner = (
+                [i for i in stretch if not (i[0] < first_end and i[1] > last_start)]
+                if len(stretch) > 2
+                else []
+            )
+            self._rank.update((view, (number, None)) for _, _, view in stretch)
+            for place, part in enumerate(_stretches(inner)):
+                self._rank.update((view, (number, place)) for _, _, view in part)
+                if _has_branches(part):
+                    self._racing.add((siblings[0].parent, number, place))
+            if _has_branches(stretch):
+                self._racing.add((siblings[0].parent, number))
+
+
+def _has_branches(overlapping: list[_Interval]) -> bool:
+    return len({view.step.batch or view for _, _, view in overlapping}) > 1
+
+
+def ended_before(a: View, b: View) -> bool:
+    return a.step.until_ns <= b.step.start_ns and a.step.start_ns < b.step.start_ns
+
+
+def _stretches(intervals: list[_Interval]) -> list[list[_Interval]]:
+    stretches: list[list[_Interval]] = []
+    end = -1
+    for interval in sorted(intervals, key=itemgetter(0, 1)):
+        if stretches and (interval[0] < end or interval[0] == stretches[-1][-1][0]):
+            stretches[-1].append(interval)
+        else:
+            stretches.append([interval])
+        end = max(end, interval[1])
+    return stretches

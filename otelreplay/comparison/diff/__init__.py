@@ -1,0 +1,1 @@
+"""Finds the differences between two values."""

@@ -1,0 +1,1 @@
+"""Decides whether two answers say the same thing."""

@@ -1,0 +1,256 @@
+"""Judges the cases that have several baseline trials: what those vary in is noise."""
+
+from collections import Counter
+from dataclasses import dataclass
+from math import comb
+from typing import TYPE_CHECKING
+
+from otelreplay.comparison.alignment.pairs import align_trials
+from otelreplay.comparison.pairing import Case
+from otelreplay.comparison.preparing import prepared
+from otelreplay.comparison.rules import Rules
+from otelreplay.comparison.statistics import profiles
+from otelreplay.comparison.statistics.denoise import SETUP, shows, without_noise
+from otelreplay.comparison.statistics.profiles import OUTCOME, Profile, Trait, is_judged, shown
+from otelreplay.comparison.verdicts.findings import Finding
+from otelreplay.comparison.verdicts.levels import evidence_in, failing
+from otelreplay.comparison.verdicts.trials import TrialResult, compare_trials
+from otelreplay.content.canonical import view_trial
+from otelreplay.model.comparison import Cause, Comparison, Statistics
+from otelreplay.model.step import Digest, Side, Trial
+
+if TYPE_CHECKING:
+    from otelreplay.comparison.statistics.shifts import Found
+
+
+@dataclass
+class _Sampled:
+    finding: Finding
+    ids: tuple[list[str], list[str]]
+    profiles: tuple[list[Profile], list[Profile]]
+    is_steady: tuple[bool, bool]  # each side agrees with itself, at this level
+    result: TrialResult | None  # of one trial from each side, when both are steady
+
+
+class NoisyCases:
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._cases: list[_Sampled] = []
+        self._noisy: set[Trait] = set()  # what varies within any baseline case
+
+    def add(self, finding: Finding, case: Case, olds: list[Trial], news: list[Trial]) -> None:
+        """With no trials given, all are equal in content, and only their outcomes can differ."""
+        live = [[d for d in side if not d.info.replayed] for side in (case.baseline, case.candidate)]
+        found = self._profiles([*live[0], *live[1]], olds, news)
+        old, new = found[: len(live[0])], found[len(live[0]) :]
+        for digest, trial in zip([*live[0], *live[1]], [*olds, *news], strict=False):
+            if not digest.complete:
+                finding.doubts += compare_trials(trial, trial, self._rules).unknowns
+        is_steady = self._agrees(olds, old), self._agrees(news, new)
+        result = compare_trials(olds[0], news[0], self._rules) if olds and all(is_steady) else None
+        self._noisy.update(trait for trait in _traits(old) if len(set(shown(old, trait))) > 1)
+        ids = [digest.info.id for digest in live[0]], [digest.info.id for digest in live[1]]
+        finding.is_noisy |= not all(is_steady)
+        self._cases.append(_Sampled(finding, ids, (old, new), is_steady, result))
+
+    def extend(self, other: "NoisyCases") -> None:
+        self._cases += other._cases
+        self._noisy |= other._noisy
+
+    def settle(self, comparison: Comparison, baseline: Side, candidate: Side) -> list[Cause]:
+        """Give each case its verdict, and return the shifts as causes."""
+        if not self._cases:
+            return []
+        from otelreplay.comparison.statistics import shifts  # numpy is slow to import
+
+        samples = [
+            shifts.Sample(
+                case.finding.case.name, *([self._judged(p) for p in side] for side in case.profiles)
+            )
+            for case in self._cases
+        ]
+        tested = shifts.find_shifts(samples)
+        is_quiet = all(case.is_steady[0] for case in self._cases) and OUTCOME not in self._noisy
+        needed = f"record at least {shifts.trials_needed(1) + (len(self._cases) > 1)} trials a side"
+        for case in self._cases:
+            shifted = [found for found in tested.found if case.finding.case.name in found.cases]
+            self._settle_outcome(case, is_quiet, needed)
+            self._settle_case(case, shifted, is_quiet, needed, (baseline, candidate))
+        varying = [sample for sample, case in zip(samples, self._cases, strict=True) if _varies(case)]
+        if any(map(_is_open, self._cases)) and not shifts.could_show_a_shift(samples, varying):
+            comparison.verdict = "inconclusive"
+            fewest = shifts.trials_for_power(len(samples), len(varying))
+            comparison.reasons.append(
+                f"too few trials to tell a shift from their noise; record at least {fewest} a side"
+            )
+        comparison.statistics = Statistics(
+            alpha=shifts.ALPHA,
+            tests=tested.tests,
+            permutations=shifts.PERMUTATIONS,
+            detectable=tested.detectable,
+            baseline_pass_k=_pass_k([case.profiles[0] for case in self._cases]),
+            candidate_pass_k=_pass_k([case.profiles[1] for case in self._cases]),
+        )
+        return [_cause(found) for found in tested.found if not self._is_cascade(found)]
+
+    def _is_cascade(self, found: "Found") -> bool:
+        """Mark the steps that show a shift as failing, and say whether attribution traced them to a cause."""
+        traced = 0
+        for case in self._cases:
+            if case.finding.case.name in found.cases:
+                rows = [
+                    d
+                    for result in case.finding.results
+                    for d in result.divergences
+                    if shows(d, found.kind, found.name, found.measure)
+                ]
+                for divergence in rows:
+                    divergence.fails = True
+                is_told = bool(rows) and all(divergence.role == "cascade" for divergence in rows)
+                # A steady case's own comparison is the whole story, whatever it calls the change.
+                traced += is_told or (
+                    not rows and found.kind != "outcome" and bool(case.result and case.result.fails)
+                )
+        return traced >= 0.8 * len(found.cases)
+
+    def _settle_outcome(self, case: _Sampled, is_quiet: bool, needed: str) -> None:
+        old, new = (set(shown(side, OUTCOME)) for side in case.profiles)
+        if old != {0} or 1 not in new:
+            return
+        if OUTCOME not in self._noisy and (new == {1} or (is_quiet and self._rules.level == "exact")):
+            case.finding.faults.append("its outcome went from pass to fail")
+        elif new == {1} or is_quiet:
+            case.finding.doubts.append(
+                f"it fails where the baseline passed, but that may be chance; {needed}"
+            )
+
+    def _settle_case(
+        self, case: _Sampled, shifted: "list[Found]", is_quiet: bool, needed: str, sides: tuple[Side, Side]
+    ) -> None:
+        """`is_quiet` says that no baseline case varies at this level, so that no noise is known."""
+        finding, is_exact = case.finding, self._rules.level == "exact"
+        old, new = case.profiles
+        finding.is_shifted |= bool(shifted)
+        is_sure = is_exact or is_quiet or bool(shifted)
+        if case.result is not None:
+            if case.result.fails and not is_sure:
+                finding.doubts.append(
+                    f"it differs in every trial, but other cases show that this may be chance; {needed}"
+                )
+            else:
+                finding.add(
+                    case.result
+                    if is_exact or case.result.fails
+                    else without_noise(case.result, self._noisy, set(), is_exact)
+                )
+            return
+        changed = [
+            t
+            for t in _traits(old + new)
+            if t not in self._noisy and t != OUTCOME and _left(old, new, t, is_exact)
+        ]
+        if is_exact and changed:
+            finding.add(self._example(case, changed, [], sides))
+            if not finding.results[-1].fails and not shifted:
+                finding.faults.append(
+                    f"{changed[0].name}: its {changed[0].measure} changed, and never varies in the baseline"
+                )
+        elif shifted or any(trait.measure in SETUP for trait in changed):
+            finding.add(self._example(case, changed, shifted, sides))
+        if is_quiet and not all(case.is_steady):
+            finding.doubts.append(
+                f"some trials differ from a baseline that never varies, but that may be chance; {needed}"
+            )
+
+    def _example(
+        self, case: _Sampled, changed: list[Trait], shifted: "list[Found]", sides: tuple[Side, Side]
+    ) -> TrialResult:
+        """Attribute the two trials that differ most in what changed, and least in the rest."""
+        moved = {(found.kind, found.name, found.measure) for found in shifted}
+
+        def score(pair: tuple[int, int]) -> tuple[int, int]:
+            a, b = case.profiles[0][pair[0]], case.profiles[1][pair[1]]
+            differing = [trait for trait in a.keys() | b.keys() if a.get(trait) != b.get(trait)]
+            return -sum(trait in changed or trait[:3] in moved for trait in differing), len(differing)
+
+        best = min(
+            ((i, j) for i in range(min(len(case.ids[0]), 20)) for j in range(len(case.ids[1]))), key=score
+        )
+        old, new = (
+            next(iter(side.load([ids[at]]))) for side, ids, at in zip(sides, case.ids, best, strict=True)
+        )
+        result = compare_trials(old, new, self._rules)
+        return without_noise(result, self._noisy, set(changed), self._rules.level == "exact")
+
+    def _profiles(self, digests: list[Digest], olds: list[Trial], news: list[Trial]) -> list[Profile]:
+        trials = prepared(*olds, *news)
+        sources = [
+            {source for trial in side for step in trial.steps for source in (step.producer, *step.extras)}
+            for side in (trials[: len(olds)], trials[len(olds) :])
+        ]
+        found = [
+            profiles.profile(view_trial(trial, self._rules.masks), self._rules, sources[0] & sources[1])
+            for trial in trials
+        ] or [{} for _ in digests]
+        for profile, digest in zip(found, digests, strict=True):
+            if digest.info.outcome is not None:
+                profile[OUTCOME] = int(digest.info.outcome == "fail")
+        return found
+
+    def _judged(self, profile: Profile) -> Profile:
+        return {trait: value for trait, value in profile.items() if is_judged(trait, self._rules)}
+
+    def _agrees(self, trials: list[Trial], found: list[Profile]) -> bool:
+        counts = [
+            {t: v for t, v in self._judged(p).items() if isinstance(v, int) and t != OUTCOME} for p in found
+        ]
+        if any(other != counts[0] for other in counts):
+            return False
+        alignments = (align_trials(trials[0], trial, self._rules) for trial in trials[1:])
+        return not any(failing(evidence_in(alignment), self._rules) for alignment in alignments)
+
+
+def _varies(case: _Sampled) -> bool:
+    return not all(case.is_steady) or any(len(set(shown(side, OUTCOME))) > 1 for side in case.profiles)
+
+
+def _is_open(case: _Sampled) -> bool:
+    """Whether only a test can tell the sides apart: the trials vary, and not in just the same way."""
+    old, new = (Counter(frozenset(profile.items()) for profile in side) for side in case.profiles)
+    return _varies(case) and old != new
+
+
+def _traits(found: list[Profile]) -> list[Trait]:
+    return sorted({trait for profile in found for trait in profile})
+
+
+def _left(old: list[Profile], new: list[Profile], trait: Trait, in_any_trial: bool) -> bool:
+    """Whether the candidate left the one value that the baseline shows."""
+    usual, values = set(shown(old, trait)), shown(new, trait)
+    others = [value not in usual for value in values]
+    return len(shown(old, trait)) > 1 and bool(others) and (any(others) if in_any_trial else all(others))
+
+
+def _cause(found: "Found") -> Cause:
+    shift = found.shift
+    change = {"errors": "error", "failures": "outcome", "answer": "output"}.get(found.measure, found.measure)
+    if found.measure == "calls":
+        change = "added" if shift.candidate > shift.baseline else "removed"
+    return Cause(
+        kind=found.kind,
+        name=found.name,
+        change=change,
+        cases=len(found.cases),
+        example_case=found.cases[0],
+        shift=shift,
+    )
+
+
+def _pass_k(cases: list[list[Profile]]) -> list[float]:
+    """pass^k: the chance that k trials of a case all pass, averaged over the cases."""
+    tallies = [(outcomes.count(0), len(outcomes)) for case in cases if (outcomes := shown(case, OUTCOME))]
+    most = min((size for _, size in tallies), default=0)
+    return [
+        round(sum(comb(passes, k) / comb(size, k) for passes, size in tallies) / len(tallies), 4)
+        for k in range(1, most + 1)
+    ]

@@ -1,0 +1,1 @@
+"""Decides whether a pair of trials passes at a level."""

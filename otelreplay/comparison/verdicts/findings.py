@@ -1,0 +1,26 @@
+"""What has been found about one case."""
+
+from dataclasses import dataclass, field
+
+from otelreplay.comparison.pairing import Case
+from otelreplay.comparison.verdicts.trials import TrialResult
+from otelreplay.model.comparison import Verdict
+
+
+@dataclass(eq=False)
+class Finding:
+    case: Case
+    results: list[TrialResult] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)  # why it fails, beside its divergences
+    doubts: list[str] = field(default_factory=list)  # why it cannot pass
+    is_noisy: bool = False
+    is_shifted: bool = False  # it takes part in a shift that a test found
+
+    def add(self, result: TrialResult) -> None:
+        self.results.append(result)
+        self.doubts += result.unknowns
+
+    def verdict(self) -> tuple[Verdict, str | None]:
+        if self.faults or self.is_shifted or any(result.fails for result in self.results):
+            return "fail", next(iter(self.faults), None)
+        return ("inconclusive", self.doubts[0]) if self.doubts else ("pass", None)

@@ -1,0 +1,198 @@
+"""Which divergences fail at each level, and which unknown content leaves a verdict open.
+
+An alignment is first boiled down to evidence, which is the same at every level and can be kept.
+"""
+
+from collections import Counter
+from itertools import islice
+
+from msgspec import Struct
+
+from otelreplay.comparison.actions import calls_of, has_only_requests, hosted_calls, is_remote
+from otelreplay.comparison.alignment.pairs import BASELINE, CANDIDATE, Alignment, Pair
+from otelreplay.comparison.digests import has_content, is_frozen
+from otelreplay.comparison.meaning.equivalence import (
+    Rewordings,
+    answer_of,
+    language_warning,
+    rewordings,
+    say_the_same,
+)
+from otelreplay.comparison.rules import Rules
+from otelreplay.content.canonical import View
+from otelreplay.content.values import digest
+
+_Actions = list[tuple[str, bytes]]  # a tool's name, and the hash of its arguments
+
+
+class _Change(Struct, array_like=True):
+    place: int  # among the alignment's pairs
+    acts_otherwise: bool
+    effects: tuple[_Actions, _Actions]  # each side's successful calls, to any tool
+    answers: Rewordings
+
+
+class _Gap(Struct, array_like=True):
+    kind: str
+    name: str
+    is_answer: bool
+    facet: str
+    why: str
+    may_hide_calls: bool  # the answer of a remote agent, or of a model that has hosted tools
+
+
+class Evidence(Struct, array_like=True):
+    changes: list[_Change]
+    gaps: list[_Gap]
+    has_content: bool
+    by_requests: bool
+    order_checked: bool
+    is_frozen: bool
+
+
+def evidence_in(alignment: Alignment) -> Evidence:
+    by_requests = has_only_requests(alignment.of)
+    changes, gaps = [], []
+    for place, pair in enumerate(alignment.pairs):
+        step = pair.view.step
+        if pair.diverges:
+            effects = _effects(pair, BASELINE, by_requests), _effects(pair, CANDIDATE, by_requests)
+            acts = _acts_otherwise(pair, by_requests)
+            changes.append(_Change(place, acts, effects, _answers(pair, alignment)))
+        unknown = pair.unknown if pair.only_side is None else step.gaps if pair.counts else {}
+        for facet, why in unknown.items():
+            gaps.append(
+                _Gap(step.kind, step.name, _is_answer(pair.view), facet, why, _may_hide_calls(pair.view))
+            )
+    is_recorded = all(has_content(trial) for trial in alignment.trials)
+    return Evidence(
+        changes,
+        gaps,
+        is_recorded,
+        by_requests,
+        alignment.order_checked,
+        is_frozen(alignment.trials[CANDIDATE]),
+    )
+
+
+def failing(evidence: Evidence, rules: Rules) -> set[int]:
+    """The places of the pairs that fail."""
+    if rules.level == "effects":
+        return _other_effects(evidence.changes, rules)
+    return {
+        change.place
+        for change in evidence.changes
+        if rules.level == "exact"
+        or change.acts_otherwise
+        or (rules.level == "meaning" and not say_the_same(change.answers, rules))
+    }
+
+
+def warnings(evidence: Evidence, rules: Rules) -> list[str]:
+    found = (language_warning(change.answers) for change in evidence.changes if rules.level == "meaning")
+    return list(islice(filter(None, found), 1))
+
+
+def unknowns(evidence: Evidence, rules: Rules) -> list[str]:
+    """Why it cannot be said that nothing failed."""
+    if not evidence.has_content:
+        return ["no model or tool call was recorded; `otelreplay doctor` says why"]
+    reasons: dict[str, str] = {}
+    for gap in evidence.gaps:
+        if _is_needed(gap, rules, evidence.by_requests):
+            reasons.setdefault(gap.why, f"the {gap.facet} of {gap.kind} {gap.name} is unknown: {gap.why}")
+    if not evidence.order_checked and rules.level != "effects":
+        reasons["order"] = "too many steps changed places to check their order; compare smaller cases"
+    if evidence.is_frozen and rules.level != "effects":
+        reasons["order"] = (
+            "its steps all bear one time, so their order is unknown; "
+            "let the tracer read the real clock, or use `otelreplay record`"
+        )
+    return list(reasons.values())
+
+
+def _is_needed(gap: _Gap, rules: Rules, by_requests: bool) -> bool:
+    if rules.level == "exact":
+        return True
+    if gap.kind == "tool":
+        return gap.facet == "input" and (rules.level != "effects" or rules.is_effect(gap.name))
+    return gap.facet == "output" and (
+        (rules.level == "meaning" and gap.is_answer)
+        or (by_requests and gap.kind == "llm")
+        or gap.may_hide_calls
+    )
+
+
+def _may_hide_calls(view: View) -> bool:
+    is_hosted = (isinstance(tool, dict) and "type" in tool for tool in view.step.tools)
+    return is_remote(view) or any(is_hosted) or bool(hosted_calls(view))
+
+
+def _is_answer(view: View) -> bool:
+    return view.step.kind == "llm" or (view.step.is_container and view.parent is None)
+
+
+def _actions(view: View | None, by_requests: bool) -> _Actions:
+    return sorted((name, digest(arguments)) for name, arguments in calls_of(view, by_requests))
+
+
+def _acts_otherwise(pair: Pair, by_requests: bool) -> bool:
+    old, new = pair.sides
+    if new and "error" in new.facets and not (old and "error" in old.facets):
+        return True
+    if new and new.step.finish not in (None, old and old.step.finish):
+        return True
+    if bool(old and old.step.paused) != bool(new and new.step.paused):
+        return True
+    if pair.view.step.kind == "tool":
+        return pair.only_side is not None or pair.reordered or bool(pair.changed("input"))
+    return (pair.only_side is not None or bool(pair.changed("output"))) and _actions(
+        old, by_requests
+    ) != _actions(new, by_requests)
+
+
+def _effects(pair: Pair, side: int, by_requests: bool) -> _Actions:
+    view = pair.sides[side]
+    if view is None or (view.step.kind == "tool" and ("error" in view.facets or view.step.paused)):
+        return []
+    if side == BASELINE or pair.only_side is not None or view.step.kind != "tool":
+        return _actions(view, by_requests)
+    if not (changed := pair.changed("input")):  # equal within a tolerance, or unknown
+        return _actions(pair.sides[BASELINE], by_requests)
+    if (old := pair.sides[BASELINE]) and old.request == view.request:  # only its extras show the change
+        return [(name, digest([str(d.new) for d in changed])) for name, _ in _actions(view, by_requests)]
+    return _actions(view, by_requests)
+
+
+def _other_effects(changes: list[_Change], rules: Rules) -> set[int]:
+    """Effects are a multiset: which call went with which, and in what order, does not matter."""
+    effects = {
+        change.place: [[action for action in side if rules.is_effect(action[0])] for side in change.effects]
+        for change in changes
+    }
+    old, new = (Counter(effect for sides in effects.values() for effect in sides[at]) for at in (0, 1))
+    return {
+        place
+        for place, (was, now) in effects.items()
+        if was != now and any(old[effect] != new[effect] for effect in (*was, *now))
+    }
+
+
+def _answers(pair: Pair, alignment: Alignment) -> Rewordings:
+    if not _is_answer(pair.view) or (pair.only_side is None and not pair.changed("output")):
+        return []
+    old, new = (answer_of(side) for side in pair.sides)
+    if old is None or new is None:
+        is_other = (old is not new and pair.only_side != CANDIDATE) or _is_last_answer(pair, alignment)
+        return None if is_other else []
+    return rewordings(old, new, is_state=pair.view.step.is_container)
+
+
+def _is_last_answer(pair: Pair, alignment: Alignment) -> bool:
+    """One more model call on the way is no change of meaning; a new last word is."""
+    answers = (
+        view
+        for view in reversed(alignment.trials[CANDIDATE].views)
+        if view.step.kind == "llm" and answer_of(view) is not None
+    )
+    return answer_of(pair.view) is not None and next(answers, None) is pair.view

@@ -1,0 +1,98 @@
+"""What a set of reruns proves. Only two reruns that differ by one cause say anything about that cause."""
+
+from collections.abc import Iterable, Mapping
+
+from otelreplay.confirmation.reruns import Rerun
+from otelreplay.confirmation.symptoms import Symptom
+from otelreplay.model.comparison import Proof
+
+Reruns = Mapping[frozenset[int], Rerun]
+_MOST_NAMES = 4
+
+
+def proof_of(cause: int, symptoms: list[Symptom], reruns: Reruns) -> tuple[Proof, str]:
+    alone = reruns.get(frozenset({cause}))
+    if alone is None:
+        return "undecided", "it was not tried; raise --max-reruns"
+    if alone.fault:
+        return "undecided", f"with it undone, {alone.fault}"
+    near = [symptom for symptom in symptoms if symptom.pair.occurrences(cause)]
+    for without, with_it in _contrasts(cause, reruns):
+        if found := _shown(cause, near, without, with_it):
+            proof, reason = found
+            others = ", ".join(str(other + 1) for other in sorted(without.undone))
+            return proof, f"with it{f' and cause {others}' * bool(others)} undone, {reason}"
+    if not any(cause in symptom.causes for symptom in near) and (why := _needless(cause, near, reruns)):
+        return "refuted", why
+    if alone.miss:
+        return "undecided", "with it undone, " + "; ".join(line.strip() for line in alone.miss.splitlines())
+    blamed = [symptom for symptom in near if cause in symptom.causes] or near
+    if staying := [symptom for symptom in blamed if alone.state(symptom) == "stays"]:
+        return (
+            "undecided",
+            f"with it undone, {_listed(staying, 'still fails', 'still fail')}, but not all else",
+        )
+    return "undecided", f"the rerun does not show what becomes of {_names(blamed)}"
+
+
+def link_proof(symptom: Symptom, reruns: Reruns) -> Proof:
+    """An inferred link holds if undoing a cause that it names ends the step's failure."""
+    for cause in symptom.causes:
+        if any(_mends(symptom, *contrast) for contrast in _contrasts(cause, reruns)):
+            return "confirmed"
+    tried = (rerun for undone, rerun in reruns.items() if symptom.causes <= undone)
+    return "refuted" if any(rerun.state(symptom) == "stays" for rerun in tried) else "undecided"
+
+
+def _contrasts(cause: int, reruns: Reruns) -> list[tuple[Rerun, Rerun]]:
+    """The simplest first."""
+    sets = sorted((undone for undone in reruns if cause in undone and undone - {cause} in reruns), key=len)
+    return [(reruns[undone - {cause}], reruns[undone]) for undone in sets]
+
+
+def _mends(symptom: Symptom, without: Rerun, with_it: Rerun) -> bool:
+    return (without.state(symptom), with_it.state(symptom)) == ("stays", "gone")
+
+
+def _shown(cause: int, near: list[Symptom], without: Rerun, with_it: Rerun) -> tuple[Proof, str] | None:
+    mended = [symptom for symptom in near if _mends(symptom, without, with_it)]
+    blamed = [s for s in near if cause in s.causes and not s.is_overall]
+    own = [s for s in blamed if s.causes <= with_it.undone]  # no cause that stays can keep these failing
+    cascade = [s for s in own if s.divergence and cause not in s.pair.repeated(s.divergence)]
+    left = [symptom for symptom in own if with_it.state(symptom) != "gone"]
+    stays = [symptom for symptom in left if with_it.state(symptom) == "stays"]
+    if cascade and all(symptom in stays for symptom in cascade):
+        return "refuted", _listed(cascade, "still fails", "still fail")
+    first = left[0].divergence if left else None
+    if mended and (first is None or (first.link == "inferred" and stays == left)):
+        rest = f"; {_names(left)} must have another cause" if left else ""
+        return "confirmed", _listed(mended, "no longer fails", "no longer fail") + rest
+    is_only_suspect = all(symptom.causes <= with_it.undone for symptom in blamed)
+    if near and is_only_suspect and all(with_it.state(symptom) == "stays" for symptom in near):
+        # An outcome may need several causes undone, so one alone does not clear this one.
+        others = {other for symptom in near if symptom.is_overall for other in symptom.after}
+        if not any(cause in s.after for s in near if s.is_overall) or others <= with_it.undone:
+            return "refuted", _listed(near, "still fails", "still fail")
+    return None
+
+
+def _needless(cause: int, near: list[Symptom], reruns: Reruns) -> str | None:
+    if not near:
+        return "nothing fails in the cases that have this change"
+    if not any(cause in symptom.after for symptom in near):
+        return "all that fails had happened before this step began"
+    for undone, rerun in reruns.items():
+        if cause not in undone and all(rerun.state(symptom) == "gone" for symptom in near):
+            return "with the other causes undone, nothing fails although this change stays"
+    return None
+
+
+def _listed(symptoms: list[Symptom], one: str, many: str) -> str:
+    shown = [symptom for symptom in symptoms if not symptom.is_overall] or symptoms
+    return f"{_names(shown)} {one if len({symptom.name for symptom in shown}) == 1 else many}"
+
+
+def _names(symptoms: Iterable[Symptom]) -> str:
+    names = list(dict.fromkeys(symptom.name for symptom in symptoms))
+    more = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + f" and {more} more" * (more > 0)

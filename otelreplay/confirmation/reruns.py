@@ -1,0 +1,153 @@
+"""Runs the agent once with some causes undone, and reads what became of each symptom."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from otelreplay.comparison.engine import compare_sides
+from otelreplay.comparison.rules import Rules
+from otelreplay.confirmation.pairs import Recordings
+from otelreplay.confirmation.symptoms import State, Symptom, state_of, symptoms_of
+from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.model.call import Call
+from otelreplay.model.comparison import Comparison
+from otelreplay.model.step import Step, Trial
+from otelreplay.playback.edits import leaned_on
+from otelreplay.playback.plan import Plan, save_plan
+from otelreplay.playback.recordings import calls_by_trial
+from otelreplay.runner.comparing import side_of_trials
+from otelreplay.runner.process.autostart import PLAN
+from otelreplay.runner.process.timeout import run_within
+from otelreplay.runner.recording import command_environment, describe_status, staged
+from otelreplay.runner.replay_stats import unguarded
+from otelreplay.runner.sources import Source, trials_of
+from otelreplay.store.calls import read_calls
+from otelreplay.store.root import Layout, Run
+from otelreplay.store.spans.snapshot import Snapshot
+
+
+@dataclass
+class Rerun:
+    undone: frozenset[int]
+    states: dict[Symptom, State] = field(default_factory=dict)
+    passes: bool = False
+    miss: str | None = None  # the first call that no recording could answer
+    fault: str | None = None  # why the rerun shows nothing at all
+    leaned_on: set[int] = field(default_factory=set)
+    escaped: str | None = None  # something ran for real, so there must be no further rerun
+
+    def state(self, symptom: Symptom) -> State:
+        return self.states.get(symptom, "unknown")
+
+
+@dataclass
+class Runner:
+    recordings: Recordings
+    rules: Rules
+    command: Sequence[str]
+    timeout: float
+    failures: list[list[str]]  # how the command failed on each side
+    keep_as: Callable[[], Run | None]
+
+    def __post_init__(self) -> None:
+        self.symptoms = [symptom for pair in self.recordings.pairs for symptom in symptoms_of(pair)]
+        self._baseline = side_of_trials("baseline", [p.baseline for p in self.recordings.pairs], self.rules)
+
+    def rerun(self, undone: frozenset[int]) -> Rerun:
+        plan, rerun = self.recordings.plan(undone), Rerun(undone)
+        with tempfile.TemporaryDirectory(prefix="otelreplay-", ignore_cleanup_errors=True) as folder:
+            save_plan(plan, folder)
+            run = self.keep_as() or Layout.at(Path(folder, "store")).run("rerun")
+            with staged(run, append=False) as target:
+                environment = command_environment(run, target, {PLAN: folder})
+                status, last_words = run_within(self.command, environment, self.timeout)
+                if status != 0:
+                    target.note("failure", describe_status(status) if status else "ran out of time")
+            trials, calls = trials_of(Source(run.name, Snapshot.of(run))), read_calls(run)
+            rerun.leaned_on, losses = leaned_on(folder), run.notes("loss")
+        rerun.miss = next((call.miss for call in calls if call.miss), None)
+        rerun.escaped = unguarded(trials, calls, plan.policy)
+        failure = describe_status(status) if status else None
+        if status is None:
+            rerun.fault = (
+                f"the agent did not end within {self.timeout:g} s; raise --timeout if it needs longer"
+            )
+        elif failure and not rerun.miss and not any(failure in side for side in self.failures):
+            said = Redactor(self.rules.settings.redact).text(last_words)[:200]
+            rerun.fault = f"the agent {failure}" + f" ({said})" * bool(said)
+        else:
+            rerun.fault = rerun.escaped or next((f"the rerun is incomplete: {loss}" for loss in losses), None)
+        if rerun.fault is None:
+            self._read(rerun, plan, trials, calls, has_failed=failure not in (None, *self.failures[0]))
+        return rerun
+
+    def _read(
+        self, rerun: Rerun, plan: Plan, trials: list[Trial], calls: list[Call], has_failed: bool
+    ) -> None:
+        own, twins = calls_by_trial(trials, calls), self._twins(plan)
+        cut = {key for key, its in own.items() if any(call.miss for call in its)}
+        trials = [_as_undone(_before_miss(t, own[t.info.id]), own[t.info.id], twins) for t in trials]
+        judged = compare_sides(self._baseline, side_of_trials("rerun", trials, self.rules), self.rules)
+        by_name = {trial.info.case_name: trial for trial in trials}
+        cases = {case.case_name: case for case in judged.cases}
+        for symptom in self.symptoms:
+            case = cases[symptom.pair.case]
+            trial = by_name.get(case.paired_with or case.case_name)
+            if trial is None or case.candidate_trials != 1 or symptom.after & rerun.leaned_on:
+                continue
+            divergences = [d for d in judged.divergences if d.case_name == case.case_name]
+            state = state_of(symptom, trial, divergences, trial.info.id not in cut)
+            is_doubtful = case.verdict == "inconclusive" or _is_unknown(symptom, trial)
+            rerun.states[symptom] = "unknown" if state == "gone" and is_doubtful else state
+        is_clean = not has_failed and not rerun.miss and _all_pass(judged)
+        rerun.passes = is_clean and all(rerun.state(symptom) == "gone" for symptom in self.symptoms)
+
+    def _twins(self, plan: Plan) -> dict[str, Step]:
+        """The baseline's step for each of its calls that may answer an edited request."""
+        targets = {target for edit in (plan.detour.edits if plan.detour else ()) for target in edit.targets}
+        return {
+            recorded.call.id: pair.old_steps[span]
+            for pair in self.recordings.pairs
+            for span, own in pair.olds.items()
+            for recorded in own
+            if recorded.call.id in targets
+        }
+
+
+def _all_pass(judged: Comparison) -> bool:
+    return judged.verdict == "pass" and all(case.candidate_trials for case in judged.cases)
+
+
+def _is_unknown(symptom: Symptom, trial: Trial) -> bool:
+    """Content that was not recorded gives no divergence, and is no proof."""
+    was = symptom.divergence
+    return was is not None and any(s.gaps for s in trial.steps if (s.kind, s.name) == (was.kind, was.name))
+
+
+def _before_miss(trial: Trial, calls: list[Call]) -> Trial:
+    """What an agent does after a call has been refused says nothing about the cause."""
+    missed = next((call for call in calls if call.miss), None)
+    if missed is None:
+        return trial
+    steps: dict[str, Step] = {}
+    for step in trial.steps:
+        has_ended = step.end_ns is not None and step.end_ns <= missed.start_ns
+        if step.start_ns <= missed.start_ns and (has_ended or step.is_container):
+            is_orphan = step.parent_key not in steps
+            steps[step.key] = replace(step, parent_span_id=None) if is_orphan else step
+    return Trial(trial.info, list(steps.values()))
+
+
+def _as_undone(trial: Trial, calls: list[Call], twins: dict[str, Step]) -> Trial:
+    """The code still makes an edit that is undone, so such a step counts as having asked as its twin did."""
+    by_span = {key: twins[call.source] for call in calls if call.source in twins for key in call.spans}
+    steps = [
+        replace(step, input=twin.input, model=twin.model, parameters=twin.parameters, tools=twin.tools)
+        if (twin := by_span.get(step.key)) and twin.kind == step.kind
+        else step
+        for step in trial.steps
+    ]
+    return Trial(trial.info, steps)

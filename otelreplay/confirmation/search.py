@@ -1,0 +1,170 @@
+"""Chooses the reruns: a control, each cause alone, then sets of causes, within a limit."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations, count
+
+from otelreplay.comparison.engine import compare_sides
+from otelreplay.comparison.rules import Rules
+from otelreplay.confirmation.pairs import Recordings
+from otelreplay.confirmation.proofs import link_proof, proof_of
+from otelreplay.confirmation.reruns import Rerun, Runner
+from otelreplay.model.comparison import Comparison
+from otelreplay.model.errors import OtelreplayError
+from otelreplay.playback.plan import Policy
+from otelreplay.runner.comparing import side_of
+from otelreplay.runner.recording import check_command
+from otelreplay.runner.replay_stats import refuse_unguarded
+from otelreplay.runner.sources import open_source, trials_of
+from otelreplay.settings import Settings
+from otelreplay.store.calls import read_calls
+from otelreplay.store.root import Layout, Run
+from otelreplay.store.sql.history import save_comparison
+
+_MOST_SETS = 10_000  # that are looked at, in the search for a smaller one
+
+
+def confirm(
+    baseline: str,
+    candidate: str,
+    command: Sequence[str],
+    policy: Policy,
+    settings: Settings,
+    *,
+    case: str | None = None,
+    max_reruns: int = 20,
+    timeout: float = 300,
+    keep: bool = False,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Comparison:
+    check_command(command)
+    rules, layout, numbers = Rules(settings, case_glob=case), Layout.at(settings.store), count(1)
+    with open_source(baseline, settings) as old, open_source(candidate, settings) as new:
+        comparison = compare_sides(side_of(old, rules), side_of(new, rules), rules)
+        sides = [(trials_of(source), read_calls(source.run)) for source in (old, new)]
+        failures = [source.run.notes("failure") for source in (old, new)]
+
+    def keep_as() -> Run | None:
+        free = (run for number in numbers if not (run := layout.run(f"rerun-{number}")).exists())
+        return next(free) if keep else None
+
+    if comparison.verdict != "fail" or not comparison.causes:
+        comparison.warnings.append("no cause makes the comparison fail, so nothing was run again")
+    else:
+        for trials, calls in sides:
+            refuse_unguarded(trials, calls, policy)
+        runner = Runner(
+            Recordings(comparison, sides, policy, settings), rules, command, timeout, failures, keep_as
+        )
+        _Search(comparison, runner, max_reruns, progress).settle()
+    save_comparison(layout, comparison)
+    return comparison
+
+
+class _Search:
+    def __init__(
+        self, comparison: Comparison, runner: Runner, limit: int, progress: Callable[[str], None]
+    ) -> None:
+        self._comparison, self._runner, self._limit, self._progress = comparison, runner, limit, progress
+        self._reruns: dict[frozenset[int], Rerun] = {}
+        self._obstacles = {at: runner.recordings.obstacle(at) for at in range(len(comparison.causes))}
+        self._open = frozenset(at for at, obstacle in self._obstacles.items() if obstacle is None)
+
+    def settle(self) -> None:
+        comparison, symptoms = self._comparison, self._runner.symptoms
+        doubt = self._doubt() if self._open else None
+        if self._open and doubt is None:
+            for cause in sorted(self._open):
+                self._run(frozenset({cause}))
+            self._find_smallest()
+            for cause in sorted(self._open - self._having("confirmed", "refuted")):
+                if self._run(self._open):
+                    self._run(self._open - {cause})
+        for at, found in enumerate(comparison.causes):
+            why = self._obstacles[at] or doubt
+            found.proof, found.proof_reason = (
+                ("undecided", why) if why else proof_of(at, symptoms, self._reruns)
+            )
+        links = {id(s.divergence): s for s in symptoms if s.divergence and s.divergence.link == "inferred"}
+        for divergence in comparison.divergences:
+            if divergence.cause is not None:
+                divergence.proof = comparison.causes[divergence.cause].proof
+            elif id(divergence) in links:
+                divergence.proof = "undecided" if doubt else link_proof(links[id(divergence)], self._reruns)
+        comparison.reruns = len(self._reruns)
+
+    def _doubt(self) -> str | None:
+        """A command that does not fail as the candidate did would seem to be cured by anything."""
+        control = self._run(frozenset())
+        if control is None:
+            raise OtelreplayError("--max-reruns must be 1 or more")
+        if why := control.fault or (control.miss and control.miss.splitlines()[0]):
+            return f"with nothing undone, {why}"
+        if other := next((s for s in self._runner.symptoms if control.state(s) != "stays"), None):
+            return (
+                f"with nothing undone, {other.name} does not fail in case '{other.pair.case}' as it did; "
+                "the command must run the candidate's code, once for each case"
+            )
+        return None if self._runner.symptoms else "no single step fails, so a rerun has nothing to show"
+
+    def _run(self, undone: frozenset[int]) -> Rerun | None:
+        """`None` once the limit is reached."""
+        is_stopped = any(rerun.escaped for rerun in self._reruns.values())
+        if undone not in self._reruns and len(self._reruns) < self._limit and not is_stopped:
+            names = ", ".join(self._comparison.causes[at].name for at in sorted(undone)) or "nothing"
+            self._progress(f"Rerun {len(self._reruns) + 1} of at most {self._limit}: undoing {names}")
+            self._reruns[undone] = self._runner.rerun(undone)
+        return self._reruns.get(undone)
+
+    def _passes(self, undone: frozenset[int]) -> bool:
+        return not self._must_fail(undone) and (rerun := self._run(undone)) is not None and rerun.passes
+
+    def _must_fail(self, undone: frozenset[int]) -> bool:
+        """Undoing these and perhaps more has left a symptom standing."""
+        return any(
+            undone <= more and "stays" in rerun.states.values() for more, rerun in self._reruns.items()
+        )
+
+    def _having(self, *proofs: str) -> frozenset[int]:
+        return frozenset(
+            at for at in self._open if proof_of(at, self._runner.symptoms, self._reruns)[0] in proofs
+        )
+
+    def _find_smallest(self) -> None:
+        warnings = self._comparison.warnings
+        known = [undone for undone, rerun in self._reruns.items() if rerun.passes]
+        guesses = [*known, self._having("confirmed"), self._open - self._having("refuted"), self._open]
+        best = next((undone for undone in guesses if undone and self._passes(undone)), None)
+        if best is None:
+            why = "raise --max-reruns" if len(self._reruns) == self._limit else "see each cause"
+            warnings.append(f"no set of causes was found whose undoing makes the cases pass; {why}")
+            return
+        for cause in sorted(best, reverse=True):
+            best = best - {cause} if len(best) > 1 and self._passes(best - {cause}) else best
+        smaller = (
+            frozenset(c) for size in range(1, len(best)) for c in combinations(sorted(self._open), size)
+        )
+        is_sure = True
+        for number, undone in enumerate(smaller):
+            if number == _MOST_SETS:
+                is_sure = False
+                break
+            if self._passes(undone):
+                best = undone
+                break
+            is_sure = is_sure and self._must_fail(undone)
+        self._report(best, is_sure)
+
+    def _report(self, best: frozenset[int], is_sure: bool) -> None:
+        comparison = self._comparison
+        if any(case.verdict == "fail" and not case.candidate_trials for case in comparison.cases):
+            comparison.warnings.append("the candidate lacks a case, which no undoing brings back")
+        comparison.smallest_set = sorted(best)
+        if not is_sure:
+            comparison.warnings.append(
+                "a smaller set could not be ruled out; --live or a higher --max-reruns may settle it"
+            )
+        for at in sorted(self._reruns[best].leaned_on):
+            comparison.warnings.append(
+                f"no recording has the edit of cause {at + 1} ({comparison.causes[at].name}) with the others "
+                "undone, so that call, which comes after all that failed, was answered as in the baseline"
+            )

@@ -1,0 +1,76 @@
+"""What failed in the comparison, and what became of each such thing in a rerun."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from otelreplay.confirmation.pairs import Pair
+from otelreplay.model.comparison import Divergence
+from otelreplay.model.step import CONTAINERS, Trial
+
+State = Literal["gone", "stays", "unknown"]
+
+
+@dataclass(eq=False)
+class Symptom:
+    """A failing divergence; with none, an outcome that went from pass to fail."""
+
+    pair: Pair
+    divergence: Divergence | None
+    causes: set[int]  # that the comparison blames
+    after: set[int]  # the causes that began before it ended, and so could have had a hand in it
+
+    @property
+    def name(self) -> str:
+        return self.divergence.name if self.divergence else "the outcome"
+
+    @property
+    def is_overall(self) -> bool:
+        """It sums others up, so it may fail for as long as any of them does."""
+        return self.divergence is None or self.divergence.link == "parent"
+
+
+def symptoms_of(pair: Pair) -> list[Symptom]:
+    roots = [d for d in pair.divergences if d.cause is not None]
+    causes = {root.cause for root in roots if root.cause is not None}
+    found = [
+        Symptom(pair, d, pair.causes_of(d), {c for c in causes if _begins_before(pair, c, roots, d)})
+        for d in pair.divergences
+        if d.fails
+    ]
+    if (pair.baseline.info.outcome, pair.candidate.info.outcome) == ("pass", "fail"):
+        found.append(Symptom(pair, None, set(), causes))
+    return found
+
+
+def _begins_before(pair: Pair, cause: int, roots: list[Divergence], other: Divergence) -> bool:
+    for root in (root for root in roots if root.cause == cause):
+        sides = [
+            (steps[ours], steps[theirs])
+            for steps, ours, theirs in (
+                (pair.old_steps, root.baseline_span_id, other.baseline_span_id),
+                (pair.new_steps, root.candidate_span_id, other.candidate_span_id),
+            )
+            if ours in steps and theirs in steps
+        ]
+        if not sides or any(ours.start_ns <= theirs.until_ns for ours, theirs in sides):
+            return True
+    return False
+
+
+def state_of(symptom: Symptom, trial: Trial, divergences: list[Divergence], is_whole: bool) -> State:
+    """A trial that is not whole holds only the calls before a miss: what it lacks proves nothing."""
+    was = symptom.divergence
+    if was is None:
+        outcome = trial.info.outcome if is_whole else None
+        return "gone" if outcome == "pass" else "stays" if outcome == "fail" else "unknown"
+    if not is_whole and (was.kind in CONTAINERS or was.change == "order"):
+        return "unknown"
+    if was.baseline_span_id is None:
+        alike = [d for d in divergences if d.fails and (d.kind, d.name) == (was.kind, was.name)]
+        if any(d.change == "added" for d in alike):
+            return "stays"
+        return "gone" if is_whole else "unknown"
+    now = next((d for d in divergences if d.baseline_span_id == was.baseline_span_id), None)
+    if now is not None and now.change == "removed" and not is_whole:
+        return "unknown"
+    return "stays" if now is not None and now.fails else "gone"

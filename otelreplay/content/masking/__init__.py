@@ -1,0 +1,1 @@
+"""Masks the values that change on every run, such as generated ids and the current time."""

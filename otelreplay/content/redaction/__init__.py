@@ -1,0 +1,1 @@
+"""Removes secrets before anything is written, and leaves ordinary data alone."""

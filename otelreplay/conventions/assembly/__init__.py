@@ -1,0 +1,1 @@
+"""Builds trials from spans: it reads steps, joins traces, drops duplicates and names cases."""

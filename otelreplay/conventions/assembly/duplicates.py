@@ -1,0 +1,200 @@
+"""Makes one step of a call that several instrumentors report. A real retry stays two."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+
+from otelreplay.content.canonical import is_messages
+from otelreplay.content.values import digest, to_text
+from otelreplay.conventions.extras import beside
+from otelreplay.conventions.messages import calls, texts
+from otelreplay.model.step import Step
+
+_FILLED = (
+    "owner",
+    "model",
+    "response_model",
+    "provider",
+    "call_id",
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "user_id",
+    "session_id",
+    "thread_id",
+    "continues",
+    "exact",
+)
+_SLACK_NS = 5_000_000  # two callbacks on one event do not fire at the same instant
+
+
+def merge_doubles(steps: list[Step], nested: bool = True) -> list[Step]:
+    """Steps come in start order, parents first."""
+    gone: dict[str, Step | None] = {}  # key -> the step that stands for it, if any
+    if nested:
+        _merge_nested(steps, gone)
+    if len({step.producer for step in steps}) > 1:
+        _merge_side_by_side([step for step in steps if step.key not in gone], gone)
+    if not gone:
+        return steps
+    parents = {step.key: step.parent_key for step in steps}
+    kept = [step for step in steps if step.key not in gone]
+    homes: dict[str, str | None] = {}
+    for step in steps:
+        above = parents[step.key]
+        home = homes.get(above) if above in gone else above
+        if step.key in gone:
+            heir = gone[step.key]
+            while heir is not None and heir.key in gone:
+                heir = gone[heir.key]
+            homes[step.key] = heir.key if heir and heir.trace_id == step.trace_id else home
+        else:
+            step.parent_span_id = home.removeprefix(step.trace_id) if home and home != step.key else None
+    return kept
+
+
+def _merge_nested(steps: list[Step], gone: dict[str, Step | None]) -> None:
+    children: dict[str | None, list[Step]] = defaultdict(list)
+    for step in steps:
+        children[step.parent_key].append(step)
+    for outer in reversed(steps):
+        below = children.get(outer.key, [])
+        inner = [step for step in below if step.key not in gone and _may_be_inside(outer, step, len(below))]
+        if not inner:
+            continue
+        finished = [step for step in inner if step.error is None] or inner[-1:]
+        if len(finished) > 1:
+            if outer.kind == "llm":  # a framework's span around several calls
+                outer.kind, outer.gaps = "workflow", {}
+            continue
+        for attempt in inner:
+            if attempt is finished[0]:
+                continue
+            attempt.parent_span_id = outer.parent_span_id
+            if attempt.input is None and outer.input is not None:
+                attempt.input, attempt.gaps = outer.input, {}
+            outer.start_ns = finished[0].start_ns
+        _absorb(outer, finished[0], gone)
+
+
+def _may_be_inside(outer: Step, inner: Step, siblings: int) -> bool:
+    if outer.is_container:  # Traceloop opens two spans for one graph
+        bare = outer.input is None and outer.output is None
+        return inner.is_container and inner.name == outer.name and bare and siblings == 1
+    if inner.kind != outer.kind:
+        return False
+    if outer.kind == "llm":
+        return True
+    same_input = outer.input is None or inner.input is None or outer.input == inner.input
+    if inner.dialect == "mcp" and inner.input is None and outer.name.endswith(inner.name):
+        return True  # a framework may put the server's name before the tool's
+    if outer.kind == "tool":  # a tool that calls itself is two steps
+        return inner.name == outer.name and (same_input or inner.producer != outer.producer)
+    return same_input
+
+
+def _merge_side_by_side(steps: list[Step], gone: dict[str, Step | None]) -> None:
+    """The producer that describes the most keeps its steps; its order never depends on timing."""
+    size = Counter(step.producer for step in steps if step.is_container)
+    content = Counter(step.producer for step in steps if step.input is not None)
+    producers = sorted(
+        {step.producer for step in steps}, key=lambda name: (-size[name], -content[name], name)
+    )
+    kept: list[Step] = []
+    for producer in producers:
+        own = [step for step in steps if step.producer == producer]
+        starts = [step.start_ns for step in kept]
+        longest = max((step.until_ns - step.start_ns for step in kept), default=0)
+        matches = []
+        for at, step in enumerate(own):
+            if not step.is_container:
+                low = bisect_left(starts, step.start_ns - longest - _SLACK_NS)
+                for other in range(low, bisect_right(starts, step.until_ns + _SLACK_NS)):
+                    if (doubt := _doubt(kept[other], step)) is not None:
+                        matches.append((doubt, at, other))
+        taken: set[int] = set()
+        for _, at, other in sorted(matches):
+            if own[at].key not in gone and other not in taken:
+                taken.add(other)
+                _absorb(kept[other], own[at], gone)
+        own_calls = [step for step in own if not step.is_container]
+        if (
+            own_calls
+            and all(step.key in gone for step in own_calls)
+            and any(s.is_container for s in steps if s.producer != producer)
+        ):
+            gone.update({step.key: None for step in own if step.is_container})
+        kept = sorted(kept + [s for s in own_calls if s.key not in gone], key=lambda step: step.start_ns)
+
+
+def _doubt(a: Step, b: Step) -> tuple[int, int] | None:
+    """How unsure it is that two producers' steps are one call; `None` if they cannot be."""
+    if a.kind != b.kind or (a.kind == "tool" and a.name != b.name) or (a.error is None) != (b.error is None):
+        return None
+    apart = abs(a.start_ns - b.start_ns) + abs(a.until_ns - b.until_ns)
+    overlap = min(a.until_ns, b.until_ns) - max(a.start_ns, b.start_ns)
+    if a.call_id and a.call_id == b.call_id:
+        return (0, apart) if overlap > 0 or apart < _SLACK_NS else None
+    if (a.call_id and b.call_id) or overlap * 2 < min(a.until_ns - a.start_ns, b.until_ns - b.start_ns):
+        return None
+    if a.kind == "llm" and not are_asked_alike(question_of(a), question_of(b)):
+        return None
+    if a.output is not None and b.output is not None:
+        return (1, apart) if answer_of(a) == answer_of(b) else None
+    known = [(x, y) for x, y in ((a.output_tokens, b.output_tokens), (a.model, b.model)) if x and y]
+    return (
+        (2, apart)
+        if all(
+            str(x).startswith(str(y)) or str(y).startswith(str(x)) if isinstance(x, str) else x == y
+            for x, y in known
+        )
+        else None
+    )
+
+
+def answer_of(step: Step) -> bytes:
+    """A hash of a call's answer that two producers agree on."""
+    if step.kind != "llm" or step.output is None:
+        return digest(step.output)
+    return digest(
+        [texts(step.output, "assistant"), [(c["name"], c["arguments"]) for c in calls(step.output)]]
+    )
+
+
+def question_of(step: Step) -> bytes | None:
+    """A hash of the last thing that the user said, which two producers agree on."""
+    for message in reversed(step.input if is_messages(step.input) and "input" not in step.gaps else ()):
+        if message["role"] == "user":
+            words = (to_text(part["content"]) for part in message["parts"] if part["type"] == "text")
+            return digest("".join("".join(words).split()))
+    return None
+
+
+def are_asked_alike(one: bytes | None, other: bytes | None) -> bool:
+    return one is None or other is None or one == other
+
+
+def _absorb(keeper: Step, double: Step, gone: dict[str, Step | None]) -> None:
+    gone[double.key] = keeper
+    for name in _FILLED:
+        if getattr(keeper, name) is None:
+            setattr(keeper, name, getattr(double, name))
+    if double.origin != "live":
+        keeper.origin = double.origin
+    keeper.error = keeper.error or double.error
+    keeper.tools = keeper.tools or double.tools
+    keeper.finish = keeper.finish or double.finish
+    keeper.paused = keeper.paused or double.paused
+    for facet in ("input", "output"):
+        if getattr(keeper, facet) is None or facet in keeper.gaps:
+            if getattr(double, facet) is not None and facet not in double.gaps and keeper.end_ns is not None:
+                setattr(keeper, facet, getattr(double, facet))
+                keeper.gaps.pop(facet, None)
+                keeper.partial = [other for other in keeper.partial if other != facet]
+            elif keeper.is_container and facet in double.gaps:
+                keeper.gaps[facet] = double.gaps[facet]
+    report = f"{double.producer} as {double.name}"  # one producer may report a call at several depths
+    more = {report if source == double.producer else source: found for source, found in double.extras.items()}
+    keeper.extras = {report: {}} | more | keeper.extras
+    if double.dialect != "mcp":
+        keeper.extras[f"{report}, beside {keeper.name}"] = beside(double, keeper)

@@ -1,0 +1,1 @@
+"""The trace dialects, with one module for each producer of spans."""

@@ -1,0 +1,102 @@
+"""Langfuse's observations. One that came from another instrumentation is read by that convention first."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from otelreplay.conventions import langchain_objects, payloads
+from otelreplay.conventions.attributes import count, recorded, structure, table, text, under
+from otelreplay.conventions.content_flags import CUT
+from otelreplay.conventions.dialects import genai, langsmith
+from otelreplay.conventions.names import LANGFUSE
+from otelreplay.model.span import Attributes, Span
+from otelreplay.model.step import Kind, Step
+
+_KINDS: dict[str, Kind] = {
+    "generation": "llm",
+    "tool": "tool",
+    "retriever": "retrieval",
+    "embedding": "embedding",
+    "agent": "agent",
+}
+_KEYS = tuple(LANGFUSE + key for key in ("type", "input", "output"))
+_TRUNCATED = ("<truncated due to size exceeding limit>", "...[truncated]")
+
+
+def claims(span: Span) -> bool:
+    return not span.attributes.keys().isdisjoint(_KEYS)
+
+
+def read(span: Span, step: Step | None) -> Step | None:
+    """`step` is what the other conventions make of the span."""
+    own = under(span.attributes, LANGFUSE)
+    asked, answered = (_content(span.attributes, facet) for facet in ("input", "output"))
+    metadata = {key: structure(value) for key, value in under(own, "metadata.").items()} | table(
+        own.get("metadata")
+    )
+    if step is None:
+        if (kind := _kind(span, own, metadata, asked, answered)) is None:
+            return None
+        step = genai.read_as(span, kind, "langfuse")
+        step.name = span.name
+    langchain_objects.read_metadata(step, metadata)
+    step.user_id = step.user_id or text(span.attributes, "langfuse.user.id")
+    step.session_id = step.session_id or text(span.attributes, "langfuse.session.id")
+    if (text(own, "level") or "").upper() == "ERROR":
+        step.error = step.error or text(own, "status_message") or "error"
+    if step.kind in ("llm", "embedding"):
+        _read_model_call(step, own, metadata)
+    if step.dialect == "langsmith":
+        langsmith.read_content(step, asked, answered)
+    else:
+        payloads.read_content(step, asked, answered)
+    for facet, value in (("input", asked), ("output", answered)):
+        if isinstance(value, str) and value.endswith(_TRUNCATED):
+            step.gaps[facet] = CUT
+    return step
+
+
+def _kind(span: Span, own: Attributes, metadata: Attributes, asked: Any, answered: Any) -> Kind | None:
+    if genai.is_no_step(span):
+        return None
+    if kind := _KINDS.get((text(own, "type") or "").lower()):
+        return kind
+    if "model.name" in own:
+        return "llm"
+    # Older SDKs have no type for a tool. A graph's node may give a tool's message too.
+    if langchain_objects.is_tool_message(answered) and metadata.get("langgraph_node") != span.name:
+        return "tool"
+    is_bare = asked is None and answered is None and (text(own, "level") or "").upper() != "ERROR"
+    return None if is_bare and "langgraph_node" not in metadata else "workflow"
+
+
+def _content(attributes: Attributes, facet: str) -> Any:
+    """A download from the UI encodes some values as JSON twice."""
+    value = recorded(attributes, LANGFUSE + facet, f"langfuse.trace.{facet}")
+    if isinstance(value, str) and value.startswith('"') and value.endswith('"'):
+        with suppress(ValueError):
+            return recorded({facet: json.loads(value)}, facet)
+    return value
+
+
+def _read_model_call(step: Step, own: Attributes, metadata: Attributes) -> None:
+    step.response_model = step.response_model or text(own, "model.name", "model")
+    step.model = step.model or text(metadata, "ls_model_name") or step.response_model
+    step.provider = step.provider or text(metadata, "ls_provider")
+    if step.dialect in ("langfuse", "langsmith"):  # otherwise Langfuse derived them, and mixed results in
+        payloads.read_settings(step, table(own.get("model.parameters")) | {"tools": metadata.get("tools")})
+    if step.input_tokens is not None or step.output_tokens is not None:
+        return
+    usage = table(own.get("usage_details")) or table(own.get("usage"))
+    if (count(usage, "input") or count(usage, "output")) and usage.get("unit") in (None, "TOKENS"):
+        # Langfuse splits each total into parts that do not overlap, such as `input` and `input_cache_read`.
+        step.input_tokens, step.output_tokens = (
+            sum(count(usage, key) or 0 for key in usage if side in key and "cost" not in key.lower())
+            for side in ("input", "output")
+        )
+        step.cache_read_tokens = count(
+            usage, "input_cache_read", "input_cached_tokens", "cache_read_input_tokens"
+        )
+        step.cache_write_tokens = count(usage, "input_cache_creation", "cache_creation_input_tokens")
+    elif not usage.keys() & {"input", "output"}:  # zeros there mean that nothing was counted
+        payloads.read_usage(step, usage or own)

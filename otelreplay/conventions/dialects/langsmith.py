@@ -1,0 +1,71 @@
+"""LangSmith: its runs, and the spans that its SDK sends over OTLP."""
+
+from typing import Any
+
+from otelreplay.conventions import langchain_objects, payloads
+from otelreplay.conventions.attributes import count, literal, recorded, table, text, under
+from otelreplay.conventions.dialects import genai
+from otelreplay.conventions.names import LANGSMITH_RUN
+from otelreplay.model.span import Span
+from otelreplay.model.step import Kind, Step
+
+_TYPE_KEYS = (LANGSMITH_RUN + "run_type", "langsmith.span.kind")
+_KINDS: dict[str, Kind] = {
+    "llm": "llm",
+    "chat_model": "llm",
+    "tool": "tool",
+    "retriever": "retrieval",
+    "embedding": "embedding",
+}
+
+
+def claims(span: Span) -> bool:
+    return _TYPE_KEYS[0] in span.attributes or _TYPE_KEYS[1] in span.attributes
+
+
+def read(span: Span) -> Step:
+    attributes, run = span.attributes, under(span.attributes, LANGSMITH_RUN)
+    step = genai.read_as(
+        span, _KINDS.get((text(attributes, *_TYPE_KEYS) or "").lower(), "workflow"), "langsmith"
+    )
+    if step.kind != "llm" and "gen_ai.tool.name" not in attributes:
+        step.name = span.name
+    extra = table(run.get("extra"))
+    metadata = under(attributes, "langsmith.metadata.") | table(extra.get("metadata") or run.get("metadata"))
+    langchain_objects.read_metadata(step, metadata)
+    asked = recorded(attributes, LANGSMITH_RUN + "inputs", "gen_ai.prompt")
+    answered = recorded(attributes, LANGSMITH_RUN + "outputs", "gen_ai.completion")
+    if asked is not None or answered is not None:
+        step.input = step.output = None
+    if step.kind in ("llm", "embedding"):
+        payloads.read_settings(step, table(extra.get("invocation_params")))
+        step.model = step.model or text(metadata, "ls_model_name")
+        step.provider = text(metadata, "ls_provider") or step.provider
+    elif step.kind == "tool":
+        step.call_id = step.call_id or text(extra, "tool_call_id")
+    read_content(step, asked, answered)
+    if step.kind in ("llm", "embedding"):
+        payloads.read_usage(step, table(metadata.get("usage_metadata")))
+        if count(run, "prompt_tokens") or count(run, "completion_tokens"):
+            payloads.read_usage(step, run)
+    return step
+
+
+def read_content(step: Step, asked: Any, answered: Any) -> None:
+    """LangSmith wraps a value that is no object, and writes hidden content as an empty one."""
+    asked, answered = (None if value == {} else value for value in (asked, answered))
+    if step.kind != "llm":
+        asked = _opened(asked, "input", "query") if step.kind == "retrieval" else _opened(asked, "input")
+        answered = (
+            _opened(answered, "output", "documents")
+            if step.kind == "retrieval"
+            else _opened(answered, "output")
+        )
+    payloads.read_content(step, literal(asked) if step.kind == "tool" else asked, answered)
+
+
+def _opened(value: Any, *keys: str) -> Any:
+    if isinstance(value, dict) and len(value) == 1 and value.keys() <= set(keys):
+        (inner,) = value.values()
+        return "null" if inner is None else inner
+    return value

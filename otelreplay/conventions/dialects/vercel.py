@@ -1,0 +1,84 @@
+"""The Vercel AI SDK: `ai.*`."""
+
+from otelreplay.conventions import payloads
+from otelreplay.conventions.attributes import count, first, recorded, structure, text, under
+from otelreplay.conventions.dialects import genai
+from otelreplay.conventions.messages import conversation
+from otelreplay.model.span import Attributes, Span
+from otelreplay.model.step import Kind, Step
+
+_KINDS: dict[str, Kind] = {
+    "doGenerate": "llm",
+    "doStream": "llm",
+    "doEmbed": "embedding",
+    "doRerank": "retrieval",
+    "toolCall": "tool",
+}
+
+
+def claims(span: Span) -> bool:
+    attributes = span.attributes
+    return "ai.operationId" in attributes or "ai.model.id" in attributes or "ai.toolCall.name" in attributes
+
+
+def read(span: Span) -> Step:
+    own = under(span.attributes, "ai.")
+    operation = (text(own, "operationId") or span.name).partition(" ")[0]
+    function = text(own, "telemetry.functionId")
+    kind = _KINDS.get(operation.rpartition(".")[2], "agent" if function else "workflow")
+    step = genai.read_as(span, kind, "vercel")
+    step.user_id = text(own, "telemetry.metadata.userId")
+    step.session_id = text(own, "telemetry.metadata.sessionId")
+    if kind == "tool":
+        step.name = text(own, "toolCall.name") or step.name
+        step.call_id = text(own, "toolCall.id")
+        asked = recorded(own, "toolCall.args", "toolCall.input")
+        payloads.read_content(step, asked, recorded(own, "toolCall.result", "toolCall.output"))
+        return step
+    if step.is_container:
+        step.name = function or operation
+        step.input = _prompt(own)
+    else:
+        _read_model_call(step, own)
+        payloads.read_content(
+            step, recorded(own, "prompt.messages", "values", "documents"), recorded(own, "ranking")
+        )
+    _read_answer(step, own)
+    return step
+
+
+def _prompt(own: Attributes) -> object:
+    """The system prompt is left to the model steps, which is where a change in it starts."""
+    prompt = recorded(own, "prompt", "value", "values")
+    if isinstance(prompt, dict) and (asked := first(prompt, "messages", "prompt")) is not None:
+        return conversation(asked)
+    return prompt
+
+
+def _read_model_call(step: Step, own: Attributes) -> None:
+    step.model = text(own, "model.id") or step.model
+    step.response_model = text(own, "response.model") or step.response_model
+    step.provider = (text(own, "model.provider") or step.provider or "").partition(".")[0] or None
+    step.call_id = text(own, "response.id") or step.call_id
+    settings = {key: value for key, value in under(own, "settings.").items() if key != "maxRetries"}
+    step.parameters = {} if settings else step.parameters  # `gen_ai.request.*` repeats some of them
+    rest = {
+        "tools": own.get("prompt.tools"),
+        "toolChoice": own.get("prompt.toolChoice"),
+        "schema": own.get("schema"),
+    }
+    payloads.read_settings(step, settings | structure(rest))
+    if step.input_tokens is None and step.output_tokens is None:
+        step.input_tokens = count(own, "usage.inputTokens", "usage.promptTokens", "usage.tokens")
+        step.output_tokens = count(own, "usage.outputTokens", "usage.completionTokens")
+    step.cache_read_tokens = count(own, "usage.cachedInputTokens", "usage.inputTokenDetails.cacheReadTokens")
+
+
+def _read_answer(step: Step, own: Attributes) -> None:
+    said = first(own, "response.object", "response.text", "result.object", "result.text")
+    calls = structure(first(own, "response.toolCalls", "result.toolCalls"))
+    if said is None and calls is None:
+        return
+    thought = [{"type": "reasoning", "content": words}] if (words := text(own, "response.reasoning")) else []
+    parts = [*thought, {"type": "text", "content": text({"said": said}, "said")}]
+    step.output = conversation({"content": parts, "tool_calls": calls}, "assistant")

@@ -1,0 +1,1 @@
+"""OTLP in protobuf and JSON: decoding, encoding and sending it."""

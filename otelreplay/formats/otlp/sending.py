@@ -1,0 +1,199 @@
+"""Sends OTLP over HTTP or gRPC, as the `OTEL_EXPORTER_OTLP_*` variables say.
+
+The SDK's exporters are not used: they drop a span's flags and a link's trace state, and they take a
+partial success for a whole one.
+"""
+
+import gzip
+import os
+import ssl
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Callable
+from dataclasses import dataclass
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.util.re import parse_env_headers
+
+from otelreplay.formats.otlp.export_requests import GRPC_METHODS, Signal
+from otelreplay.formats.otlp.proto_codec import to_request
+from otelreplay.model.errors import OtelreplayError, first_line
+
+PROTOCOLS = ("http/protobuf", "http/json", "grpc")
+_RETRYABLE = (429, 502, 503, 504)
+
+
+class _Busy(Exception):
+    """The receiver asked for another try."""
+
+
+class Unsupported(OtelreplayError):
+    """The receiver does not take this signal at all."""
+
+
+def _variable(signal: Signal, name: str) -> str | None:
+    return os.environ.get(f"OTEL_EXPORTER_OTLP_{signal.upper()}_{name}") or os.environ.get(
+        f"OTEL_EXPORTER_OTLP_{name}"
+    )
+
+
+def has_endpoint() -> bool:
+    return _variable("traces", "ENDPOINT") is not None
+
+
+@dataclass
+class Sender:
+    signal: Signal
+    url: str
+    protocol: str
+
+    @classmethod
+    def to(cls, signal: Signal, endpoint: str | None, protocol: str | None) -> "Sender":
+        """`endpoint` is a base URL, or the URL for traces. Port 4317 means gRPC unless told otherwise."""
+        exact = None if endpoint else os.environ.get(f"OTEL_EXPORTER_OTLP_{signal.upper()}_ENDPOINT")
+        url = exact or endpoint or _variable(signal, "ENDPOINT") or _variable("traces", "ENDPOINT") or ""
+        try:
+            parts = urlsplit(url if "://" in url else f"//{url}")
+            is_grpc = parts.scheme == "grpc" or parts.port == 4317
+        except ValueError:
+            parts, is_grpc = urlsplit(""), False
+        if not parts.hostname or parts.scheme not in ("", "http", "https", "grpc"):
+            raise OtelreplayError(f"'{url}' is no endpoint; give a URL such as http://127.0.0.1:4318")
+        protocol = protocol or _variable(signal, "PROTOCOL") or ("grpc" if is_grpc else "http/protobuf")
+        if protocol not in PROTOCOLS:
+            raise OtelreplayError(
+                f"OTEL_EXPORTER_OTLP_PROTOCOL is '{protocol}'; use one of {', '.join(PROTOCOLS)}"
+            )
+        if protocol != "grpc":
+            path = parts.path if exact else f"{parts.path.rstrip('/').removesuffix('/v1/traces')}/v1/{signal}"
+            url = parts._replace(scheme=parts.scheme or "http", path=path).geturl()
+        return cls(signal, url, protocol)
+
+    def send(self, document: dict[str, Any]) -> None:
+        """Retries what OTLP calls retryable until the timeout. A partial success is an error."""
+        transport: Callable[[dict[str, Any], float], Any] = (
+            self._grpc if self.protocol == "grpc" else self._http
+        )
+        deadline, pause = time.monotonic() + self._timeout(), 0.2
+        while True:
+            try:
+                rejected, why = transport(document, max(0.1, deadline - time.monotonic()))
+                break
+            except _Busy as busy:
+                if time.monotonic() + pause > deadline:
+                    raise self._error(str(busy)) from busy
+                time.sleep(pause)
+                pause *= 2
+        if rejected:
+            raise self._error(
+                f"it rejected {rejected} of the {self.signal} records ({why or 'no reason given'})"
+            )
+
+    def _timeout(self) -> float:
+        text = _variable(self.signal, "TIMEOUT") or "10"
+        try:
+            seconds = float(text)
+        except ValueError as error:
+            raise OtelreplayError(f"OTEL_EXPORTER_OTLP_TIMEOUT is '{text}'; give a number") from error
+        return (
+            seconds / 1000 if seconds >= 500 else seconds
+        )  # the spec says milliseconds; Python's SDK, seconds
+
+    def _error(self, fault: str, kind: type[OtelreplayError] = OtelreplayError) -> OtelreplayError:
+        parts = urlsplit(self.url if "://" in self.url else f"//{self.url}")
+        place = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl().removeprefix("//")
+        return kind(f"{place}: {fault}; check the receiver, and that it speaks {self.protocol}")
+
+    def _headers(self) -> dict[str, str]:
+        return dict(parse_env_headers(_variable(self.signal, "HEADERS") or "", liberal=True))
+
+    def _outcome(self, body: bytes) -> tuple[int, str]:
+        response = ExportTraceServiceResponse() if self.signal == "traces" else ExportLogsServiceResponse()
+        try:
+            if self.protocol == "http/json":
+                partial = (msgspec.json.decode(body or b"{}").get("partialSuccess")) or {}
+                return int(
+                    partial.get("rejectedSpans") or partial.get("rejectedLogRecords") or 0
+                ), partial.get("errorMessage", "")
+            response.ParseFromString(b"" if body.strip() == b"{}" else body)
+        except (DecodeError, ValueError, AttributeError) as error:
+            raise self._error("its answer is not OTLP") from error
+        success: Any = response.partial_success
+        return (
+            success.rejected_spans if self.signal == "traces" else success.rejected_log_records,
+            success.error_message,
+        )
+
+    def _http(self, document: dict[str, Any], timeout: float) -> tuple[int, str]:
+        as_json = self.protocol == "http/json"
+        body = msgspec.json.encode(document) if as_json else to_request(document).SerializeToString()
+        headers = self._headers() | {
+            "Content-Type": "application/json" if as_json else "application/x-protobuf"
+        }
+        if _variable(self.signal, "COMPRESSION") == "gzip":
+            body, headers["Content-Encoding"] = gzip.compress(body), "gzip"
+        try:
+            context = None
+            if self.url.startswith("https"):
+                context = ssl.create_default_context(cafile=_variable(self.signal, "CERTIFICATE"))
+                if certificate := _variable(self.signal, "CLIENT_CERTIFICATE"):
+                    context.load_cert_chain(certificate, _variable(self.signal, "CLIENT_KEY"))
+            opener = urllib.request.build_opener(_NoRedirects, urllib.request.HTTPSHandler(context=context))
+            with opener.open(urllib.request.Request(self.url, body, headers), timeout=timeout) as response:
+                return self._outcome(response.read())
+        except urllib.error.HTTPError as error:
+            fault = f"HTTP {error.code} {error.reason}"
+            if error.code in _RETRYABLE:
+                raise _Busy(fault) from error
+            raise self._error(fault, Unsupported if error.code in (404, 501) else OtelreplayError) from error
+        except (OSError, HTTPException) as error:
+            reason = getattr(error, "reason", None)
+            raise self._error(first_line(reason if isinstance(reason, Exception) else error)) from error
+
+    def _grpc(self, document: dict[str, Any], timeout: float) -> tuple[int, str]:
+        import grpc
+
+        scheme, _, target = self.url.rpartition("://")
+        target = target.partition("/")[0]
+        insecure = scheme in ("http", "grpc") or (
+            not scheme and (_variable(self.signal, "INSECURE") or "").lower() == "true"
+        )
+        if insecure:
+            channel = grpc.insecure_channel(target)
+        else:
+            paths = [
+                _variable(self.signal, name) for name in ("CERTIFICATE", "CLIENT_KEY", "CLIENT_CERTIFICATE")
+            ]
+            credentials = grpc.ssl_channel_credentials(
+                *(Path(path).read_bytes() if path else None for path in paths)
+            )
+            channel = grpc.secure_channel(target, credentials)
+        compression = grpc.Compression.Gzip if _variable(self.signal, "COMPRESSION") == "gzip" else None
+        with channel:
+            try:
+                body = to_request(document).SerializeToString()
+                call = channel.unary_unary(GRPC_METHODS[self.signal])
+                return self._outcome(
+                    call(body, timeout, tuple(self._headers().items()), compression=compression)
+                )
+            except grpc.RpcError as error:
+                fault = f"gRPC {error.code().name}: {first_line(Exception(error.details()))}"
+                if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.ABORTED):
+                    raise _Busy(fault) from error
+                unknown = error.code() == grpc.StatusCode.UNIMPLEMENTED
+                raise self._error(fault, Unsupported if unknown else OtelreplayError) from error
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """urllib would repeat a redirected POST as a GET, and report that as success."""
+
+    def redirect_request(self, *args: Any, **kwargs: Any) -> None:
+        return None

@@ -1,0 +1,91 @@
+"""Finds calls that go round in circles. A call is the same only if its answer was the same too."""
+
+import os
+from collections import deque
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from otelreplay.content.canonical import is_messages
+from otelreplay.content.values import digest, to_text
+from otelreplay.model.call import Call
+from otelreplay.model.step import Step
+from otelreplay.playback.errors import GuardError
+from otelreplay.settings import Limits
+
+_OPAQUE = '"$type":"opaque"'  # stands for any object of its class
+
+
+class Seen(NamedTuple):
+    name: str
+    asked: bytes
+    answered: bytes
+
+
+class History:
+    """The latest calls of one kind in one line of work."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._seen: deque[Seen] = deque(maxlen=max(limits.max_repeats, 3 * limits.max_cycles))
+
+    def add(self, seen: Seen) -> None:
+        self._seen.append(seen)
+
+    def loop(self, asked: bytes) -> GuardError | None:
+        """Only a call that would go round once more is refused, so an agent may still give up by itself."""
+        repeats, cycles = self._limits.max_repeats, self._limits.max_cycles
+        for period, rounds in ((1, repeats), (2, cycles), (3, cycles)):
+            if not rounds or len(self._seen) < period * rounds:
+                continue
+            last = list(self._seen)[-period * rounds :]
+            one = last[:period]
+            if one[0].asked != asked or last != one * rounds or (period > 1 and len(set(one)) == 1):
+                continue
+            mend = "if that is intended, name it in may_repeat"
+            if period == 1:
+                said = f"{one[0].name} was called {rounds} times in a row with the same input and answer"
+                return GuardError(f"{said} (max_repeats); {mend}", "repeats")
+            circle = " -> ".join(seen.name for seen in one)
+            said = f"{circle} went round {rounds} times with the same inputs and answers"
+            return GuardError(f"{said} (max_cycles); {mend}", "cycles")
+        return None
+
+
+def may_repeat(step: Step, limits: Limits) -> bool:
+    """So may a model call that does nothing but ask for such tools."""
+
+    def is_named(name: str) -> bool:
+        return any(name == glob or fnmatchcase(name, glob) for glob in limits.may_repeat)
+
+    tools = [str(part.get("name")) for part in _parts(step.output) if part.get("type") == "tool_call"]
+    return is_named(step.name) or (step.kind == "llm" and bool(tools) and all(map(is_named, tools)))
+
+
+def asked(step: Step) -> bytes:
+    """Of a conversation, what the model last said and was told since: the rest only grows."""
+    if step.kind != "llm" or not is_messages(step.input):
+        return digest([step.name, step.input])
+    roles = [message["role"] for message in step.input]
+    start = max((at for at, role in enumerate(roles) if role == "assistant"), default=0)
+    opening = step.input[: roles.index("assistant")] if start else []
+    return digest([step.name, step.parameters, _parts(opening), _parts(step.input[start:])])
+
+
+def answered(step: Step, call: Call) -> bytes:
+    if step.kind != "tool":
+        is_known = step.output is not None or step.kind == "embedding"
+        return digest(_parts(step.output)) if is_known else os.urandom(16)
+    text = to_text(call.answer and (call.answer.error or call.answer.value))
+    for handle in filter(None, call.handles[:1]):  # the value may quote the id of its own call
+        text = text.replace(handle, "")
+    return os.urandom(16) if _OPAQUE in text else digest(text)
+
+
+def _parts(messages: Any) -> list[dict[str, Any]]:
+    """Without what is new in every answer: ids, and signed reasoning."""
+    return [
+        {key: value for key, value in part.items() if key != "id"}
+        for message in (messages if is_messages(messages) else ())
+        for part in message["parts"]
+        if part.get("type") not in ("reasoning", "thinking", "redacted_thinking")
+    ]

@@ -1,0 +1,1 @@
+"""Intercepts model and tool calls, and hands each to the hooks that record, answer or refuse it."""

@@ -1,0 +1,141 @@
+"""aiohttp, at the session's one request method."""
+
+import asyncio
+import functools
+import inspect
+from collections.abc import Callable
+from http import HTTPStatus
+from types import SimpleNamespace
+from typing import Any
+
+from otelreplay.intercept import hooks
+from otelreplay.intercept.adapters import http
+from otelreplay.intercept.exchange import Exchange
+from otelreplay.model.call import Answer
+
+_READS = ("read", "readany", "readline", "readuntil", "readexactly", "readchunk")
+
+
+def patch(module: Any) -> None:
+    usual = module.ClientSession._request
+
+    @functools.wraps(usual)
+    async def request(session: Any, method: str, str_or_url: Any, **options: Any) -> Any:
+        exchange = None
+        if hooks.current() and http.may_intercept(method, (url := session._build_url(str_or_url)).path):
+            body = options.get("data") or options.get("json")
+            exchange = http.begin(url.path, http.serialised(body) if isinstance(body, dict) else body)
+        if exchange is None:
+            return await usual(session, method, str_or_url, **options)
+        if (answer := http.ask(exchange)) is not None:
+            return _response(module, session, url, exchange, answer)
+        with exchange.running():
+            response = await usual(session, method, str_or_url, **options)
+        _tap(module, exchange, response)
+        return response
+
+    module.ClientSession._request = request
+
+
+def _tap(module: Any, exchange: Exchange, response: Any) -> None:
+    read = bytearray()
+
+    def finish(has_ended: bool, error: Exception | None) -> None:
+        if exchange.is_open:
+            answer = http.answer_of(response.status, response.content_type, bytes(read), error)
+            http.finish(exchange, answer, has_ended)
+
+    response.content = _Reader(module, response.content, read.extend, finish)
+    exchange.flush = lambda: finish(False, None)
+
+
+def _response(module: Any, session: Any, url: Any, exchange: Exchange, answer: Answer) -> Any:
+    from multidict import CIMultiDict, CIMultiDictProxy
+
+    loop = asyncio.get_running_loop()
+    parts = {
+        "request_info": module.RequestInfo(url, "POST", CIMultiDictProxy(CIMultiDict()), url),
+        "traces": [],
+        "loop": loop,
+        "session": session,
+        "stream_writer": SimpleNamespace(output_size=0),
+    }
+    wanted = list(inspect.signature(module.ClientResponse).parameters)[2:]  # they differ by version
+    response = module.ClientResponse("POST", url, **{name: parts.get(name) for name in wanted})
+    response.status, response.version = answer.status, module.HttpVersion11
+    response.reason = next((known.phrase for known in HTTPStatus if known == answer.status), "Unknown")
+    headers = http.headers_for(exchange, answer)
+    response._headers = CIMultiDictProxy(CIMultiDict(headers))
+    response._raw_headers = tuple((name.encode(), value.encode()) for name, value in headers.items())
+    body = module.StreamReader(_Idle(), 2**30, loop=loop)
+    pieces = http.pieces(exchange, answer)
+
+    def refill() -> None:
+        piece = next(pieces, None)
+        body.feed_eof() if piece is None else body.feed_data(piece)
+
+    response.content = _Reader(module, body, lambda _: None, lambda *_: exchange.finish(answer), refill)
+    exchange.flush = lambda: exchange.finish(answer)
+    return response
+
+
+class _Idle:
+    """Stands for the connection that a replayed body does not have."""
+
+    connected, _reading_paused = True, False
+
+    def pause_reading(self, *_: Any, **__: Any) -> None: ...
+
+    resume_reading = pause_reading
+
+
+class _Reader:
+    """A `StreamReader` that shows what is read from it. `refill` feeds it whenever it would wait."""
+
+    def __init__(
+        self,
+        module: Any,
+        usual: Any,
+        keep: Callable[[bytes], None],
+        finish: Callable[[bool, Exception | None], None],
+        refill: Callable[[], None] | None = None,
+    ) -> None:
+        self._streams, self._usual, self._keep, self._finish = module.streams, usual, keep, finish
+        if refill:
+
+            async def wait(*_: Any) -> None:
+                refill()
+
+            usual.__class__ = type("Played", (type(usual),), {"_wait": wait, "__slots__": ()})
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._usual, name)
+        return functools.partial(self._read, found) if name in _READS else found
+
+    async def _read(self, read: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            result = await read(*args, **kwargs)
+        except Exception as error:
+            self._finish(False, error)
+            raise
+        self._keep(result[0] if isinstance(result, tuple) else result)
+        if self._usual.at_eof():
+            self._finish(True, None)
+        return result
+
+    def set_exception(self, *args: Any, **kwargs: Any) -> None:
+        """How a response tells its body that it was released or closed."""
+        self._finish(self._usual.at_eof(), None)
+        self._usual.set_exception(*args, **kwargs)
+
+    def __aiter__(self) -> Any:
+        return self._streams.AsyncStreamIterator(self.readline)
+
+    def iter_any(self) -> Any:
+        return self._streams.AsyncStreamIterator(self.readany)
+
+    def iter_chunked(self, size: int) -> Any:
+        return self._streams.AsyncStreamIterator(lambda: self.read(size))
+
+    def iter_chunks(self) -> Any:
+        return self._streams.ChunkTupleAsyncStreamIterator(self)

@@ -1,0 +1,137 @@
+"""httpx and httpx2, at whichever transport a client picks, so that a custom one is covered too."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
+from typing import Any
+
+from otelreplay.intercept import hooks
+from otelreplay.intercept.adapters import http
+from otelreplay.intercept.exchange import Exchange
+from otelreplay.model.call import Answer
+
+# These call an app in this process. It is the code under test, even if it speaks OpenAI's API.
+_IN_PROCESS = ("ASGITransport", "WSGITransport", "_TestClientTransport")
+
+
+def patch(module: Any) -> None:
+    bases = (module.SyncByteStream, module.AsyncByteStream)
+    streams = type("Tapped", (_Tapped, *bases), {}), type("Played", (_Played, *bases), {})
+    for client in (module.Client, module.AsyncClient):
+
+        def transport_for_url(self: Any, url: Any, usual: Any = client._transport_for_url) -> Any:
+            transport = usual(self, url)
+            if not hooks.current() or isinstance(transport, _Transport):
+                return transport
+            if type(transport).__name__ in _IN_PROCESS or not http.may_intercept("POST", url.path):
+                return transport
+            return _Transport(transport, module, *streams)
+
+        client._transport_for_url = transport_for_url
+
+
+class _Transport:
+    def __init__(self, usual: Any, module: Any, tapped: Any, played: Any) -> None:
+        self._usual, self._module, self._tapped, self._played = usual, module, tapped, played
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._usual, name)
+
+    def handle_request(self, request: Any) -> Any:
+        exchange = http.begin(request.url.path, request.read()) if request.method == "POST" else None
+        if exchange is None:
+            return self._usual.handle_request(request)
+        if (answer := http.ask(exchange)) is not None:
+            return self._response(exchange, answer)
+        with exchange.running():
+            return self._tap(exchange, self._usual.handle_request(request))
+
+    async def handle_async_request(self, request: Any) -> Any:
+        exchange = http.begin(request.url.path, await request.aread()) if request.method == "POST" else None
+        if exchange is None:
+            return await self._usual.handle_async_request(request)
+        if (answer := http.ask(exchange)) is not None:
+            return self._response(exchange, answer)
+        with exchange.running():
+            return self._tap(exchange, await self._usual.handle_async_request(request))
+
+    def _response(self, exchange: Exchange, answer: Answer) -> Any:
+        headers = http.headers_for(exchange, answer)
+        return self._module.Response(answer.status, headers=headers, stream=self._played(exchange, answer))
+
+    def _tap(self, exchange: Exchange, response: Any) -> Any:
+        if response.is_closed:  # it came with its content
+            kind = response.headers.get("content-type", "")
+            exchange.finish(http.answer_of(response.status_code, kind, response.content))
+        else:
+            response.stream = self._tapped(exchange, response, self._module)
+        return response
+
+
+class _Tapped:
+    """Passes a live body on as it comes, and keeps what was read. It never reads ahead."""
+
+    def __init__(self, exchange: Exchange, response: Any, module: Any) -> None:
+        self._exchange, self._module, self._stream = exchange, module, response.stream
+        self._status, self._headers = response.status_code, response.headers
+        self._read: list[bytes] = []
+        exchange.flush = self._finish
+
+    def __iter__(self) -> Iterator[bytes]:
+        try:
+            for piece in self._stream:
+                self._read.append(piece)
+                yield piece
+        except Exception as error:
+            self._finish(error=error)
+            raise
+        self._finish(has_ended=True)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            async for piece in self._stream:
+                self._read.append(piece)
+                yield piece
+        except Exception as error:
+            self._finish(error=error)
+            raise
+        self._finish(has_ended=True)
+
+    def close(self) -> None:
+        self._finish()
+        self._stream.close()
+
+    async def aclose(self) -> None:
+        self._finish()
+        await self._stream.aclose()
+
+    def _finish(self, has_ended: bool = False, error: Exception | None = None) -> None:
+        if self._exchange.is_open:
+            kind = self._headers.get("content-type", "")
+            http.finish(self._exchange, http.answer_of(self._status, kind, self._decoded(), error), has_ended)
+
+    def _decoded(self) -> bytes:
+        encoding = {"content-encoding": self._headers.get("content-encoding", "identity")}
+        decoded = bytearray()
+        with suppress(self._module.DecodingError):  # a stream that was left has no proper end
+            for piece in self._module.Response(200, headers=encoding, content=iter(self._read)).iter_bytes():
+                decoded += piece
+        return bytes(decoded)
+
+
+class _Played:
+    def __init__(self, exchange: Exchange, answer: Answer) -> None:
+        self._exchange, self._answer = exchange, answer
+        exchange.flush = self.close
+
+    def __iter__(self) -> Iterator[bytes]:
+        return http.pieces(self._exchange, self._answer)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for piece in self:
+            yield piece
+
+    def close(self) -> None:
+        self._exchange.finish(self._answer)
+
+    async def aclose(self) -> None:
+        self.close()

@@ -1,0 +1,38 @@
+"""The hook that keeps a run's exact calls."""
+
+import logging
+
+from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.intercept import exchange
+from otelreplay.intercept.hooks import Hook
+from otelreplay.model.errors import first_line
+from otelreplay.playback.secrets import redacted_call
+from otelreplay.store.calls import CallFile
+from otelreplay.store.root import Run
+
+_log = logging.getLogger("otelreplay")
+
+
+class Keeper(Hook):
+    """It never raises into the agent. A call that it cannot write marks the run as incomplete."""
+
+    role = "keeper"
+
+    def __init__(self, run: Run, redactor: Redactor) -> None:
+        self._run, self._redactor = run, redactor
+        self._file = CallFile(run)
+        self._has_lost = False
+
+    def after(self, exchange: exchange.Exchange) -> None:
+        try:
+            self._file.append(redacted_call(exchange.call, self._redactor))
+        except Exception as error:
+            why = first_line(error) if isinstance(error, OSError) else type(error).__name__
+            self._run.note("loss", f"calls were lost ({why})")
+            if not self._has_lost:
+                self._has_lost = True
+                _log.warning("otelreplay: calls of run '%s' are being lost: %s", self._run.name, why)
+
+    def close(self) -> None:
+        exchange.flush(self)
+        self._file.close()

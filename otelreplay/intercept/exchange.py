@@ -1,0 +1,211 @@
+"""One call on its way through the hooks. Every seam goes through here."""
+
+import logging
+import os
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NoReturn
+
+from otelreplay.capture import providers
+from otelreplay.content import real_values, typed
+from otelreplay.content.values import to_json
+from otelreplay.conventions import names
+from otelreplay.intercept import hooks, turns
+from otelreplay.intercept.call_spans import Report
+from otelreplay.model.call import Answer, Call
+from otelreplay.playback.errors import TrajectoryDivergenceError
+
+_log = logging.getLogger("otelreplay")
+_unfinished: "dict[Exchange, int]" = {}  # with the process that began it
+enclosing: "ContextVar[Exchange | None]" = ContextVar("otelreplay_call", default=None)
+
+
+class Exchange:
+    """`owner` is the tool or model object. `defaults` are a tool's, which a trace leaves out."""
+
+    def __init__(self, call: Call, owner: object = None, defaults: Callable[[], Any] = dict) -> None:
+        self.call, self.owner, self.defaults = call, owner, defaults
+        self.hooks = list(hooks.current())
+        self.outer, self.turn = open_call(), turns.current()
+        call.id, call.start_ns = os.urandom(8).hex(), time.time_ns()
+        call.parent = self.outer.call.id if self.outer else None
+        self.is_live = True
+        self.output: Callable[[], Any] | None = None  # once it has ended with a Python value
+        self.flush: Callable[[], None] = lambda: self.finish(None)  # ends a stream with what was read
+        self.report = Report(call)
+        self._objects: tuple[list[Any], list[Any]] = [], []  # among the arguments, and their content
+        if call.kind == "llm" and call.request.get("stream"):
+            self.report.before_sdk_span_ends(lambda: self.flush())  # the seam has yet to set it
+        _unfinished[self] = os.getpid()
+
+    @property
+    def is_open(self) -> bool:
+        return self in _unfinished
+
+    @property
+    def is_echo(self) -> bool:
+        """A framework's tool that only passes the call on, as to an MCP server, has made this one."""
+        outer = self.outer
+        return (
+            outer is not None
+            and outer.owner is not None
+            and self.owner is None
+            and outer.call.name == self.call.name
+        )
+
+    def note_arguments(self, objects: list[Any]) -> None:
+        """Of the arguments that print as a repr, the spans get the content."""
+        self._objects = objects, self._note_real("input", objects)
+
+    def note_result(self, objects: list[Any]) -> None:
+        if self._objects[1]:
+            real_values.note_changes(*self._objects)
+        self._note_real("output", objects)
+
+    def _note_real(self, facet: str, objects: list[Any]) -> list[Any]:
+        # Reading a large table takes time, which a guard in production must not cost.
+        if not objects or self.call.kind != "tool" or not providers.is_complete():
+            return []
+        found = real_values.real_values(objects, are_arguments=facet == "input")
+        self.report.note(names.REAL + facet, to_json(found))
+        return found
+
+    def ask(self) -> Answer | None:
+        """A hook's answer; `None` when the call is to go live. Raises a hook's refusal."""
+        try:
+            for hook in self.hooks:
+                if (answer := hook.before(self)) is not None:
+                    self.call.answer = answer
+        except BaseException as error:
+            self.is_live = False
+            self.fail(error)
+            raise
+        self.is_live = self.call.answer is None
+        self.report.mark()
+        return self.call.answer
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Around live work. What it raises ends the call."""
+        token = enclosing.set(self)
+        try:
+            with self.report.as_current():
+                yield
+        except BaseException as error:
+            self.fail(error)
+            raise
+        finally:
+            enclosing.reset(token)
+
+    def fail(self, error: BaseException) -> None:
+        is_answer = isinstance(error, Exception) or self.call.miss is not None  # not a cancellation
+        self.finish(Answer(error=typed.encode_error(error)) if is_answer else None)
+
+    def miss(self, why: str) -> NoReturn:
+        """End the call as one that the recording cannot answer after all."""
+        self.call.miss = f"the recorded answer of {self.call.name} cannot be given back: {why}"
+        error = TrajectoryDivergenceError(self.call.miss)
+        self.fail(error)
+        raise error
+
+    def finish(self, answer: Answer | None, output: Callable[[], Any] | None = None) -> None:
+        """Only the first call counts. `output` gives the step's output, where the answer does not."""
+        if _unfinished.pop(self, None) is None:
+            return
+        self.call.answer, self.call.end_ns, self.output = answer, time.time_ns(), output
+        self.report.end(output)
+        for hook in self.hooks:
+            try:
+                hook.after(self)
+            except Exception:
+                _log.exception(
+                    "otelreplay: %s failed after a call to %s", type(hook).__name__, self.call.name
+                )
+
+    def rebuilt(self, encoded: Any) -> Any:
+        try:
+            return typed.decode(encoded)
+        except typed.NotRebuilt as error:
+            live = f"tool:{self.call.name}" if self.call.kind == "tool" else "model"
+            self.miss(f"{error}\n  return plain data, or run it with --live {live}")
+
+
+def open_call() -> Exchange | None:
+    outer = enclosing.get()
+    while outer is not None and not outer.is_open:  # a thread may outlive the call that started it
+        outer = outer.outer
+    return outer
+
+
+def is_wanted(owner: object = None) -> bool:
+    """False with no hook, inside a model call, and where a tool's method only calls another of its own."""
+    if not hooks.current():
+        return False
+    outer = open_call()
+    return outer is None or (outer.call.kind == "tool" and (owner is None or outer.owner is not owner))
+
+
+def flush(hook: hooks.Hook) -> None:
+    """End the calls that a hook still waits for, such as a stream that was left but never closed."""
+    for exchange, process in list(_unfinished.items()):
+        if hook in exchange.hooks and process == os.getpid():
+            exchange.flush()
+
+
+class Values:
+    """How a seam's Python values relate to answers and to steps."""
+
+    def stored(self, value: Any) -> Any:
+        return value
+
+    def given(self, value: Any) -> Any:
+        """What the caller gets for a stored value, or for a plain one that came from a trace."""
+        return value
+
+    def shown(self, value: Any) -> Any:
+        """The step's output."""
+        return typed.as_json(value)
+
+    def failure(self, value: Any) -> str | None:
+        """The step's error, where a value reports one."""
+        return None
+
+
+_PLAIN = Values()
+
+
+def through(exchange: Exchange, run: Callable[[], Any], values: Values = _PLAIN) -> Any:
+    if (answer := exchange.ask()) is not None:
+        return _answered(exchange, answer, values)
+    with exchange.running():
+        value = run()
+    return _returned(exchange, value, values)
+
+
+async def athrough(exchange: Exchange, run: Callable[[], Awaitable[Any]], values: Values = _PLAIN) -> Any:
+    if (answer := exchange.ask()) is not None:
+        return _answered(exchange, answer, values)
+    with exchange.running():
+        value = await run()
+    return _returned(exchange, value, values)
+
+
+def _answered(exchange: Exchange, answer: Answer, values: Values) -> Any:
+    if answer.error is not None:
+        exchange.finish(answer)
+        raise typed.decode_error(answer.error)
+    value = values.given(exchange.rebuilt(answer.value))
+    exchange.report.failure = values.failure(value)
+    exchange.finish(answer, lambda: values.shown(value))
+    return value
+
+
+def _returned(exchange: Exchange, value: Any, values: Values) -> Any:
+    exchange.report.failure = values.failure(value)
+    with typed.collecting() as objects:
+        encoded = typed.encode(values.stored(value))
+    exchange.note_result(objects)
+    exchange.finish(Answer(value=encoded), lambda: values.shown(value))
+    return value

@@ -1,0 +1,90 @@
+"""The one interface that sees calls, and which hooks a call meets.
+
+`otelreplay.tool` imports this module in production, so it imports nothing heavy.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from otelreplay.intercept.exchange import Exchange
+    from otelreplay.intercept.turns import Turn
+    from otelreplay.model.call import Answer
+
+
+class Hook:
+    """Its methods run in the agent's own thread or task. `exchange.call` is not redacted."""
+
+    role: str | None = None  # inside its block, a hook replaces an outer one of the same role
+    sees_turns = False
+
+    def before(self, exchange: "Exchange") -> "Answer | None":
+        """Answer the call, let it go on with `None`, or raise to refuse it.
+
+        Every hook is asked, the outermost first. `call.answer` holds an earlier hook's answer.
+        """
+        return None
+
+    def after(self, exchange: "Exchange") -> None:
+        """The call has ended: live, answered or refused. `call.answer` is `None` if it was cancelled."""
+
+    def on_turn(self, turn: "Turn") -> None:
+        """With `sees_turns`: an agent's run has begun, or has ended and has its `end_ns`."""
+
+
+@dataclass(eq=False)
+class Block:
+    hooks: tuple[Hook, ...]
+    takes_strays: bool
+
+
+_blocks: list[Block] = []
+_everywhere: list[Hook] = []
+_lock = threading.RLock()
+own_blocks: ContextVar[tuple[Block, ...] | None] = ContextVar("otelreplay_hooks", default=None)
+
+
+def attach_everywhere(*hooks: Hook) -> None:
+    """For the rest of the process, or until `detach`."""
+    global _everywhere
+    with _lock:  # a new list, since other threads may be reading the old one
+        _everywhere = [*_everywhere, *hooks]
+
+
+def detach(hook: Hook) -> None:
+    global _everywhere
+    with _lock:
+        _everywhere = [other for other in _everywhere if other is not hook]
+
+
+@contextmanager
+def attached(*hooks: Hook, takes_strays: bool = False) -> Iterator[None]:
+    """For the calls of this block, its threads and its tasks.
+
+    With `takes_strays`, the latest block also gets the calls of threads that are in no block, such
+    as a worker that started earlier. Otherwise they would go live in the middle of a replay.
+    """
+    block = Block(hooks, takes_strays)
+    _blocks.append(block)
+    token = own_blocks.set((*(own_blocks.get() or ()), block))
+    try:
+        yield
+    finally:
+        _blocks.remove(block)
+        with suppress(ValueError):  # a generator may be closed in another context
+            own_blocks.reset(token)
+
+
+def current() -> list[Hook]:
+    if not _blocks:
+        return _everywhere
+    blocks = [block for block in own_blocks.get() or () if block in _blocks]
+    if not any(block.takes_strays for block in blocks):
+        blocks = [block for block in _blocks[:] if block.takes_strays][-1:] + blocks
+    hooks = [*_everywhere, *(hook for block in blocks for hook in block.hooks)]
+    innermost = {hook.role: hook for hook in hooks}
+    return [hook for hook in hooks if hook.role is None or innermost[hook.role] is hook]

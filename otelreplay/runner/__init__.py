@@ -1,0 +1,1 @@
+"""Runs an agent under a recording or a replay, opens sources, compares them and exports the result."""

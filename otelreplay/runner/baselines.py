@@ -1,0 +1,195 @@
+"""Saves a source as a baseline, touching only the cassettes whose masked content has changed."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from otelreplay.baselines.cassettes import Cassette
+from otelreplay.baselines.folders import Baseline
+from otelreplay.comparison.digests import are_equal, digest_trial
+from otelreplay.comparison.engine import compare_sides
+from otelreplay.comparison.rules import Rules
+from otelreplay.content.masking.masks import Masks
+from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.content.values import digest
+from otelreplay.conventions.assembly.steps import read_step
+from otelreplay.conventions.assembly.trials import parents_first, split_trials
+from otelreplay.model.call import Call
+from otelreplay.model.comparison import Comparison
+from otelreplay.model.errors import OtelreplayError, did_you_mean
+from otelreplay.model.span import Span
+from otelreplay.model.step import Digest, Side, Trial
+from otelreplay.playback.recordings import calls_by_trial
+from otelreplay.playback.secrets import redacted_call
+from otelreplay.playback.shapes import answer_shape, call_shape, is_id
+from otelreplay.runner.sources import Source, is_chosen, open_cassettes, trials_of
+from otelreplay.settings import Settings
+from otelreplay.store.cache.derived import Derived
+from otelreplay.store.calls import read_calls
+
+
+@dataclass
+class Change:
+    """What saving would do. Nothing is written before `apply`."""
+
+    baseline: Baseline
+    new: list[Cassette] = field(default_factory=list)
+    changed: list[Cassette] = field(default_factory=list)
+    unchanged: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    difference: Comparison | None = None  # of the changed cases
+
+    def apply(self) -> None:
+        self.baseline.update([*self.new, *self.changed], self.unchanged, self.removed)
+
+
+def plan_change(
+    baseline: Baseline, source: Source, settings: Settings, glob: str | None = None, force: bool = False
+) -> Change:
+    """With a `glob`, the other cases stay as they are. Without, those that the source lacks go."""
+    trials = [trial for trial in trials_of(source) if is_chosen(trial.info.case_name, glob)]
+    fresh = {cassette.case: cassette for cassette in _cassettes(source, trials, Redactor(settings.redact))}
+    olds = {c.case: c for c in _readable(baseline, set(fresh)) if is_chosen(c.case, glob)}
+    known = {*olds, *(case for case in baseline.missing() if is_chosen(case, glob))}
+    if not trials and not (glob and known):
+        cases = [info.case_name for info in Derived(source.snapshot).infos]
+        hint = did_you_mean(glob or "", cases) or f"; `otelreplay show {source.name}` lists them"
+        empty = f"'{source.name}' has no steps; `otelreplay doctor` says what spoils a recording"
+        raise OtelreplayError(f"no case of '{source.name}' matches '{glob}'{hint}" if cases else empty)
+    if not force and (flaw := next(_flaws(source, trials), None)):
+        raise OtelreplayError(f"'{source.name}' {flaw}; record it again, or keep it as it is with --force")
+    if glob:
+        _refuse_split_conversations(baseline, set(fresh), glob, settings)
+    change = Change(baseline, removed=sorted(known - fresh.keys()))
+    rules = Rules(settings)
+    with open_cassettes(baseline.name, [c for c in olds.values() if c.case in fresh], settings) as old:
+        before, after = _by_case(trials_of(old)), _by_case(trials)
+    for case, cassette in sorted(fresh.items()):
+        if case not in olds:
+            (change.changed if baseline.file_for(case).exists() else change.new).append(cassette)
+        elif _is_same(olds[case], before[case], cassette, after[case], rules.masks):
+            change.unchanged.append(case)
+        else:
+            change.changed.append(cassette)
+    if cases := [cassette.case for cassette in change.changed if cassette.case in olds]:
+        old_side = _side(baseline.name, [trial for case in cases for trial in before[case]], rules.masks)
+        new_side = _side(source.name, [trial for case in cases for trial in after[case]], rules.masks)
+        change.difference = compare_sides(old_side, new_side, rules)
+    return change
+
+
+def _refuse_split_conversations(baseline: Baseline, cases: set[str], glob: str, settings: Settings) -> None:
+    """The first release kept a conversation's turns as cases of their own, which would be left behind."""
+    cassettes = list(_readable(baseline, cases))
+    homes = {span.trace_id: cassette.case for cassette in cassettes for span in cassette.spans}
+    with open_cassettes(baseline.name, cassettes, settings) as old:
+        for info in Derived(old.snapshot).infos:
+            held = {homes[turn.trace_id] for turn in info.turns}
+            if len({is_chosen(case, glob) for case in held}) > 1:
+                raise OtelreplayError(
+                    f"'{baseline.name}' holds the turns of case '{info.case_name}' as separate cases; "
+                    "set it once without --case, which joins them"
+                )
+
+
+def _readable(baseline: Baseline, replaced: set[str]) -> Iterator[Cassette]:
+    """A damaged cassette is no obstacle if it is about to be written again."""
+    files = {baseline.file_for(case) for case in replaced}
+    for path in baseline.files():
+        try:
+            yield baseline.read(path)
+        except OtelreplayError as error:
+            if path not in files or "newer version" in str(error):
+                raise
+
+
+def _flaws(source: Source, trials: list[Trial]) -> Iterator[str]:
+    yield from (f"is incomplete: {loss}" for loss in source.run.notes("loss"))
+    yield from (f"is a failed recording: the code {failure}" for failure in source.run.notes("failure"))
+    for trial in trials:
+        case = f"case '{trial.info.case_name}'"
+        yield from (f"is incomplete in {case}: {loss.partition(';')[0]}" for loss in trial.info.losses)
+        if trial.info.outcome == "fail":
+            yield f"failed in {case}"
+        for step in trial.steps:
+            yield from (f"is incomplete in {case}, at {step.name}: {gap}" for gap in step.gaps.values())
+
+
+def _by_case(trials: list[Trial]) -> dict[str, list[Trial]]:
+    cases = defaultdict(list)
+    for trial in sorted(trials, key=lambda trial: trial.info.start_ns):
+        cases[trial.info.case_name].append(trial)
+    return cases
+
+
+def _cassettes(source: Source, trials: list[Trial], redactor: Redactor) -> Iterator[Cassette]:
+    calls = calls_by_trial(trials, read_calls(source.run))
+    spans = _spans_by_case(source, trials)
+    notes = {kind: found for kind in ("loss", "failure") if (found := source.run.notes(kind))}
+    for case, own in _by_case(trials).items():
+        yield Cassette(
+            case,
+            [redactor.span(span)[0] for span in spans[case]],  # the patterns may be newer than the run
+            [redacted_call(call, redactor) for trial in own for call in calls.get(trial.info.id, ())],
+            notes,
+            len(own),
+        )
+
+
+def _spans_by_case(source: Source, trials: list[Trial]) -> dict[str, list[Span]]:
+    """Each case's spans, and those above them, which several cases may share."""
+    spans = {span.key: span for span in parents_first(list(source.snapshot.spans()))}
+    steps = {key: step for key, span in spans.items() if (step := read_step(span))}
+    members = split_trials(list(spans.values()), steps)
+    cases: dict[str, dict[str, Span]] = defaultdict(dict)
+    for trial in trials:
+        own = cases[trial.info.case_name]
+        turns = [turn.id for turn in trial.info.turns] or [trial.info.id]
+        spans_of_turns = [span for turn in turns for span in members[turn]]
+        own |= {span.key: span for span in spans_of_turns}
+        for span in spans_of_turns:
+            while (key := span.parent_key or "") in spans and key not in own and key not in steps:
+                own[key] = span = spans[key]
+    return {case: list(own.values()) for case, own in cases.items()}
+
+
+def _side(name: str, trials: list[Trial], masks: Masks) -> Side:
+    by_id = {trial.info.id: trial for trial in trials}
+    return Side(name, [digest_trial(trial, masks) for trial in trials], lambda ids: [by_id[i] for i in ids])
+
+
+def _is_same(old: Cassette, olds: list[Trial], new: Cassette, news: list[Trial], masks: Masks) -> bool:
+    """Trials in any order. Calls count too, since a request holds more than its span shows."""
+    if old.notes != new.notes or len(olds) != len(news):
+        return False
+    waiting = _summaries(old, olds, masks)
+    for summary, calls in _summaries(new, news, masks):
+        twin = next((at for at, (s, c) in enumerate(waiting) if c == calls and are_equal(s, summary)), None)
+        if twin is None:
+            return False
+        del waiting[twin]
+    return True
+
+
+def _summaries(cassette: Cassette, trials: list[Trial], masks: Masks) -> list[tuple[Digest, Any]]:
+    calls = calls_by_trial(trials, cassette.calls)
+    summaries = []
+    for trial in trials:
+        clocks = [(trial.info.start_ns, trial.info.end_ns), *trial.info.clocks]
+        summary = digest_trial(trial, masks)
+        summary.complete = True  # what is unknown on both sides gives no reason to write again
+        hashes = sorted(
+            _call_hash(call, masks, clocks, trial.info.utc_offsets) for call in calls.get(trial.info.id, ())
+        )
+        summaries.append((summary, [trial.info.outcome, hashes]))
+    return summaries
+
+
+def _call_hash(call: Call, masks: Masks, clocks: list[tuple[int, int]], offsets: list[int]) -> bytes:
+    """Of a model's answer only the status counts: its content is the step's, and the rest is volatile."""
+    shapes = [call_shape(call, masks, clocks, offsets)]
+    if call.answer is not None and call.kind == "tool":
+        shapes.append(answer_shape(call, masks, clocks, offsets))
+    masked = [[shape.key, ["<id>" if is_id(slot) else slot[1] for slot in shape.slots]] for shape in shapes]
+    return digest([masked, call.answer and [call.answer.status, call.answer.left]])

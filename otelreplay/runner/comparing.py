@@ -1,0 +1,76 @@
+"""Compares two sources, and stores the result."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from otelreplay.comparison.digests import digest_trial
+from otelreplay.comparison.engine import compare_sides
+from otelreplay.comparison.judging import Chunk, Judged, Memo
+from otelreplay.comparison.rules import Rules
+from otelreplay.model.comparison import Comparison
+from otelreplay.model.step import Side, Trial
+from otelreplay.runner.sources import Source, open_source
+from otelreplay.runtime import workers
+from otelreplay.runtime.gc import rare_collections
+from otelreplay.settings import Settings
+from otelreplay.store.cache import cache_files
+from otelreplay.store.cache.derived import Derived
+from otelreplay.store.root import Layout, Run
+from otelreplay.store.sql.history import save_comparison
+
+_MANY_CHUNKS = 4  # below this, starting workers costs more than it saves
+
+
+@rare_collections()
+def compare_sources(
+    baseline: str | os.PathLike[str],
+    candidate: str | os.PathLike[str],
+    settings: Settings,
+    case: str | None = None,
+) -> Comparison:
+    rules = Rules(settings, case_glob=case)
+    with (
+        open_source(baseline, settings) as old,
+        open_source(candidate, settings) as new,
+        _memo(old, new, rules) as memo,
+        workers.pool() as pool,
+    ):
+        comparison = compare_sides(
+            side_of(old, rules), side_of(new, rules), rules, partial(_judge, pool), memo
+        )
+    save_comparison(Layout.at(settings.store), comparison)
+    return comparison
+
+
+def side_of(source: Source, rules: Rules) -> Side:
+    derived = Derived(source.snapshot, (rules.masks.key, partial(digest_trial, masks=rules.masks)))
+    notes = source.run.notes
+    return Side(source.name, derived.digests, derived.load, notes("loss"), notes("failure"), notes("commit"))
+
+
+@contextmanager
+def _memo(old: Source, new: Source, rules: Rules) -> Iterator[Memo]:
+    """The attributions that earlier comparisons of just these spans made, at any level."""
+    ending, memo = f"{old.snapshot.key}-{rules.attribution_key}.judged", {}
+    with suppress(OSError, ValueError):
+        memo = cache_files.read(cache_files.path_of(new.snapshot, ending), Memo)
+    known = len(memo)
+    yield memo
+    # A file or a baseline is in a temporary store, which no later comparison sees.
+    if len(memo) > known and old.run.layout == new.run.layout:
+        cache_files.keep(new.snapshot, ending, memo)
+
+
+def _judge(
+    pool: workers.Workers, judge: Callable[[Chunk], Judged], chunks: Sequence[Chunk]
+) -> Iterable[Judged]:
+    return (pool.map if workers.cores() > 1 and len(chunks) >= _MANY_CHUNKS else map)(judge, chunks)
+
+
+def side_of_trials(name: str, trials: list[Trial], rules: Rules, run: Run | None = None) -> Side:
+    """With their run, what it lost and how its command failed count too."""
+    digests = [digest_trial(trial, rules.masks) for trial in trials if trial.steps]
+    losses, failures = (run.notes(kind) if run else [] for kind in ("loss", "failure"))
+    return Side(name, digests, lambda ids: [t for t in trials if t.info.id in ids], losses, failures)

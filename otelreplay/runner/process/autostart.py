@@ -1,0 +1,48 @@
+"""Starts each Python process under `otelreplay record` or `otelreplay replay`."""
+
+import atexit
+import os
+import sys
+
+from otelreplay.capture.autostart import under_record
+from otelreplay.model.errors import first_line
+
+PLAN = "_OTELREPLAY_PLAN"  # the folder that holds a replay's plan
+
+
+def start() -> None:
+    folder = os.environ.get(PLAN)
+    try:
+        is_ready = _start(folder)
+    except Exception as error:
+        if not folder:
+            raise
+        is_ready = False
+        print(f"otelreplay: {first_line(error)}", file=sys.stderr)
+    if folder and not is_ready:  # Python would go on, and every call would be live
+        print(
+            "otelreplay: the replay could not start in this process, so it ends", file=sys.stderr, flush=True
+        )
+        os._exit(2)
+
+
+def _start(folder: str | None) -> bool:
+    from otelreplay.content.redaction.redactor import Redactor
+    from otelreplay.guards.hooks import from_settings
+    from otelreplay.intercept import adapters, hooks
+    from otelreplay.intercept.call_recorder import Keeper
+    from otelreplay.settings import load_settings
+
+    adapters.install()
+    if (run := under_record()) is None:
+        return False
+    keeper = Keeper(run, Redactor(load_settings().redact))
+    guards = from_settings()
+    atexit.register(keeper.close)
+    hooks.attach_everywhere(keeper, *guards)
+    if folder:
+        from otelreplay.intercept.overrides import player_for
+        from otelreplay.playback.plan import load_plan
+
+        hooks.attach_everywhere(player_for(load_plan(folder), folder, announces=True))
+    return True

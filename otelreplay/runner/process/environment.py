@@ -1,0 +1,35 @@
+"""The variables under which a recording misses nothing."""
+
+import os
+from pathlib import Path
+
+from otelreplay.capture.recorder import STAGE
+from otelreplay.conventions.content_flags import CONTENT_ON, OFFICIAL_CONTENT, OPENINFERENCE_HIDE
+from otelreplay.store.root import Run
+
+_BOOTSTRAP = str(Path(__file__).with_name("bootstrap"))
+_MANY = "1000000"
+
+
+def recording_variables(run: Run, target: Run) -> dict[str, str | None]:
+    """For recording `run` into `target`, which is the run or its scratch. `None` unsets a variable."""
+    path = [
+        entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry and entry != _BOOTSTRAP
+    ]
+    variables: dict[str, str | None] = {
+        "OTELREPLAY_STORE": str(run.layout.root),
+        "OTELREPLAY_RUN": run.name,
+        STAGE: target.name,
+        "PYTHONPATH": os.pathsep.join([_BOOTSTRAP, *path]),
+        "OTEL_SDK_DISABLED": None,
+        "OTEL_TRACES_SAMPLER": "always_on",
+        "OTEL_ATTRIBUTE_COUNT_LIMIT": _MANY,
+        "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT": _MANY,
+        "OTEL_SPAN_EVENT_COUNT_LIMIT": _MANY,
+        "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT": None,
+        "OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT": None,
+        **CONTENT_ON,
+    }
+    if os.environ.get(OFFICIAL_CONTENT, "").upper() in ("EVENT_ONLY", "SPAN_AND_EVENT"):
+        variables[OFFICIAL_CONTENT] = "SPAN_AND_EVENT"
+    return variables | dict.fromkeys(name for name in os.environ if name.startswith(OPENINFERENCE_HIDE))

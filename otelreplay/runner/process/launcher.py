@@ -1,0 +1,12 @@
+"""The hook that `opentelemetry-instrument` calls in every app, so it loads only what is asked for."""
+
+from otelreplay.capture import autostart
+from otelreplay.settings import is_guard_named
+
+
+def under_instrument() -> None:
+    autostart.under_instrument()
+    if is_guard_named():
+        from otelreplay.guards import block
+
+        block.under_instrument()

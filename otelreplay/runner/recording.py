@@ -1,0 +1,221 @@
+"""Records a run: around a block of code, or around a command."""
+
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from shutil import which
+
+from otelreplay.capture import instrumentors, providers, recorder
+from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.guards.hooks import from_settings
+from otelreplay.intercept import adapters, hooks
+from otelreplay.intercept.call_recorder import Keeper
+from otelreplay.model.errors import OtelreplayError, first_line
+from otelreplay.runner.process.environment import recording_variables
+from otelreplay.settings import Settings, load_settings
+from otelreplay.store.root import Layout, Run
+
+_MOST_RACES = 5
+_Variables = dict[str, str | None]
+_overlays: list[_Variables] = []
+_originals: _Variables = {}
+_environ_lock = threading.Lock()
+
+
+@contextmanager
+def record(run: str, *, store: str | os.PathLike[str] | None = None, append: bool = False) -> Iterator[None]:
+    """Record all GenAI spans made inside the block, with their content, as a run.
+
+    The run replaces one of the same name when the block ends, even by an exception, unless `append`
+    is set. Installed instrumentations are on, and sampling and span limits off, for that time.
+    """
+    settings = load_settings(store=store)
+    named = Layout.at(settings.store).run(run)
+    with staged(named, append) as target, recording(named, target, settings):
+        yield
+
+
+@contextmanager
+def recording(
+    run: Run,
+    target: Run,
+    settings: Settings,
+    others: Sequence[hooks.Hook] = (),
+    variables: _Variables | None = None,
+) -> Iterator[None]:
+    """Write a block's spans and exact calls to `target`, which is `run` or stands in for it."""
+    with _environ(recording_variables(run, target) | (variables or {})):
+        adapters.install()
+        active = recorder.acquire(target, settings)
+        keeper = Keeper(active.run, Redactor(settings.redact))
+        guards = from_settings()  # each recording is guarded, with counts of its own
+        try:
+            with (
+                providers.listening(active, complete=True),
+                instrumentors.switched_on(settings.instrumentation),
+                hooks.attached(*others, keeper, *guards, takes_strays=True),
+                closing(keeper),
+            ):
+                yield
+        except Exception as error:
+            target.note("failure", f"raised {type(error).__name__}")
+            raise
+        finally:
+            active.release()
+
+
+def record_command(
+    run: Run,
+    command: Sequence[str],
+    *,
+    trials: int = 1,
+    append: bool = False,
+    variables: _Variables | None = None,
+    stdout: int | None = None,
+) -> list[int]:
+    """Run the command once for each trial, and return its exit statuses. `None` unsets a variable."""
+    check_command(command)
+    with staged(run, append) as target:
+        return run_command(run, target, command, trials=trials, variables=variables, stdout=stdout)
+
+
+def check_command(command: Sequence[str]) -> None:
+    if which(command[0]) is None:
+        raise OtelreplayError(f"{command[0]}: no such command; check what follows `--`")
+
+
+def run_command(
+    run: Run,
+    target: Run,
+    command: Sequence[str],
+    *,
+    trials: int = 1,
+    variables: _Variables | None = None,
+    stdout: int | None = None,
+) -> list[int]:
+    """What `recording` is to a block."""
+    environment = command_environment(run, target, variables)
+    statuses: list[int] = []
+    for _ in range(trials):
+        status, was_stopped = _run(command, environment, stdout)
+        statuses.append(status)
+        if status:
+            target.note("failure", describe_status(status))
+        if was_stopped:
+            break
+    return statuses
+
+
+def command_environment(run: Run, target: Run, variables: _Variables | None) -> dict[str, str]:
+    merged = {**os.environ, **(variables or {}), **recording_variables(run, target)}
+    return {name: value for name, value in merged.items() if value is not None}
+
+
+def describe_status(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    with suppress(ValueError):
+        return f"was ended by {signal.Signals(-status).name}"
+    return f"was ended by signal {-status}"
+
+
+@contextmanager
+def staged(run: Run, append: bool) -> Iterator[Run]:
+    """The run to write to. The old run stays whole until the new one is."""
+    target = run if append else run.scratch()
+    try:
+        target.folder("spans")
+    except OSError as error:
+        run.note("loss", f"it could not be recorded again ({first_line(error)})")
+        mend = "free some space, or choose another store"
+        raise OtelreplayError(f"{run.layout.root}: cannot write ({first_line(error)}); {mend}") from error
+    try:
+        yield target
+    except _NotStarted:
+        if not append:
+            target.delete()
+        raise
+    except BaseException:
+        _publish(run, target)
+        raise
+    _publish(run, target)
+
+
+def _publish(run: Run, target: Run) -> None:
+    from otelreplay.store.spans.parquet import fold_finished
+
+    fold_finished(target)
+    if target != run:
+        try:
+            _replace(run, target)
+        except OSError as error:
+            run.note("loss", f"it could not be replaced ({first_line(error)})")
+            raise OtelreplayError(
+                f"{run.path}: cannot be replaced ({first_line(error)}); the recording is '{target.name}'"
+            ) from error
+
+
+def _replace(run: Run, target: Run) -> None:
+    """Replays of one source that run side by side end under one name. The last one stays."""
+    for _ in range(_MOST_RACES):
+        with suppress(OSError):
+            return run.replace_with(target)
+    return run.replace_with(target)
+
+
+class _NotStarted(OtelreplayError):
+    """The command never ran, so there is nothing to replace the old run with."""
+
+
+def _run(command: Sequence[str], environment: dict[str, str], stdout: int | None) -> tuple[int, bool]:
+    """Outlive the command: pass SIGTERM on, and leave Ctrl-C to it, since the terminal tells both."""
+    try:
+        process = subprocess.Popen(command, env=environment, stdout=stdout)
+    except OSError as error:
+        raise _NotStarted(f"{command[0]}: {first_line(error)}; check what follows `--`") from error
+    received: list[int] = []
+
+    def on_signal(number: int, _: object) -> None:
+        received.append(number)
+        if number == signal.SIGTERM or len(received) > 1:
+            process.send_signal(number)
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    usual = {number: signal.signal(number, on_signal) for number in numbers}
+    try:
+        return process.wait(), bool(received)
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _environ(variables: _Variables) -> Iterator[None]:
+    """Set variables for a block. Blocks may overlap, and end in any order."""
+    with _environ_lock:
+        for name in variables:
+            _originals.setdefault(name, os.environ.get(name))
+        _overlays.append(variables)
+        _apply()
+    try:
+        yield
+    finally:
+        with _environ_lock:
+            _overlays[:] = [overlay for overlay in _overlays if overlay is not variables]
+            _apply()
+            if not _overlays:
+                _originals.clear()
+
+
+def _apply() -> None:
+    wanted = dict(_originals)
+    for overlay in _overlays:
+        wanted |= overlay
+    for name, value in wanted.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value

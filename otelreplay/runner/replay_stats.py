@@ -1,0 +1,117 @@
+"""Adds to a replay's comparison how its calls were answered, and fails it for those that were not."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from otelreplay.model.call import Call
+from otelreplay.model.comparison import Comparison, ReplayStats
+from otelreplay.model.errors import OtelreplayError, did_you_mean
+from otelreplay.model.step import Step, Trial
+from otelreplay.playback.plan import Plan, Policy
+from otelreplay.playback.recordings import calls_by_trial
+from otelreplay.reports.figures import counted
+from otelreplay.runner.sources import is_chosen
+
+
+def add_tally(
+    comparison: Comparison, plan: Plan, trials: list[Trial], calls: list[Call], glob: str | None
+) -> None:
+    hits = [call for call in calls if call.origin != "live" and call.miss is None]
+    escaped = list(escaped_steps(trials, calls))
+    leaks = [(trial, step) for trial, step in escaped if step.kind != "tool"]
+    misses = [call.miss for call in calls if call.miss is not None]
+    failed = {key for key, own in calls_by_trial(trials, calls).items() if any(call.miss for call in own)}
+    if not plan.policy.may_go_live("llm", ""):
+        failed |= {trial.info.id for trial, _ in leaks}
+        misses += [
+            f"a call to {step.model or step.name} got past the replay, in case '{trial.info.case_name}'\n"
+            "  no seam covers its client; call it from a function under @otelreplay.tool, or use --live model"
+            for trial, step in leaks
+        ]
+    answered = {key for call in hits for key in call.spans}
+    costs = [
+        step.cost_usd
+        for trial in trials
+        for step in trial.steps
+        if step.key in answered and step.kind != "tool" and (step.error is None or step.finish)
+    ]
+    comparison.replay = ReplayStats(
+        mode=plan.policy.mode,
+        hits=len(hits),
+        live_calls=sum(call.origin == "live" and call.miss is None for call in calls) + len(escaped),
+        unused=_unused(plan, calls, glob),
+        cost_saved_usd=None if None in costs else sum(cost or 0.0 for cost in costs),
+        reconstructed=any(call.origin == "reconstructed" for call in hits),
+        misses=list(dict.fromkeys(misses)),
+    )
+    comparison.warnings += _warnings(plan, calls, [step for _, step in escaped if step.kind == "tool"])
+    if misses:
+        _fail(comparison, {trial.info.case_name for trial in trials if trial.info.id in failed})
+
+
+def _fail(comparison: Comparison, cases: set[str]) -> None:
+    count = len(comparison.replay.misses) if comparison.replay else 0
+    comparison.verdict = "fail"
+    comparison.reasons.insert(0, f"the recording could not answer {counted(count, 'call')}")
+    for case in comparison.cases:
+        if (case.paired_with or case.case_name) in cases and case.verdict != "fail":
+            case.verdict, case.reason = "fail", "the recording could not answer one of its calls"
+
+
+def escaped_steps(trials: list[Trial], calls: list[Call]) -> Iterator[tuple[Trial, Step]]:
+    """Steps that ran live although no seam saw them. A tool that failed may never have started."""
+    seen = {key for call in calls for key in call.spans}
+    for trial in trials:
+        inside: set[str | None] = set()  # a call that a seam saw, and the steps of its kind beneath it
+        kinds = {step.key: step.kind for step in trial.steps}
+        for step in trial.steps:
+            if step.key in seen or (step.parent_key in inside and kinds[step.parent_key or ""] == step.kind):
+                inside.add(step.key)
+            elif step.origin == "live" and (
+                step.kind in ("llm", "embedding") or (step.kind == "tool" and step.failure is None)
+            ):
+                yield trial, step
+
+
+def unguarded(trials: list[Trial], calls: list[Call], policy: Policy) -> str | None:
+    """Says which step no replay can hold back, unless the policy lets it run."""
+    for _, step in escaped_steps(trials, calls):
+        if not policy.may_go_live(step.kind, step.name):
+            live = f"tool:{step.name}" if step.kind == "tool" else "model"
+            return (
+                f"{step.name} runs for real, since no seam covers it; "
+                f"put @otelreplay.tool on its function, or allow it with --live {live}"
+            )
+    return None
+
+
+def refuse_unguarded(trials: list[Trial], calls: list[Call], policy: Policy) -> None:
+    """Before a rerun. Only the trials that `record` saw tell what the seams cover."""
+    seen = calls_by_trial(trials, calls)
+    if why := unguarded([trial for trial in trials if trial.info.id in seen], calls, policy):
+        raise OtelreplayError(why)
+
+
+def _unused(plan: Plan, calls: list[Call], glob: str | None) -> int:
+    """Of the trials that were followed, and of one trial for each case that was not."""
+    used = {call.source for call in calls}
+    followed = {recorded.trial for recorded in plan.recordings if recorded.call.id in used}
+    cases = {recorded.case for recorded in plan.recordings if recorded.trial in followed}
+    followed |= set({r.case: r.trial for r in plan.recordings if r.case not in cases}.values())
+    return sum(
+        recorded.trial in followed
+        and recorded.call.id not in used
+        and is_chosen(recorded.case, glob)
+        and plan.policy.reaches(recorded)
+        and not plan.policy.is_live(recorded.call.kind, recorded.call.name)
+        for recorded in plan.recordings
+    )
+
+
+def _warnings(plan: Plan, calls: list[Call], escaped: list[Step]) -> Iterator[str]:
+    for name in sorted({step.name for step in escaped if not plan.policy.is_live("tool", step.name)}):
+        yield f"the tool {name} really ran, since no seam covers it; put @otelreplay.tool on its function"
+    tools = {call.name for call in (*calls, *(r.call for r in plan.recordings)) if call.kind == "tool"}
+    for glob in plan.policy.tools:
+        if not any(name == glob or fnmatchcase(name, glob) for name in tools):
+            yield f"--live tool:{glob} matches no tool that was called{did_you_mean(glob, tools)}"

@@ -1,0 +1,89 @@
+"""`otelreplay.compare()`, and what it returns."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
+
+from otelreplay.model.comparison import Comparison, Level, Verdict
+from otelreplay.model.errors import OtelreplayError
+from otelreplay.reports.comparison import comparison_text
+from otelreplay.reports.terminal import plain_text
+from otelreplay.runner.comparing import compare_sources
+from otelreplay.runner.showing import ShownTrial, compared_trial
+from otelreplay.settings import Settings, load_settings
+from otelreplay.store.sql import tables
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_Source = str | os.PathLike[str]
+
+
+class Result:
+    """A stored comparison. Printing it gives the terminal's report, and a notebook shows the HTML one."""
+
+    def __init__(
+        self,
+        comparison: Comparison,
+        settings: Settings | None = None,
+        sources: tuple[_Source, _Source] | None = None,
+    ) -> None:
+        self._comparison, self._settings = comparison, settings
+        self._sources = sources or (comparison.baseline, comparison.candidate)
+
+    @property
+    def id(self) -> str:
+        return self._comparison.id
+
+    @property
+    def verdict(self) -> Verdict:
+        return self._comparison.verdict
+
+    @property
+    def causes(self) -> "pl.DataFrame":
+        """One row a cause, the most harmful first."""
+        import polars as pl
+
+        return pl.DataFrame(tables.causes_table(self._comparison))
+
+    @property
+    def divergences(self) -> "pl.DataFrame":
+        """One row a diverged step, with the columns of the `divergences` view."""
+        import polars as pl
+
+        return pl.DataFrame(tables.divergences_table([self._comparison]))
+
+    def trial(self, case: str, *, side: Literal["baseline", "candidate"] = "candidate") -> ShownTrial:
+        """A case's trial, to print or to display in a notebook. It is read from its source again."""
+        if side not in ("baseline", "candidate"):
+            raise OtelreplayError(f"{side!r} is no side; give 'baseline' or 'candidate'")
+        source = self._sources[side == "candidate"]
+        return compared_trial(self._comparison, case, side, source, self._settings or load_settings())
+
+    def __bool__(self) -> bool:
+        """True only for a pass, so that `assert otelreplay.compare(...)` cannot pass wrongly."""
+        return self.verdict == "pass"
+
+    def __repr__(self) -> str:
+        return plain_text(comparison_text(self._comparison, width=100))
+
+    def _repr_html_(self) -> str:
+        from otelreplay.reports.html import comparison_fragment
+
+        return comparison_fragment(self._comparison)
+
+
+def compare(
+    baseline: str | os.PathLike[str],
+    candidate: str | os.PathLike[str],
+    *,
+    store: str | os.PathLike[str] | None = None,
+    level: Level | None = None,
+    case: str | None = None,
+    effects: Sequence[str] | None = None,
+    threshold: float | None = None,
+) -> Result:
+    """Compare two runs, trace files or folders. What is not given comes from the settings."""
+    patterns = None if effects is None else [effects] if isinstance(effects, str) else list(effects)
+    settings = load_settings(store=store, level=level, effects=patterns, threshold=threshold)
+    return Result(compare_sources(baseline, candidate, settings, case), settings, (baseline, candidate))

@@ -1,0 +1,1 @@
+"""Worker processes, progress bars and garbage collection, for work on large runs."""

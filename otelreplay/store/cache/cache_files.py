@@ -1,0 +1,85 @@
+"""The files in a run's `cache/`.
+
+A stale cache would be a wrong pass, so each name holds the run's files, the source code that derives
+and the price table's version. What else a file depends on goes into its ending.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+from time import time
+from typing import Any, TypeVar
+
+import msgspec
+import xxhash
+import zstandard
+
+from otelreplay.store.root import listing, whole_file
+from otelreplay.store.spans.snapshot import Snapshot
+
+T = TypeVar("T")
+
+_STALE_SECONDS = 600  # another process may still be reading an older cache
+
+
+@cache
+def code_key() -> str:
+    """Hashes the whole package, so that no list of the folders that matter can go out of date."""
+    hasher = xxhash.xxh3_64(version("genai-prices").encode())
+    for path in sorted(Path(str(files("otelreplay"))).rglob("*.py")):
+        hasher.update(path.read_bytes())
+    return hasher.hexdigest()
+
+
+def stem(snapshot: Snapshot) -> str:
+    return f"{snapshot.key}-{code_key()}"
+
+
+def path_of(snapshot: Snapshot, ending: str) -> Path:
+    return snapshot.run.path / "cache" / f"{stem(snapshot)}.{ending}"
+
+
+def stamp(path: Path) -> str:
+    status = path.stat()
+    return f"{status.st_size}-{status.st_mtime_ns}"
+
+
+def write(path: Path, value: Any) -> None:
+    packed = zstandard.compress(msgspec.msgpack.encode(value), 1)
+    with whole_file(path) as scratch:
+        scratch.write_bytes(xxhash.xxh3_64_digest(packed) + packed)
+
+
+def read(path: Path, shape: Any) -> Any:
+    """Raises `OSError` or `ValueError`."""
+    data = memoryview(path.read_bytes())
+    if xxhash.xxh3_64_digest(data[8:]) != data[:8]:
+        raise ValueError(f"{path} is damaged")
+    return msgspec.msgpack.decode(zstandard.decompress(data[8:]), type=shape)
+
+
+def keep(snapshot: Snapshot, ending: str, value: Any) -> None:
+    """Where the store is read-only, it keeps nothing."""
+    path = path_of(snapshot, ending)
+    with suppress(OSError):
+        path.parent.mkdir(exist_ok=True)
+        write(path, value)
+        sweep(path.parent, stem(snapshot))
+
+
+def kept(snapshot: Snapshot, ending: str, shape: type[T], make: Callable[[], T]) -> T:
+    try:
+        value: T = read(path_of(snapshot, ending), shape)
+    except (OSError, ValueError):
+        keep(snapshot, ending, value := make())
+    return value
+
+
+def sweep(folder: Path, current: str) -> None:
+    for name in listing(folder):
+        with suppress(OSError):
+            if not name.startswith(current) and (folder / name).stat().st_mtime < time() - _STALE_SECONDS:
+                (folder / name).unlink()

@@ -1,0 +1,80 @@
+"""The `steps` view as Parquet."""
+
+from collections.abc import Iterable
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from otelreplay.content.values import to_json
+from otelreplay.model.step import Step, Trial
+from otelreplay.store.spans.columns import TIME
+
+_TEXTS = ("trace_id", "span_id", "parent_span_id", "name")
+STEPS = pa.schema(
+    [
+        *((name, pa.string()) for name in _TEXTS),
+        ("start_time", TIME),
+        ("duration_ns", pa.int64()),
+        *((name, pa.string()) for name in ("case_name", "trial", "kind", "model", "tool_name")),
+        *((name, pa.string()) for name in ("input", "output", "error")),
+        ("input_tokens", pa.int64()),
+        ("output_tokens", pa.int64()),
+        ("cost_usd", pa.float64()),
+        *((name, pa.string()) for name in ("user_id", "session_id", "origin")),
+    ]
+)
+CONTENT = ("input", "output")  # nearly all of the bytes, and few queries read them
+_OWN = [name for name in STEPS.names if name in Step.__struct_fields__ and name not in CONTENT]
+_ORDER = [*_OWN, "start_time", "duration_ns", "case_name", "trial", "tool_name", *CONTENT]
+_NUMBERS = ("start_time", "duration_ns", "input_tokens", "output_tokens")
+_own = attrgetter(*_OWN)
+_GROUP_BYTES = 8 << 20  # bounds the writer's memory
+_ROW_BYTES = 200
+
+
+def write_steps(path: Path, trials: Iterable[Trial], with_content: bool) -> None:
+    schema = pa.schema([field for field in STEPS if with_content or field.name not in CONTENT])
+    rows: list[tuple[Any, ...]] = []
+    size = 0
+
+    def flush() -> None:
+        columns = dict(zip(_ORDER, zip(*rows, strict=True), strict=False))
+        writer.write_table(pa.table([columns[name] for name in schema.names], schema=schema))
+        rows.clear()
+
+    with pq.ParquetWriter(
+        path,
+        schema,
+        compression="zstd",
+        data_page_size=_GROUP_BYTES,
+        use_dictionary=["name", "kind", "model", "tool_name", "origin"],
+        column_encoding=dict.fromkeys(_NUMBERS, "DELTA_BINARY_PACKED"),
+        write_statistics=["trace_id"],
+        write_page_checksum=True,
+    ) as writer:
+        for trial in trials:
+            for step in trial.steps:
+                duration = None if step.end_ns is None else step.end_ns - step.start_ns
+                tool = step.name if step.kind == "tool" else None
+                row: tuple[Any, ...] = (
+                    *_own(step),
+                    step.start_ns,
+                    duration,
+                    trial.info.case_name,
+                    trial.info.id,
+                    tool,
+                )
+                if with_content:
+                    row += tuple(
+                        None if value is None else to_json(value) for value in (step.input, step.output)
+                    )
+                    size += len(row[-2] or "") + len(row[-1] or "")
+                rows.append(row)
+            if (size := size + _ROW_BYTES * len(trial.steps)) >= _GROUP_BYTES:
+                flush()
+                size = 0
+        if rows:
+            flush()

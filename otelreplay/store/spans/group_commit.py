@@ -1,0 +1,173 @@
+"""Writes what a receiver takes in, and says when it is safe on disk.
+
+One thread writes. Whatever arrives during one fsync shares the next, so a slow disk makes the groups
+larger instead of capping the rate.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from threading import Thread
+
+from otelreplay.runtime.workers import Workers, cores
+from otelreplay.store import journal
+from otelreplay.store.journal import Journal
+from otelreplay.store.root import Layout, Run, sync_folder
+from otelreplay.store.s3.uploader import Courier
+from otelreplay.store.spans.logs import Entry, Framer
+from otelreplay.store.spans.parquet import fold_journals
+
+FOLD_BYTES = 32 << 20
+FOLD_SECONDS = 60.0  # how long plain Parquet readers wait for a span
+_WORKER_BYTES = 16 << 20  # a quiet receiver starts no worker
+_OPEN_RUNS = 64  # each holds two file descriptors
+
+
+@dataclass
+class Part:
+    """One request's share for one run, already redacted."""
+
+    frames: list[bytes] = field(default_factory=list)
+    records: list[Entry] = field(default_factory=list)
+    loss: str | None = None
+
+
+_Job = tuple[dict[Run, Part], Future[None]]
+
+
+class _Files:
+    """A run's open journal and log file."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.open: dict[str, Journal] = {}
+        self._record_ids: set[bytes] = set()
+        self._since = time.monotonic()
+
+    def write(self, parts: Sequence[Part]) -> None:
+        framer, frames = Framer(), []
+        for part in parts:
+            if part.loss:
+                self.run.note("loss", part.loss)
+            for entry in part.records:
+                if entry.id not in self._record_ids:
+                    self._record_ids.add(entry.id)
+                    frames.append(framer.add(entry))
+        self._write(journal.LOGS, b"".join([*frames, framer.flush()]))
+        self._write(journal.SPANS, b"".join(frame for part in parts for frame in part.frames))
+
+    def _write(self, holds: str, data: bytes) -> None:
+        if not data:
+            return
+        if holds not in self.open:
+            self.open[holds] = Journal(self.run, holds, journal.RECEIVED)
+            for folder in self.open[holds].path.parents[:5]:  # any of them may be new, the store too
+                sync_folder(folder)
+        self.open[holds].write(data)
+        self.open[holds].sync()
+
+    def is_deleted(self) -> bool:
+        return any(file.is_deleted() for file in self.open.values())
+
+    def is_due(self) -> bool:
+        is_full = any(file.size > FOLD_BYTES for file in self.open.values())
+        return is_full or time.monotonic() - self._since > FOLD_SECONDS
+
+
+class Intake:
+    def __init__(self, layout: Layout) -> None:
+        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        self._files: dict[Run, _Files] = {}
+        self._folds: list[tuple[Future[None], int]] = []
+        self._folder = ThreadPoolExecutor(1, "otelreplay-fold")
+        self._workers = Workers()
+        self._courier = Courier(layout)
+        for run in layout.local_runs():  # what a killed receiver left
+            self._folder.submit(fold_journals, run)
+        self._folder.submit(self._courier.soon)
+        self._writer = Thread(target=self._work, name="otelreplay-write", daemon=True)
+        self._writer.start()
+
+    @property
+    def unfolded_bytes(self) -> int:
+        """Of the closed journals that wait to be folded. A reader must hold these in memory."""
+        return sum(size for fold, size in self._folds if not fold.done())
+
+    def add(self, parts: dict[Run, Part]) -> Future[None]:
+        """Done once all of it is on disk. After an error, it is safe to add the same again."""
+        done: Future[None] = Future()
+        done.set_running_or_notify_cancel()  # a sender that leaves cannot call the write off
+        self._jobs.put((parts, done))
+        return done
+
+    def close(self) -> None:
+        """Writes what waits, and folds it."""
+        self._jobs.put(None)
+        self._writer.join()
+        with self._workers:
+            self._folder.shutdown()
+        self._courier.close()
+
+    def _fold(self, run: Run, own: list[Path], size: int) -> None:
+        # Folding takes as long as decoding, and in this process the two would share the GIL.
+        is_elsewhere = size >= _WORKER_BYTES and cores() > 1 and not run.layout.remote
+        list((self._workers.map if is_elsewhere else map)(partial(fold_journals, run), [own]))
+        self._courier.soon()
+
+    def _work(self) -> None:
+        jobs: list[_Job | None] = []
+        while None not in jobs:
+            jobs = []
+            with suppress(Empty):
+                jobs.append(self._jobs.get(timeout=min(1.0, FOLD_SECONDS)))
+                while True:
+                    jobs.append(self._jobs.get_nowait())
+            self._commit([job for job in jobs if job])
+            for run in [run for run, files in self._files.items() if None in jobs or files.is_due()]:
+                self._retire(run)
+
+    def _commit(self, jobs: list[_Job]) -> None:
+        by_run: dict[Run, list[Part]] = defaultdict(list)
+        for parts, _ in jobs:
+            for run, part in parts.items():
+                by_run[run].append(part)
+        errors: dict[Run, Exception] = {}
+        for run, own in by_run.items():
+            try:
+                self._opened(run).write(own)
+            except Exception as error:
+                errors[run] = error
+                self._retire(run)  # its last frame may be cut, so nothing may follow it
+        for parts, done in jobs:
+            if failed := [errors[run] for run in parts if run in errors]:
+                done.set_exception(failed[0])
+            else:
+                done.set_result(None)
+
+    def _opened(self, run: Run) -> _Files:
+        if run in self._files and self._files[run].is_deleted():
+            self._retire(run)
+        if run not in self._files and len(self._files) >= _OPEN_RUNS:
+            self._retire(next(iter(self._files)))
+        return self._files.setdefault(run, _Files(run))
+
+    def _retire(self, run: Run) -> None:
+        files = self._files.pop(run, None)
+        if files:
+            for file in files.open.values():
+                with suppress(OSError):
+                    file.close()
+            if closed := files.open.get(journal.SPANS):
+                waiting = [pair for pair in self._folds if not pair[0].done()]
+                self._folds = [
+                    *waiting,
+                    (self._folder.submit(self._fold, run, [closed.path], closed.size), closed.size),
+                ]
+            else:
+                self._courier.soon()

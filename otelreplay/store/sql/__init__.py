@@ -1,0 +1,1 @@
+"""SQL views and Polars frames over a store, and its stored comparisons."""

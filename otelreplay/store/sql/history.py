@@ -1,0 +1,126 @@
+"""Stored comparisons: one JSON file each."""
+
+import os
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from otelreplay.model.comparison import Comparison
+from otelreplay.model.errors import OtelreplayError, did_you_mean, first_line
+from otelreplay.store.root import FORMAT, Layout, check_format, listing, whole_file
+
+
+class _Stored(msgspec.Struct):
+    format: int
+    comparison: msgspec.Raw
+
+
+def save_comparison(layout: Layout, comparison: Comparison, as_parquet: bool = False) -> None:
+    """Gives it an id and a time. A store that cannot be written costs a warning, not the verdict."""
+    comparison.id = os.urandom(4).hex()
+    comparison.created = datetime.now(UTC).isoformat(timespec="microseconds")
+    try:
+        if as_parquet:  # first, so that whoever finds the comparison finds these too
+            from otelreplay.store.sql.tables import divergences_parquet  # pyarrow is slow to import
+
+            _put(layout, _table_key(comparison.id), divergences_parquet(comparison))
+        _put(layout, _key(comparison.id), msgspec.json.encode({"format": FORMAT, "comparison": comparison}))
+    except (OSError, OtelreplayError) as error:
+        comparison.warnings.append(f"this comparison was not stored in {layout.name}: {first_line(error)}")
+
+
+def _put(layout: Layout, key: str, data: bytes) -> None:
+    if layout.remote:
+        layout.remote.check(to_write=True)
+        return layout.remote.bucket.put(key, data)
+    layout.create()
+    (layout.root / key).parent.mkdir(exist_ok=True)
+    with whole_file(layout.root / key) as scratch:
+        scratch.write_bytes(data)
+
+
+def comparison_ids(layout: Layout) -> list[str]:
+    names = listing(layout.root / "comparisons")
+    if layout.remote:
+        layout.remote.check()
+        mirrored, names = names, sorted(layout.remote.bucket.list("comparisons", recursive=False))
+        for name in set(mirrored) - set(names):
+            (layout.root / "comparisons" / name).unlink(missing_ok=True)
+    return [name.removesuffix(".json") for name in names if name.endswith(".json")]
+
+
+def all_comparisons(layout: Layout) -> list[Comparison]:
+    """The newest first."""
+    found = [_read(_fetched(layout, name)) for name in comparison_ids(layout)]
+    return sorted(found, key=lambda comparison: comparison.created, reverse=True)
+
+
+def names_comparison(layout: Layout, name: str) -> bool:
+    """For commands that take a run or a comparison. A run or a file of that name comes first."""
+    if os.path.exists(name) or name in [run.name for run in layout.runs()]:
+        return False
+    return name == "last" or (
+        len(name) >= 4 and any(known.startswith(name) for known in comparison_ids(layout))
+    )
+
+
+def find_comparison(layout: Layout, name: str) -> Comparison:
+    return _read(_fetched(layout, resolve_id(layout, name)))
+
+
+def resolve_id(layout: Layout, name: str) -> str:
+    """From an id, the start of one, or `last`."""
+    known = comparison_ids(layout)
+    if name == "last" and known:
+        return all_comparisons(layout)[0].id
+    matches = [option for option in known if name and option.startswith(name)]
+    if len(matches) > 1:
+        raise OtelreplayError(
+            f"'{name}' begins several comparisons ({', '.join(matches[:5])}); give more of it"
+        )
+    if not matches:
+        hint = did_you_mean(name, known) or "; `otelreplay history` lists them"
+        raise OtelreplayError(f"no comparison '{name}' in {layout.name}{hint}")
+    return matches[0]
+
+
+def delete_comparison(layout: Layout, comparison_id: str) -> None:
+    if layout.remote:
+        layout.remote.bucket.delete(_table_key(comparison_id))
+        layout.remote.bucket.delete(_key(comparison_id))
+    (layout.root / _table_key(comparison_id)).unlink(missing_ok=True)
+    _path(layout, comparison_id).unlink(missing_ok=bool(layout.remote))
+
+
+def _key(comparison_id: str) -> str:
+    return f"comparisons/{comparison_id}.json"
+
+
+def _table_key(comparison_id: str) -> str:
+    return f"divergences/{comparison_id}.pq"  # so that `**/*.parquet` in a store finds only spans
+
+
+def _fetched(layout: Layout, comparison_id: str) -> Path:
+    path = _path(layout, comparison_id)
+    if layout.remote and not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        with suppress(FileNotFoundError):  # reading it says so
+            layout.remote.download(_key(comparison_id), path)
+    return path
+
+
+def _path(layout: Layout, comparison_id: str) -> Path:
+    return layout.root / _key(comparison_id)
+
+
+def _read(path: Path) -> Comparison:
+    try:
+        stored = msgspec.json.decode(path.read_bytes(), type=_Stored)
+        check_format(stored.format, path)
+        return msgspec.json.decode(stored.comparison, type=Comparison)
+    except (OSError, ValueError) as error:
+        raise OtelreplayError(
+            f"{path}: unreadable comparison ({first_line(error)}); delete the file"
+        ) from error

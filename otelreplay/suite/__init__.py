@@ -1,1 +1,0 @@
-"""Runs cases: records them, opens sources and compares them."""
