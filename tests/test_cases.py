@@ -9,8 +9,8 @@ import pytest
 from opentelemetry import trace
 
 import otelreplay
+from tests.support.captured_apps import APP, TOOL
 from tests.support.commands import column, program, run, sql
-from tests.test_capture import APP, TOOL
 
 WHO = "SELECT DISTINCT case_name, user_id, session_id FROM steps"
 

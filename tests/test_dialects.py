@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from tests.support.bad_files import VALUES, places
 from tests.support.exports import ANSWER, ASKED, CALL, STORY, run_of, steps_of, story_of
-from tests.test_files import VALUES, places
 
 J = json.dumps
 CITY, PRICE = {"city": "Köln"}, {"eur": 120}

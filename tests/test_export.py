@@ -11,40 +11,15 @@ from types import SimpleNamespace
 import grpc
 import pytest
 from hypothesis import given
-from hypothesis import strategies as st
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc
 
 from otelreplay.formats.otlp.json_codec import decode_spans, encode_spans
-from otelreplay.model.span import Event, Link, Resource, Scope, Span
 from otelreplay.store.spans.columns import from_batch, to_batch
 from tests.support.commands import cli, sql
-from tests.support.traces import case, llm, save, spans, tool
-
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.floats() | st.text() | st.binary(),
-    lambda inner: (
-        st.lists(inner, max_size=3)
-        | st.dictionaries(st.sampled_from(["$bytes", "$map", "$float", "k"]), inner)
-    ),
-    max_leaves=5,
-)
-ATTRIBUTES = st.dictionaries(st.text(), VALUES, max_size=3)
-TIME, COUNT = st.integers(1, 2**63 - 1), st.integers(0, 9)
-TRACE_ID, SPAN_ID = (
-    st.integers(1, 16**size - 1).map(lambda n, size=size: f"{n:0{size}x}") for size in (32, 16)
-)
-SPANS = st.builds(
-    Span,
-    *(TRACE_ID, SPAN_ID, st.none() | SPAN_ID, st.text(), TIME, st.none() | TIME, ATTRIBUTES),
-    *(st.integers(0, 5), st.integers(0, 2), st.text(), st.text(), st.integers(0, 2**32 - 1)),
-    st.lists(st.builds(Event, st.text(), TIME, ATTRIBUTES, COUNT), max_size=2),
-    st.lists(st.builds(Link, TRACE_ID, SPAN_ID, st.text(), COUNT, ATTRIBUTES, COUNT), max_size=2),
-    st.builds(Resource, ATTRIBUTES, st.text(), COUNT),
-    st.builds(Scope, st.text(), st.text(), ATTRIBUTES, st.text(), COUNT),
-    *(COUNT, COUNT, COUNT),
-)
+from tests.support.otlp_values import SPANS, rich_trace
+from tests.support.traces import case, llm, save, tool
 
 
 @given(SPANS)
@@ -53,14 +28,6 @@ def test_any_span_survives_parquet_columns_and_otlp_json(span):
     assert repr(list(decode_spans(json.loads(json.dumps(encode_spans([span]), allow_nan=False))))) == repr(
         [span]
     )
-
-
-def rich_trace():
-    trace = spans(case(tool("get", {"id": 1}, {"eur": 120}), llm("120", "It is 120.")))
-    trace[1].trace_state, trace[1].flags, trace[1].dropped_links = "vendor=x", 0x301, 2
-    trace[1].links = [Link("ab" * 16, "cd" * 8, "other=y", 1, {"why": b"\0"})]
-    trace[1].events = [Event("note", 5, {"n": [1, 2.0]})]
-    return trace
 
 
 @pytest.fixture

@@ -22,9 +22,10 @@ from otelreplay.formats.otlp import json_codec
 from otelreplay.formats.otlp.proto_codec import to_request
 from otelreplay.model.errors import OtelreplayError
 from tests.support import exports
+from tests.support.bad_files import VALUES, places
 from tests.support.commands import BIN, cli, column, sql
 from tests.support.exports import lines, read, run_of, steps_of, written
-from tests.test_formats import PROTO, SAME_SPANS, SAME_STEPS, framed
+from tests.support.sample_files import PROTO, SAME_SPANS, SAME_STEPS, framed
 
 SPANS = run_of()
 RECORDS = exports.flat(SPANS)
@@ -214,17 +215,6 @@ def test_a_large_file_is_not_held_whole(shape, monkeypatch):
 
 EXPORTS = [*SAME_SPANS.values(), *SAME_STEPS.values()]
 DOCUMENTS = [json.loads(json.dumps(e)) for e in EXPORTS if isinstance(e, dict | list)]
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=4), inner, max_size=3),
-    max_leaves=5,
-)
-
-
-def places(value):
-    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        yield value, key
-        yield from places(value[key])
 
 
 def spans_or_a_clear_error(content):

@@ -15,11 +15,12 @@ from otelreplay.model.span import NO_SPAN, NO_TRACE, LogRecord, Resource, Scope
 from otelreplay.store.root import Layout
 from otelreplay.store.spans.ingest import add_spans
 from otelreplay.store.spans.snapshot import Snapshot
+from tests.support.bad_requests import JUNK, KEY, places
 from tests.support.commands import ROOT, cli, sql
+from tests.support.log_records import bare, details, record
+from tests.support.otlp_values import ATTRIBUTES, COUNT, SPAN_ID, TIME, TRACE_ID, VALUES
 from tests.support.receivers import numbered, receiver
-from tests.support.traces import case, llm, save, spans, text
-from tests.test_export import ATTRIBUTES, COUNT, SPAN_ID, TIME, TRACE_ID, VALUES
-from tests.test_receiver import JUNK, KEY, places
+from tests.support.traces import case, llm, save
 
 RECORDS = st.builds(
     LogRecord,
@@ -28,22 +29,6 @@ RECORDS = st.builds(
     st.builds(Scope, st.text(), st.text(), ATTRIBUTES, st.text(), COUNT),
     *(VALUES, st.integers(0, 24), st.text(), st.just(0) | TIME, COUNT, COUNT),
 )
-RESOURCE = Resource({"service.name": "bot"})
-
-
-def record(span, name, body=None, **attributes):
-    return LogRecord(
-        name, span.start_ns, span.trace_id, span.span_id, attributes, RESOURCE, Scope("app"), body
-    )
-
-
-def details(span, system="Be brief."):
-    content = {
-        "gen_ai.system_instructions": [{"type": "text", "content": system}],
-        "gen_ai.input.messages": [text("user", "Yes"), text("user", "Yes")],
-        "gen_ai.output.messages": json.dumps([text("assistant", "Done.")]),
-    }
-    return [record(span, "gen_ai.client.inference.operation.details", **content)]
 
 
 def messages(span):
@@ -54,10 +39,6 @@ def messages(span):
         record(span, "gen_ai.user.message", '{"content": "Yes"}'),
         record(span, "gen_ai.choice", {"index": 0, "message": {"content": "Done."}}),
     ]
-
-
-def bare():
-    return spans(case(llm(None, None)))
 
 
 def run(name="main"):

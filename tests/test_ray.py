@@ -16,9 +16,9 @@ from otelreplay.store.spans.ingest import add_spans
 from otelreplay.store.spans.snapshot import Snapshot
 from tests.support import buckets, clusters
 from tests.support.commands import cli, program, run, sql
+from tests.support.log_records import bare, details
 from tests.support.receivers import eventually, receiver
 from tests.support.traces import NOW, answers, asks, case, llm, save, spans, ticket, tool, traces_of
-from tests.test_logs import bare, details
 
 needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="Ray is not installed")
 # The real command, in small chunks. `before` is run by the worker at the start of each task.

@@ -24,12 +24,12 @@ from otelreplay.store import journal
 from otelreplay.store.root import Layout
 from otelreplay.store.spans.parquet import batches
 from otelreplay.store.spans.snapshot import Snapshot
+from tests.support.bad_requests import JUNK, KEY, places
 from tests.support.commands import cli, column, sql
+from tests.support.otlp_values import SPANS, rich_trace
 from tests.support.receivers import in_parquet, numbered, protobuf, receiver
 from tests.support.traces import spans, ticket
-from tests.test_export import SPANS, rich_trace
 
-KEY = "sk-madeUp0123456789abcdefghij"
 MIB = 1 << 20
 
 
@@ -262,19 +262,6 @@ def test_a_wrong_call_is_refused_at_the_start():
         http, rpc = (url.rpartition(":")[2] for url in (taken.http, taken.grpc))
         cli("serve", "--port", http, "--grpc-port", 0).refused(http, "--port")
         cli("serve", "--port", 0, "--grpc-port", rpc).refused(rpc, "--grpc-port")
-
-
-JUNK = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(["", "x", "\ud83d", "-1"]),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["key", "values"]), inner),
-    max_leaves=3,
-)
-
-
-def places(value):
-    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        yield value, key
-        yield from places(value[key])
 
 
 def take(body, is_json):
