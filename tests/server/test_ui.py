@@ -16,7 +16,7 @@ from otelreplay.server.ui import routes
 from otelreplay.server.ui import runs as runs_page
 from otelreplay.server.ui import traces as traces_page
 from tests.support import shop
-from tests.support.commands import cli
+from tests.support.commands import ROOT, cli
 from tests.support.receivers import numbered, receiver
 from tests.support.traces import answers, asks, case, llm, save, spans, text, ticket, tool
 from tests.support.ui import get, post, site  # noqa: F401
@@ -230,7 +230,7 @@ def test_branches_are_a_tree_that_leads_to_each_fork_point_and_change(site):
 def test_the_manuals_addresses_are_the_pages(site):
     site.send(trace := spans(ticket()))
     site.send(spans(ticket(250)), x_otelreplay_run="pr")
-    manual = (Path(__file__).parents[1] / "docs/ui.md").read_text()
+    manual = (ROOT / "docs/ui.md").read_text()
     addresses = re.findall(r"(?m)^\| `(/[^`]*)` \|", manual)
     values = {"RUN": "main", "TRACE": trace[0].trace_id, "NAME": "v1", "FILE": "a.yaml"}
     for path, _, query in (address.partition("?") for address in addresses):
