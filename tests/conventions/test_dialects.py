@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from tests.support.bad_files import VALUES, places
+from tests.support.bad_values import VALUES, places
 from tests.support.exports import ANSWER, ASKED, CALL, STORY, run_of, steps_of, story_of
 
 J = json.dumps

@@ -22,7 +22,7 @@ from otelreplay.formats.otlp import json_codec
 from otelreplay.formats.otlp.proto_codec import to_request
 from otelreplay.model.errors import OtelreplayError
 from tests.support import exports
-from tests.support.bad_files import VALUES, places
+from tests.support.bad_values import VALUES, places
 from tests.support.commands import BIN, cli, column, sql
 from tests.support.exports import lines, read, run_of, steps_of, written
 from tests.support.sample_files import PROTO, SAME_SPANS, SAME_STEPS, framed

@@ -24,7 +24,7 @@ from otelreplay.store import journal
 from otelreplay.store.root import Layout
 from otelreplay.store.spans.parquet import batches
 from otelreplay.store.spans.snapshot import Snapshot
-from tests.support.bad_requests import JUNK, KEY, places
+from tests.support.bad_values import JUNK, KEY, places
 from tests.support.commands import cli, column, sql
 from tests.support.otlp_values import SPANS, rich_trace
 from tests.support.receivers import in_parquet, numbered, protobuf, receiver

@@ -15,7 +15,7 @@ from otelreplay.model.span import NO_SPAN, NO_TRACE, LogRecord, Resource, Scope
 from otelreplay.store.root import Layout
 from otelreplay.store.spans.ingest import add_spans
 from otelreplay.store.spans.snapshot import Snapshot
-from tests.support.bad_requests import JUNK, KEY, places
+from tests.support.bad_values import JUNK, KEY, places
 from tests.support.commands import ROOT, cli, sql
 from tests.support.log_records import bare, details, record
 from tests.support.otlp_values import ATTRIBUTES, COUNT, SPAN_ID, TIME, TRACE_ID, VALUES
