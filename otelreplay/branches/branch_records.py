@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.model.rewrite import Rewrite
-from otelreplay.store.root import Layout, Run, whole_file
+from otelreplay.store.root import Run, StoreRoot, whole_file
 
 FORMAT = 1
 _BRANCH, _DEFAULT = "branch.json", "default.json"
@@ -56,11 +56,11 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
-def local_store(store: str, what: str) -> Layout:
-    layout = Layout.at(store)
-    if layout.remote:
-        raise OtelreplayError(f"{layout.name}: {what} cannot be kept in a bucket; give --store a folder")
-    return layout
+def local_store(store: str, what: str) -> StoreRoot:
+    store_root = StoreRoot.at(store)
+    if store_root.remote:
+        raise OtelreplayError(f"{store_root.name}: {what} cannot be kept in a bucket; give --store a folder")
+    return store_root
 
 
 def read_record(path: Path, kind: type[_T], newest: int) -> _T | None:
@@ -91,16 +91,16 @@ def write_branch(run: Run, branch: Branch) -> None:
     write_record(run.path / _BRANCH, branch)
 
 
-def default_run(layout: Layout) -> Run | None:
-    marks = [(read_record(run.path / _DEFAULT, _Default, FORMAT), run) for run in layout.local_runs()]
+def default_run(store_root: StoreRoot) -> Run | None:
+    marks = [(read_record(run.path / _DEFAULT, _Default, FORMAT), run) for run in store_root.local_runs()]
     return max(((mark.since, run) for mark, run in marks if mark), key=lambda it: it[0], default=("", None))[
         1
     ]
 
 
-def set_default(layout: Layout, chosen: Run | None) -> None:
+def set_default(store_root: StoreRoot, chosen: Run | None) -> None:
     if chosen is not None:
         write_record(chosen.path / _DEFAULT, _Default(FORMAT, now()))
-    for run in layout.local_runs():
+    for run in store_root.local_runs():
         if run != chosen:
             (run.path / _DEFAULT).unlink(missing_ok=True)

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from otelreplay.branches.branch_records import Point, read_record, write_record
-from otelreplay.store.root import Layout, listing
+from otelreplay.store.root import StoreRoot, listing
 
 FORMAT = 1
 
@@ -32,22 +32,22 @@ def key_of(name: str, source: str | None) -> str:
     return f"{_hashed(name)}-{_hashed(source or '')}"
 
 
-def folder_of(layout: Layout) -> Path:
-    return layout.root / "checkpoints"
+def folder_of(store_root: StoreRoot) -> Path:
+    return store_root.path / "checkpoints"
 
 
-def all_checkpoints(layout: Layout, name: str | None = None) -> list[Checkpoint]:
+def all_checkpoints(store_root: StoreRoot, name: str | None = None) -> list[Checkpoint]:
     """The oldest first."""
-    start, folder = "" if name is None else _hashed(name), folder_of(layout)
+    start, folder = "" if name is None else _hashed(name), folder_of(store_root)
     files = [file for file in listing(folder) if file.startswith(start) and file.endswith(".json")]
     found = (read_record(folder / file, Checkpoint, FORMAT) for file in files)
     return sorted((it for it in found if it), key=lambda checkpoint: checkpoint.created)
 
 
-def save_checkpoint(layout: Layout, checkpoint: Checkpoint) -> None:
-    layout.create()
-    folder_of(layout).mkdir(exist_ok=True)
-    write_record(folder_of(layout) / f"{key_of(checkpoint.name, checkpoint.source)}.json", checkpoint)
+def save_checkpoint(store_root: StoreRoot, checkpoint: Checkpoint) -> None:
+    store_root.create()
+    folder_of(store_root).mkdir(exist_ok=True)
+    write_record(folder_of(store_root) / f"{key_of(checkpoint.name, checkpoint.source)}.json", checkpoint)
 
 
 def _hashed(text: str) -> str:

@@ -25,7 +25,7 @@ from otelreplay.model.step import Step, Trial
 from otelreplay.runner.sources import open_source, trials_of
 from otelreplay.settings import Settings, load_settings
 from otelreplay.store.cache.derived import Derived
-from otelreplay.store.root import Layout
+from otelreplay.store.root import StoreRoot
 from otelreplay.store.spans.snapshot import Snapshot
 
 _log = logging.getLogger("otelreplay")
@@ -52,14 +52,14 @@ def create_checkpoint(
     name in the same run is replaced. With a `source` it is `at`, or else the last call.
     """
     settings = load_settings(store=store)
-    layout = branch_records.local_store(settings.store, "checkpoints")
+    store_root = branch_records.local_store(settings.store, "checkpoints")
     if not isinstance(name, str) or not name.strip() or not name.isprintable() or len(name) > _LONGEST_NAME:
         raise OtelreplayError(f"{name!r:.40} cannot name a checkpoint; use a short name such as 'paid'")
     if source is None and (at, case) != (None, None):
         raise OtelreplayError("`at` and `case` choose a step of a source; give `source` too")
     _check_json(state, ("state",))
-    found = _running(layout) if source is None else _recorded(source, at, case, layout, settings)
-    point, namesakes = found[0] if found else None, all_checkpoints(layout, name)
+    found = _running(store_root) if source is None else _recorded(source, at, case, store_root, settings)
+    point, namesakes = found[0] if found else None, all_checkpoints(store_root, name)
     if source is None and found and found[1].origin != "live" and namesakes:
         return namesakes[-1]  # no tool has run in a replay, so the one that was made live is the true one
     if source is not None and point and any(it.source == point.source for it in namesakes):
@@ -72,11 +72,14 @@ def create_checkpoint(
     if checkpoint.state != plain(state):
         _log.warning("otelreplay: a secret was removed from the state of the checkpoint '%s'", name)
     if patterns := [files] if isinstance(files, str | os.PathLike) else files:
-        folder, key = Workspace(workspace, layout.root), checkpoint_records.key_of(name, checkpoint.source)
+        folder, key = (
+            Workspace(workspace, store_root.path),
+            checkpoint_records.key_of(name, checkpoint.source),
+        )
         paths = folder.chosen(patterns)
         checkpoint.files = [valid_text(path) for path in paths]
-        checkpoint.commit = commit_files(layout, key, name, map(folder.read, paths))
-    checkpoint_records.save_checkpoint(layout, checkpoint)
+        checkpoint.commit = commit_files(store_root, key, name, map(folder.read, paths))
+    checkpoint_records.save_checkpoint(store_root, checkpoint)
     return checkpoint
 
 
@@ -97,27 +100,27 @@ def restore_checkpoint(
 
     If a file has changed, nothing is written, unless `force` is set. `source` chooses between namesakes.
     """
-    layout = branch_records.local_store(load_settings(store=store).store, "checkpoints")
-    checkpoint = _named(layout, name, None if source is None else os.fspath(source))
+    store_root = branch_records.local_store(load_settings(store=store).store, "checkpoints")
+    checkpoint = _named(store_root, name, None if source is None else os.fspath(source))
     if checkpoint.commit:
-        Workspace(workspace, layout.root).restore(list(files_in(layout, checkpoint.commit)), force)
+        Workspace(workspace, store_root.path).restore(list(files_in(store_root, checkpoint.commit)), force)
     return checkpoint
 
 
-def unrestored(checkpoint: Checkpoint, layout: Layout) -> list[str]:
+def unrestored(checkpoint: Checkpoint, store_root: StoreRoot) -> list[str]:
     """Its files that are changed or missing in the working folder."""
-    files = list(files_in(layout, checkpoint.commit)) if checkpoint.commit else []
-    return [file.path for file in Workspace(None, layout.root).differing(files)]
+    files = list(files_in(store_root, checkpoint.commit)) if checkpoint.commit else []
+    return [file.path for file in Workspace(None, store_root.path).differing(files)]
 
 
-def _named(layout: Layout, name: str, source: str | None) -> Checkpoint:
+def _named(store_root: StoreRoot, name: str, source: str | None) -> Checkpoint:
     source = source and source.removeprefix("run:").removeprefix("baseline:")
-    found = [it for it in all_checkpoints(layout, name) if source in (None, it.source or "")]
+    found = [it for it in all_checkpoints(store_root, name) if source in (None, it.source or "")]
     if len(found) > 1:
         homes = ", ".join(f"'{it.source or ''}'" for it in found[:5])
         raise OtelreplayError(f"several sources have a checkpoint '{name}' ({homes}); choose with --source")
     if not found:
-        hint = did_you_mean(name, {it.name for it in all_checkpoints(layout)} - {name})
+        hint = did_you_mean(name, {it.name for it in all_checkpoints(store_root)} - {name})
         where = "" if source is None else f" in '{source}'"
         raise OtelreplayError(
             f"no checkpoint '{name}'{where}{hint or '; `otelreplay checkpoint list` has them'}"
@@ -149,7 +152,9 @@ def _check_json(value: Any, path: tuple[str | int, ...]) -> None:
         )
 
 
-def _recorded(source: _Place, at: str | None, case: str | None, layout: Layout, settings: Settings) -> _Found:
+def _recorded(
+    source: _Place, at: str | None, case: str | None, store_root: StoreRoot, settings: Settings
+) -> _Found:
     with open_source(source, settings) as opened:
         trials = chosen_trials(trials_of(opened), case, opened.name)
     if at is not None:
@@ -158,17 +163,17 @@ def _recorded(source: _Place, at: str | None, case: str | None, layout: Layout, 
         raise OtelreplayError(f"'{opened.name}' has no one last call; name a step with --at")
     else:
         step, trial = last, trials[0]
-    return point_at(step, trial, opened.name, is_run(opened, layout)), step, trial
+    return point_at(step, trial, opened.name, is_run(opened, store_root)), step, trial
 
 
-def _running(layout: Layout) -> _Found | None:
+def _running(store_root: StoreRoot) -> _Found | None:
     """Spans are written as they end, so the run already holds the caller's trial."""
     spans = [span.get_span_context() for span in (trace.get_current_span(), *open_spans.open_spans())]
     own = {f"{span.trace_id:032x}{span.span_id:016x}" for span in spans if span.is_valid}
     own |= {key[:32] for key in own}
     if label := (carriers.inherited_labels() | carriers.labels_in(None)).get(names.TRIAL):
         own = {label}
-    for run in (run for run in recorder.active_runs() if run.layout == layout):
+    for run in (run for run in recorder.active_runs() if run.store_root == store_root):
         derived, name = Derived(Snapshot.of(run)), _SCRATCH.sub("", run.name)
         # Between trials, a recording's latest one is meant. A service's may be anyone's.
         infos = [

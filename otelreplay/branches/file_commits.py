@@ -16,7 +16,7 @@ from typing import IO
 
 from otelreplay.branches.checkpoint_records import folder_of
 from otelreplay.model.errors import OtelreplayError
-from otelreplay.store.root import Layout, locked
+from otelreplay.store.root import StoreRoot, locked
 
 _PLAIN, _EXECUTABLE = b"100644", b"100755"
 
@@ -28,15 +28,15 @@ class File:
     is_executable: bool
 
 
-def commit_files(layout: Layout, key: str, message: str, files: Iterable[File]) -> str:
+def commit_files(store_root: StoreRoot, key: str, message: str, files: Iterable[File]) -> str:
     """The commit's id. An earlier commit under the same key becomes its parent, and so is kept."""
-    repository, ref = _repository(layout), f"refs/heads/{key}"
+    repository, ref = _repository(store_root), f"refs/heads/{key}"
     with tempfile.TemporaryFile() as entries:
         for file in files:  # all are read before the store is touched
             mode = _EXECUTABLE if file.is_executable else _PLAIN
             quoted = b"".join(b"\\%03o" % byte for byte in os.fsencode(file.path))
             entries.write(b'M %s inline "%s"\n%s' % (mode, quoted, _data(file.content)))
-        layout.create()
+        store_root.create()
         repository.parent.mkdir(exist_ok=True)
         with locked(repository.parent / ".lock"), tempfile.TemporaryFile() as stream:
             if not (repository / "HEAD").exists():
@@ -51,8 +51,8 @@ def commit_files(layout: Layout, key: str, message: str, files: Iterable[File]) 
             return _git(repository, "rev-parse", ref).decode().strip()
 
 
-def files_in(layout: Layout, commit: str) -> Iterator[File]:
-    repository = _repository(layout)
+def files_in(store_root: StoreRoot, commit: str) -> Iterator[File]:
+    repository = _repository(store_root)
     listed = _git(repository, "ls-tree", "-r", "-z", "--end-of-options", commit).split(b"\0")[:-1]
     entries = [(*head.split(), path) for head, _, path in (entry.partition(b"\t") for entry in listed)]
     with tempfile.TemporaryFile() as wanted:
@@ -67,10 +67,10 @@ def files_in(layout: Layout, commit: str) -> Iterator[File]:
         yield File(os.fsdecode(path), contents[start : at - 1], mode == _EXECUTABLE)
 
 
-def _repository(layout: Layout) -> Path:
+def _repository(store_root: StoreRoot) -> Path:
     if which("git") is None:
         raise OtelreplayError("a checkpoint's files are kept with git, which is not on PATH; install it")
-    return folder_of(layout) / "files.git"
+    return folder_of(store_root) / "files.git"
 
 
 def _data(content: bytes) -> bytes:

@@ -16,7 +16,7 @@ from otelreplay.model.call import Answer
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.rewrite import Rewrite
 from otelreplay.model.step import Step, Trial
-from otelreplay.playback.plan import Detour, Plan, Policy, Recorded
+from otelreplay.playback.plan import Overrides, Plan, Policy, Recorded
 from otelreplay.settings import Settings
 
 NOTHING: Any = ...  # no answer was given; `None` is one
@@ -28,7 +28,7 @@ class Argument(str):
 
 
 @dataclass
-class Change:
+class ForkChange:
     answer: Any = NOTHING
     model: str | None = None
     system: str | None = None
@@ -67,7 +67,7 @@ class Change:
 class Fork:
     step: Step
     trial: Trial
-    change: Change
+    change: ForkChange
     keeps_step: bool  # as from a checkpoint, which lies after its step
     inherited: list[Rewrite]
 
@@ -86,23 +86,23 @@ class Fork:
         at = attempts[0]  # a retry shares its step
         later = [recorded for recorded in own if recorded.call.start_ns >= attempts[-1].call.end_ns]
         later = attempts * is_again + [recorded for recorded in later if recorded not in attempts]
-        detour = Detour(at=at.call.id, rewrites=list(self.inherited))
+        overrides = Overrides(at=at.call.id, rewrites=list(self.inherited))
         live = [r for r in later if policy.is_live(r.call.kind, r.call.name)]
         asked = {r: step for r in later if r.call.kind == "llm" and (step := own[r])}
         if self.change.rewrites:
-            detour.rewrites.append(rewrite := self._rewrite(asked, at))
+            overrides.rewrites.append(rewrite := self._rewrite(asked, at))
             live += [recorded for recorded, step in asked.items() if reaches(rewrite, step)]
         elif self.change.answer is NOTHING:
             live += asked if self.keeps_step else attempts
         if self.change.answer is not NOTHING and at.call.kind == "tool":
-            detour.returned = _returned(self.change.answer, at, self.step)
+            overrides.returned = _returned(self.change.answer, at, self.step)
         elif self.change.answer is not NOTHING:
-            detour.said = _said(self.change.answer, at, self.step)
+            overrides.said = _said(self.change.answer, at, self.step)
         above = set(_keys_above(self.step, steps))
         live += [r for r, step in own.items() if r.call.kind == "tool" and step and step.key in above]
-        detour.live = [recorded.call.id for recorded in live]
+        overrides.live = [recorded.call.id for recorded in live]
         kept = [r for r in recordings if r.trial == info.id or r.case != info.case_name]
-        return Plan(policy, settings, kept, detour)
+        return Plan(policy, settings, kept, overrides)
 
     def _check(self, attempts: list[Recorded], policy: Policy) -> None:
         step, change = self.step, self.change

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from otelreplay.branches import branch_records
 from otelreplay.branches.branch_records import Branch
 from otelreplay.branches.checkpoint_records import Checkpoint, all_checkpoints
-from otelreplay.branches.fork_plans import NOTHING, Change, Fork
+from otelreplay.branches.fork_plans import NOTHING, Fork, ForkChange
 from otelreplay.branches.step_lookup import chosen_trials, find_call, is_run, point_at
 from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.rules import Rules
@@ -36,7 +36,7 @@ from otelreplay.runner.replaying import Playback
 from otelreplay.runner.sources import Source, open_source, trials_of
 from otelreplay.settings import Settings, load_settings
 from otelreplay.store.calls import read_calls
-from otelreplay.store.root import Layout, Run
+from otelreplay.store.root import Run, StoreRoot
 from otelreplay.store.spans.parquet import fold_finished
 from otelreplay.store.spans.snapshot import Snapshot
 from otelreplay.store.sql.history import save_comparison
@@ -62,23 +62,23 @@ def _forking(
     source: str | os.PathLike[str],
     at: str,
     name: str,
-    change: Change,
+    change: ForkChange,
     live: str | Sequence[str],
     settings: Settings,
     case: str | None,
 ) -> Iterator[Forked]:
-    layout, policy = (
+    store_root, policy = (
         branch_records.local_store(settings.store, "branches"),
         checked_policy("selective", live, False),
     )
-    run, rules, redactor = layout.run(name), Rules(settings), Redactor(settings.redact)
+    run, rules, redactor = store_root.run(name), Rules(settings), Redactor(settings.redact)
     with open_source(source, settings) as parent:
         trials, calls = trials_of(parent), read_calls(parent.run)
-        step, trial, checkpoint = _point(parent, chosen_trials(trials, case, parent.name), at, layout)
+        step, trial, checkpoint = _point(parent, chosen_trials(trials, case, parent.name), at, store_root)
         refuse_unguarded(trials, calls, policy)
         fork = Fork(step, trial, change, checkpoint is not None, _inherited(parent, step))
         plan = fork.plan(recordings_of(trials, calls), policy, settings)
-        point = point_at(step, trial, parent.name, is_run(parent, layout))
+        point = point_at(step, trial, parent.name, is_run(parent, store_root))
         old = side_of_trials(parent.name, [trial], rules, parent.run)
     words = redactor.value(change.in_words())[:_LONGEST_CHANGE] or ("go on" if checkpoint else "run again")
     branch = Branch(format=branch_records.FORMAT, created=branch_records.now(), at=point, change=words)
@@ -97,10 +97,10 @@ def _forking(
 
 
 def _point(
-    parent: Source, trials: list[Trial], at: str, layout: Layout
+    parent: Source, trials: list[Trial], at: str, store_root: StoreRoot
 ) -> tuple[Step, Trial, Checkpoint | None]:
     """A checkpoint goes by its step's id, so it is good for a baseline that was made from its run."""
-    named = {it.at.trace_id + it.at.span_id: it for it in all_checkpoints(layout, at) if it.at}
+    named = {it.at.trace_id + it.at.span_id: it for it in all_checkpoints(store_root, at) if it.at}
     for trial in trials:
         for step in trial.steps:
             if step.key in named:
@@ -108,7 +108,7 @@ def _point(
     try:
         return *find_call(trials, at, parent.name), None
     except OtelreplayError:
-        if not all_checkpoints(layout, at):
+        if not all_checkpoints(store_root, at):
             raise
     homes = sorted({it.at.source for it in named.values() if it.at} - {parent.name})
     mend = f"fork '{homes[0]}' instead" if homes else "make it again while the run is recorded"
@@ -128,7 +128,7 @@ def _inherited(parent: Source, step: Step) -> list[Rewrite]:
 
 def _reserve(run: Run, branch: Branch) -> None:
     """Making the folder settles who has the name, even between two forks at once."""
-    run.layout.create()
+    run.store_root.create()
     try:
         run.path.mkdir(parents=True)
     except FileExistsError:
@@ -142,35 +142,35 @@ def _reserve(run: Run, branch: Branch) -> None:
 def _settle(forked: Forked, old: Side, rules: Rules) -> bool:
     """False, and no branch is left, if the agent did not get to the fork point."""
     run, branch, plan = forked.run, forked.branch, forked.plan
-    assert plan.detour is not None
+    assert plan.overrides is not None
     fold_finished(run)
     trials, calls = trials_of(Source(run.name, Snapshot.of(run))), read_calls(run)
     forked.miss = next((call.miss for call in calls if call.miss), None)
     failure = next((f"the agent {failure}" for failure in run.notes("failure")), None)
     branch.stopped = forked.miss.splitlines()[0] if forked.miss else failure
     own = calls_by_trial(trials, calls)
-    if not any(call.source == plan.detour.at for call in calls):
+    if not any(call.source == plan.overrides.at for call in calls):
         run.delete()
         return False
-    reached = [t for t in trials if any(call.source == plan.detour.at for call in own.get(t.info.id, ()))]
+    reached = [t for t in trials if any(call.source == plan.overrides.at for call in own.get(t.info.id, ()))]
     forked.comparison = comparison = compare_sides(old, side_of_trials(run.name, reached, rules, run), rules)
     add_tally(comparison, plan, trials, calls, branch.at.case_name)
-    if plan.detour.rewrites and not any(call.kind == "llm" and call.origin == "live" for call in calls):
+    if plan.overrides.rewrites and not any(call.kind == "llm" and call.origin == "live" for call in calls):
         comparison.warnings.append("no model call went live after the fork point, so no request was changed")
-    save_comparison(run.layout, comparison)
+    save_comparison(run.store_root, comparison)
     redactor = Redactor(rules.settings.redact)
     branch.comparison = comparison.id
-    branch.rewrites = [_kept(rewrite, plan, calls, redactor) for rewrite in plan.detour.rewrites]
+    branch.rewrites = [_kept(rewrite, plan, calls, redactor) for rewrite in plan.overrides.rewrites]
     branch_records.write_branch(run, branch)
     return True
 
 
 def _kept(rewrite: Rewrite, plan: Plan, calls: list[Call], redactor: Redactor) -> Rewrite:
     """With no secret, and with its start on the branch's own clock."""
-    assert plan.detour is not None
-    trial = next(r.trial for r in plan.recordings if r.call.id == plan.detour.at)
+    assert plan.overrides is not None
+    trial = next(r.trial for r in plan.recordings if r.call.id == plan.overrides.at)
     since = {r.call.id for r in plan.recordings if r.trial == trial and r.call.start_ns >= rewrite.since_ns}
-    start = min(call.start_ns for call in calls if call.source in since or call.source == plan.detour.at)
+    start = min(call.start_ns for call in calls if call.source in since or call.source == plan.overrides.at)
     return replace(msgspec.convert(redactor.value(msgspec.to_builtins(rewrite)), Rewrite), since_ns=start)
 
 
@@ -186,7 +186,7 @@ def fork_command(
     source: str,
     at: str,
     name: str,
-    change: Change,
+    change: ForkChange,
     command: Sequence[str],
     settings: Settings,
     *,
@@ -222,7 +222,7 @@ def fork(
     it; otherwise `TrajectoryDivergenceError` is raised, and the branch is kept as far as it got.
     """
     settings, playback = load_settings(store=store), Playback()
-    change, forked = Change(answer, model, system, dict(parameters or {})), None
+    change, forked = ForkChange(answer, model, system, dict(parameters or {})), None
     try:
         with _forking(source, at, name, change, live, settings, case) as forked:
             player = player_for(forked.plan, forked.folder)

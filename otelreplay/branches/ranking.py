@@ -23,7 +23,7 @@ from otelreplay.model.step import CONTAINERS, Side, Totals, Trial
 from otelreplay.runner.comparing import side_of_trials
 from otelreplay.runner.sources import open_source, trials_of
 from otelreplay.settings import Settings
-from otelreplay.store.root import Layout
+from otelreplay.store.root import StoreRoot
 from otelreplay.store.sql.history import save_comparison
 
 _BEST_FIRST = {"pass": 0, "inconclusive": 1, "fail": 2}
@@ -68,8 +68,8 @@ def rank(
     """By case, the best first. With no source, the branches that are not abandoned."""
     if baseline is None and not checks:
         raise OtelreplayError("rank needs a measure; give --baseline SOURCE, --checks FILE or both")
-    layout, rules, cases = Layout.at(settings.store), Rules(settings), find_cases(checks)
-    sources = sources or [f"run:{it.name}" for it in list_branches(layout) if it.abandoned is None]
+    store_root, rules, cases = StoreRoot.at(settings.store), Rules(settings), find_cases(checks)
+    sources = sources or [f"run:{it.name}" for it in list_branches(store_root) if it.abandoned is None]
     if not sources:
         raise OtelreplayError(
             "there is no branch to rank; name the sources, or make one with `otelreplay fork`"
@@ -82,7 +82,7 @@ def rank(
         for entry in entries:
             info = entry.trial.info
             kin = [sides[old.info.id] for old in same_case(olds, info.case_name, info.case_input)]
-            _measure(entry, kin, rules, layout)
+            _measure(entry, kin, rules, store_root)
     for entry in entries if cases else ():
         _check(entry, cases, settings)
     entries.sort(key=lambda entry: (entry.row.case_name, entry.order))
@@ -113,7 +113,7 @@ def _entries(sources: Sequence[str], settings: Settings, glob: str | None) -> li
     return entries
 
 
-def _measure(entry: _Entry, olds: list[Side], rules: Rules, layout: Layout) -> None:
+def _measure(entry: _Entry, olds: list[Side], rules: Rules, store_root: StoreRoot) -> None:
     """Against the closest of the baseline's trials."""
     row = entry.row
     if not olds:
@@ -137,7 +137,7 @@ def _measure(entry: _Entry, olds: list[Side], rules: Rules, layout: Layout) -> N
     elif best.verdict != "pass":
         row.reason = row.reason or next(iter(best.reasons), best.cases[0].reason)
     if entry.is_alone:
-        save_comparison(layout, best)
+        save_comparison(store_root, best)
         row.comparison = best.id
 
 

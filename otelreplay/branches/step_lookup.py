@@ -7,7 +7,7 @@ from otelreplay.content.values import valid_text
 from otelreplay.model.errors import OtelreplayError, did_you_mean
 from otelreplay.model.step import Step, Trial
 from otelreplay.runner.sources import Source, is_chosen
-from otelreplay.store.root import Layout
+from otelreplay.store.root import StoreRoot
 
 _MOST_IDS = 5
 
@@ -56,5 +56,5 @@ def point_at(step: Step, trial: Trial, source: str, is_run: bool) -> Point:
     )
 
 
-def is_run(source: Source, layout: Layout) -> bool:
-    return source.run.layout == layout
+def is_run(source: Source, store_root: StoreRoot) -> bool:
+    return source.run.store_root == store_root

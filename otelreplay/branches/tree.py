@@ -16,7 +16,7 @@ from otelreplay.model.errors import OtelreplayError, did_you_mean
 from otelreplay.model.step import Totals
 from otelreplay.settings import Settings
 from otelreplay.store.cache.derived import Derived
-from otelreplay.store.root import Layout, Run
+from otelreplay.store.root import Run, StoreRoot
 from otelreplay.store.spans.snapshot import Snapshot
 from otelreplay.store.sql.history import all_comparisons
 
@@ -32,9 +32,9 @@ class BranchInfo(Struct, kw_only=True):
     is_default: bool
 
 
-def list_branches(layout: Layout) -> list[BranchInfo]:
+def list_branches(store_root: StoreRoot) -> list[BranchInfo]:
     """The oldest first, abandoned ones too. It reads no spans. A bucket has none."""
-    default = branch_records.default_run(layout)
+    default = branch_records.default_run(store_root)
     found = [
         BranchInfo(
             name=run.name,
@@ -46,7 +46,7 @@ def list_branches(layout: Layout) -> list[BranchInfo]:
             abandoned=branch.abandoned,
             is_default=run == default,
         )
-        for run in layout.local_runs()
+        for run in store_root.local_runs()
         if (branch := branch_records.read_branch(run))
     ]
     return sorted(found, key=lambda info: info.created)
@@ -54,35 +54,35 @@ def list_branches(layout: Layout) -> list[BranchInfo]:
 
 def switch(name: str | None, settings: Settings) -> None:
     """To any run, since a tree's root is no branch; to none with `None`. An abandoned branch comes back."""
-    layout = branch_records.local_store(settings.store, "a default branch")
-    run = None if name is None else layout.existing_run(name.removeprefix("run:"))
+    store_root = branch_records.local_store(settings.store, "a default branch")
+    run = None if name is None else store_root.existing_run(name.removeprefix("run:"))
     if run and (branch := branch_records.read_branch(run)) and branch.abandoned is not None:
         branch_records.write_branch(run, replace(branch, abandoned=None))
-    branch_records.set_default(layout, run)
+    branch_records.set_default(store_root, run)
 
 
 def abandon(names: list[str], reason: str, settings: Settings) -> list[Run]:
     """All are found first, so that one wrong name changes nothing."""
-    layout = branch_records.local_store(settings.store, "branches")
+    store_root = branch_records.local_store(settings.store, "branches")
     if not reason.strip():
         raise OtelreplayError("--reason is empty; say why, as in --reason 'refunds too much'")
     found = {}
     for name in (name.removeprefix("run:") for name in names):
-        if (branch := branch_records.read_branch(run := layout.run(name))) is None:
-            hint = did_you_mean(name, [info.name for info in list_branches(layout)])
+        if (branch := branch_records.read_branch(run := store_root.run(name))) is None:
+            hint = did_you_mean(name, [info.name for info in list_branches(store_root)])
             what = f"the run '{name}' is no branch" if run.exists() else f"no branch '{name}'"
             raise OtelreplayError(f"{what}{hint or '; `otelreplay branch list` shows them'}")
         found[run] = replace(branch, abandoned=Redactor(settings.redact).value(reason))
     for run, branch in found.items():
         branch_records.write_branch(run, branch)
-    if branch_records.default_run(layout) in found:
-        branch_records.set_default(layout, None)
+    if branch_records.default_run(store_root) in found:
+        branch_records.set_default(store_root, None)
     return list(found)
 
 
 def default_branch(settings: Settings) -> str | None:
     """For a command that was given no run. A gate must not depend on what somebody switched to."""
-    run = None if os.environ.get("CI") else branch_records.default_run(Layout.at(settings.store))
+    run = None if os.environ.get("CI") else branch_records.default_run(StoreRoot.at(settings.store))
     return run.name if run else None
 
 
@@ -99,15 +99,20 @@ class Node(Struct, kw_only=True):
 
 def tree(settings: Settings, with_abandoned: bool) -> list[Node]:
     """Each parent before its children. An abandoned branch stays where a shown one descends from it."""
-    layout = branch_records.local_store(settings.store, "branches")
-    infos = {info.name: info for info in list_branches(layout)}
+    store_root = branch_records.local_store(settings.store, "branches")
+    infos = {info.name: info for info in list_branches(store_root)}
     children: dict[tuple[str, bool], list[BranchInfo]] = defaultdict(list)
     for info in infos.values():
         # A parent that is younger than its child has only taken over a deleted run's name.
         parent = infos.get(info.parent) if info.at.is_run else None
         children[info.parent, parent is not None and parent.created < info.created].append(info)
-    default, comparisons = branch_records.default_run(layout), all_comparisons(layout) if infos else []
-    own = {branch.comparison for name in infos if (branch := branch_records.read_branch(layout.run(name)))}
+    default, comparisons = (
+        branch_records.default_run(store_root),
+        all_comparisons(store_root) if infos else [],
+    )
+    own = {
+        branch.comparison for name in infos if (branch := branch_records.read_branch(store_root.run(name)))
+    }
     judged = [comparison for comparison in comparisons if comparison.id not in own]
 
     def beneath(key: tuple[str, bool], depth: int) -> Iterator[Node]:
@@ -115,13 +120,13 @@ def tree(settings: Settings, with_abandoned: bool) -> list[Node]:
             below = list(beneath((info.name, True), depth + 1))
             if below or with_abandoned or info.abandoned is None:
                 node = Node(name=info.name, depth=depth, is_default=info.is_default, branch=info)
-                yield from (_measured(node, layout.run(info.name), judged), *below)
+                yield from (_measured(node, store_root.run(info.name), judged), *below)
 
     nodes = []
     for (name, is_branch), its in children.items():
         if not is_branch and (below := list(beneath((name, False), 1))):
             root = Node(name=name, depth=0)
-            if its[0].at.is_run and name not in infos and (run := layout.run(name)).exists():
+            if its[0].at.is_run and name not in infos and (run := store_root.run(name)).exists():
                 root.is_default = run == default
                 _measured(root, run, judged)
             nodes += [root, *below]

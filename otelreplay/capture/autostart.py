@@ -28,15 +28,15 @@ def _start(complete: bool) -> "Run | None":
     _started = True
     from otelreplay.capture import instrumentors, propagation, providers, recorder
     from otelreplay.settings import load_settings
-    from otelreplay.store.root import Layout
+    from otelreplay.store.root import StoreRoot
 
     try:
         settings = load_settings()
-        run = Layout.at(settings.store).run(os.environ["OTELREPLAY_RUN"])
+        run = StoreRoot.at(settings.store).run(os.environ["OTELREPLAY_RUN"])
     except OtelreplayError as error:
         print(f"otelreplay: nothing is recorded: {error}", file=sys.stderr)
         return None
-    os.environ["OTELREPLAY_STORE"] = str(run.layout.root)  # a subprocess may start in another folder
+    os.environ["OTELREPLAY_STORE"] = str(run.store_root.path)  # a subprocess may start in another folder
     propagation.install()
     active = recorder.acquire(run, settings)
     providers.listen(active, complete=complete)

@@ -19,7 +19,7 @@ from otelreplay.conventions.content_flags import (
 )
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.settings import Settings, load_settings
-from otelreplay.store.root import Layout
+from otelreplay.store.root import StoreRoot
 
 _LOW_DISK = 200 << 20
 _OR_RECORD = ", or use `otelreplay record`"
@@ -27,7 +27,7 @@ _OR_RECORD = ", or use `otelreplay record`"
 _NEED_INSTRUMENTING = {"openai": "opentelemetry-instrumentation-genai-openai"}
 
 
-class Finding(Struct):
+class Diagnosis(Struct):
     """A problem spoils a recording; a warning may."""
 
     status: Literal["ok", "warning", "problem"]
@@ -36,55 +36,57 @@ class Finding(Struct):
     mend: str | None = None
 
 
-def examine(store: str | None) -> list[Finding]:
+def examine(store: str | None) -> list[Diagnosis]:
     try:
         settings = load_settings(store=store)
-        layout = Layout.at(settings.store)
+        store_root = StoreRoot.at(settings.store)
     except OtelreplayError as error:
         fault, _, mend = str(error).rpartition("; ")
-        return [Finding("problem", "settings", fault or mend, mend if fault else None), *_variables()]
-    return [*_store(layout), *_instrumentation(settings), *_variables()]
+        return [Diagnosis("problem", "settings", fault or mend, mend if fault else None), *_variables()]
+    return [*_store(store_root), *_instrumentation(settings), *_variables()]
 
 
-def _store(layout: Layout) -> Iterator[Finding]:
-    folder = next(path for path in (layout.root, *layout.root.parents) if path.exists())
+def _store(store_root: StoreRoot) -> Iterator[Diagnosis]:
+    folder = next(path for path in (store_root.path, *store_root.path.parents) if path.exists())
     mend = "set OTELREPLAY_STORE to a folder that can be written"
     try:
         with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
             file.write(b"x")
     except OSError as error:
-        yield Finding("problem", "store", f"{layout.root} cannot be written: {first_line(error)}", mend)
+        yield Diagnosis("problem", "store", f"{store_root.path} cannot be written: {first_line(error)}", mend)
         return
     if (free := shutil.disk_usage(Path(folder)).free) < _LOW_DISK:
-        yield Finding("warning", "store", f"{layout.root} has only {free >> 20} MB free", "free some space")
+        yield Diagnosis(
+            "warning", "store", f"{store_root.path} has only {free >> 20} MB free", "free some space"
+        )
     else:
-        yield Finding("ok", "store", f"{layout.root} can be written")
+        yield Diagnosis("ok", "store", f"{store_root.path} can be written")
     try:
-        runs = layout.runs()
+        runs = store_root.runs()
     except OtelreplayError as error:  # a bucket
         fault, _, mend = str(error).rpartition("; ")
-        yield Finding("problem", "store", fault, mend)
+        yield Diagnosis("problem", "store", fault, mend)
         return
     for run in runs:
         for loss in run.notes("loss"):
-            yield Finding("warning", "store", f"run '{run.name}': {loss}", "record it again, or delete it")
+            yield Diagnosis("warning", "store", f"run '{run.name}': {loss}", "record it again, or delete it")
 
 
-def _instrumentation(settings: Settings) -> Iterator[Finding]:
+def _instrumentation(settings: Settings) -> Iterator[Diagnosis]:
     subject = "instrumentation"
     found = {name: e for name, e in instrumentors.available().items() if _is_genai(name, e[0].module)}
     for name, entries in sorted(found.items()):
         used = instrumentors.chosen(entries, settings.instrumentation)
-        yield Finding("ok", subject, f"{name}, by {used.dist.name if used.dist else used.module}")
+        yield Diagnosis("ok", subject, f"{name}, by {used.dist.name if used.dist else used.module}")
         if len(entries) > 1:
             detail = f"{len(entries)} packages instrument {name}, and opentelemetry-instrument loads them all"
-            yield Finding("warning", subject, detail, "keep one" + _OR_RECORD)
+            yield Diagnosis("warning", subject, detail, "keep one" + _OR_RECORD)
     built_in = [name for name in ("pydantic_ai", "anthropic") if find_spec(name)]
     for name in built_in:
-        yield Finding("ok", subject, f"{name}, by its own spans")
+        yield Diagnosis("ok", subject, f"{name}, by its own spans")
     for name, package in _NEED_INSTRUMENTING.items():
         if find_spec(name) and name not in found:
-            yield Finding(
+            yield Diagnosis(
                 "warning",
                 subject,
                 f"calls made straight through {name} leave no spans",
@@ -92,14 +94,14 @@ def _instrumentation(settings: Settings) -> Iterator[Finding]:
             )
     if not found and not built_in:
         mend = "install otelreplay in the agent's own environment, with an instrumentation for its framework"
-        yield Finding(
+        yield Diagnosis(
             "warning", subject, "no instrumented GenAI library here; only the app's own spans are kept", mend
         )
     families = {family_of(instrumentors.chosen(e, settings.instrumentation).module) for e in found.values()}
     content = os.environ.get(OFFICIAL_CONTENT, "")
     if content.upper() not in ("SPAN_ONLY", "SPAN_AND_EVENT") and (content or "official" in families):
         detail = f"{OFFICIAL_CONTENT} is {content or 'unset'}, so spans hold no messages"
-        yield Finding("problem", "content", detail, f"set it to SPAN_ONLY{_OR_RECORD}")
+        yield Diagnosis("problem", "content", detail, f"set it to SPAN_ONLY{_OR_RECORD}")
 
 
 def _is_genai(name: str, module: str) -> bool:
@@ -118,7 +120,7 @@ def _is_genai(name: str, module: str) -> bool:
     return family_of(module) in ("official", "openinference") or name.startswith(known)
 
 
-def _variables() -> Iterator[Finding]:
+def _variables() -> Iterator[Diagnosis]:
     environ = {name: value.strip().lower() for name, value in os.environ.items()}
     spoilers = []
     if environ.get("OTEL_SDK_DISABLED") == "true":
@@ -142,15 +144,17 @@ def _variables() -> Iterator[Finding]:
         if name.startswith(OPENINFERENCE_HIDE) and value == "true"
     ]
     for subject, name, effect in spoilers:
-        yield Finding(
+        yield Diagnosis(
             "problem", subject, f"{name} is {os.environ[name]}, so {effect}", f"unset it{_OR_RECORD}"
         )
     if disabled := os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS"):
         detail = f"OTEL_PYTHON_DISABLED_INSTRUMENTATIONS switches off {disabled}"
-        yield Finding("warning", "instrumentation", detail, "take the agent's framework out of it")
+        yield Diagnosis("warning", "instrumentation", detail, "take the agent's framework out of it")
     has_limit = environ.get("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT") or environ.get("OTEL_ATTRIBUTE_COUNT_LIMIT")
     if find_spec("openinference") and not has_limit:
         detail = "the limit of 128 attributes cuts OpenInference's spans at about 60 messages"
-        yield Finding("warning", "limits", detail, f"set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=100000{_OR_RECORD}")
+        yield Diagnosis(
+            "warning", "limits", detail, f"set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=100000{_OR_RECORD}"
+        )
     if not spoilers:
-        yield Finding("ok", "variables", "none switches off spans, samples them or cuts them")
+        yield Diagnosis("ok", "variables", "none switches off spans, samples them or cuts them")

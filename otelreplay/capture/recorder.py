@@ -20,7 +20,7 @@ from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.conventions.names import TRIAL, is_genai, is_genai_scope
 from otelreplay.model.span import Attributes
 from otelreplay.settings import Settings
-from otelreplay.store.root import Layout, Run
+from otelreplay.store.root import Run, StoreRoot
 
 STAGE = "_OTELREPLAY_STAGE"  # the scratch run that stands in for OTELREPLAY_RUN during `record`
 
@@ -224,8 +224,13 @@ _registry_lock = threading.RLock()
 def acquire(run: Run, settings: Settings) -> Recorder:
     """The process's recorder for a run. Call `release` when done with it."""
     stage, store = os.environ.get(STAGE), os.environ.get("OTELREPLAY_STORE")
-    if stage and store and run.name == os.environ.get("OTELREPLAY_RUN") and run.layout == Layout.at(store):
-        run = Run(run.layout, stage)
+    if (
+        stage
+        and store
+        and run.name == os.environ.get("OTELREPLAY_RUN")
+        and run.store_root == StoreRoot.at(store)
+    ):
+        run = Run(run.store_root, stage)
     with _registry_lock:
         if run not in _recorders:
             _recorders[run] = Recorder(run, Redactor(settings.redact))

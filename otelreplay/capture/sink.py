@@ -16,7 +16,7 @@ from otelreplay.model.errors import first_line
 from otelreplay.model.span import Span
 from otelreplay.store.journal import ENDED, HANDED_ON, STARTED, Journal
 from otelreplay.store.root import Run, listing
-from otelreplay.store.s3.uploader import Courier
+from otelreplay.store.s3.uploader import Uploader
 
 _log = logging.getLogger("otelreplay")
 _FOLD_BYTES = 32 << 20
@@ -44,7 +44,7 @@ class Sink:
         self._closed: list[Path] = []
         self._opened_at = self._failed_at = float("-inf")
         self._folder: threading.Thread | None = None
-        self._courier = Courier(self.run.layout)
+        self._courier = Uploader(self.run.store_root)
 
     def started(self, span: Span) -> None:
         packed = self._redactor.span(span)[1]
@@ -70,7 +70,7 @@ class Sink:
                 "otelreplay: spans of run '%s' are being lost: %s: %s. The run cannot pass a comparison; "
                 "mend this, or set OTELREPLAY_STORE, and record again.",
                 self.run.name,
-                self.run.layout.root,
+                self.run.store_root.path,
                 first_line(error),
             )
         self.run.note("loss", f"spans were lost ({self._loss})")

@@ -25,7 +25,7 @@ from otelreplay.reports.terminal import safe
 from otelreplay.runner.sources import is_chosen, open_source
 from otelreplay.settings import Settings
 from otelreplay.store.cache.derived import Derived
-from otelreplay.store.root import Layout
+from otelreplay.store.root import StoreRoot
 from otelreplay.store.spans.snapshot import Snapshot
 
 _ID = re.compile(r"[0-9a-fA-F]{6,32}")
@@ -42,7 +42,7 @@ class Draft:
 
 def trial_to_draft(given: str, glob: str | None, settings: Settings) -> Trial:
     """The newest trial of the one case that a source, a trace's id or a step's id leads to."""
-    runs = Layout.at(settings.store).runs()
+    runs = StoreRoot.at(settings.store).runs()
     if _ID.fullmatch(given) and not any(run.name == given for run in runs) and not os.path.exists(given):
         sources = [Derived(Snapshot.of(run)) for run in runs]
         found = [(info, source) for source in sources for info in _holding(source, given.lower())]

@@ -30,7 +30,7 @@ def keep_results(run: Run, suite: SuiteRun) -> None:
 
 
 def _kept(name: str, current: Run) -> bytes:
-    run = current.layout.existing_run(name.removeprefix("run:"))
+    run = current.store_root.existing_run(name.removeprefix("run:"))
     if run == current:
         raise OtelreplayError(
             f"--since {name}: this run replaces it, so a second try would pass; give another --run"

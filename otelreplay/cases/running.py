@@ -11,7 +11,7 @@ from otelreplay.baselines.cassettes import Cassette
 from otelreplay.baselines.folders import Baseline, baseline_named
 from otelreplay.cases import trials as case_trials
 from otelreplay.cases.schema import Case, PlacedCheck, pointing_at
-from otelreplay.cases.trials import Taken, input_text
+from otelreplay.cases.trials import SessionResult, input_text
 from otelreplay.checks.base import NO_STEPS, Check, has_steps, over_trials, run_check
 from otelreplay.checks.code import load_code
 from otelreplay.checks.evidence import Evidence
@@ -33,7 +33,7 @@ from otelreplay.runner.replay_stats import add_tally
 from otelreplay.runner.sources import open_cassettes, open_source, trials_of
 from otelreplay.settings import Settings
 from otelreplay.store.calls import add_calls, read_calls
-from otelreplay.store.root import Layout, Run, unique_name
+from otelreplay.store.root import Run, StoreRoot, unique_name
 from otelreplay.store.spans.parquet import write_spans
 from otelreplay.store.sql.history import save_comparison
 
@@ -53,8 +53,8 @@ class _Recording:
 @dataclass
 class _Attempt:
     results: dict[Any, CheckResult] = field(default_factory=dict)  # by the check's place
-    agent: Taken = field(default_factory=Taken)
-    judges: Taken = field(default_factory=Taken)
+    agent: SessionResult = field(default_factory=SessionResult)
+    judges: SessionResult = field(default_factory=SessionResult)
     comparison: Comparison | None = None
     warnings: list[str] = field(default_factory=list)
 
@@ -246,7 +246,7 @@ def _run_checks(
             settings, losses = check.at_level(evidence.settings), [*recording.losses, *evidence.losses]
             found = compare_trial(case.baseline or "", recording.trials, evidence.trial, settings, losses)
             if found.verdict != "pass":
-                save_comparison(Layout.at(settings.store), found)
+                save_comparison(StoreRoot.at(settings.store), found)
             attempt.comparison, result = found, check.result_of(found)
         result.line = case.tree.line(placed.keys)
         attempt.results[placed.keys] = result
@@ -267,8 +267,8 @@ def _keep(attempts: list[_Attempt], run: Run) -> None:
         add_calls(run, taken.calls)
         for loss in taken.losses:
             run.note("loss", loss)
-    if run.layout.remote:
-        run.layout.remote.send(run)
+    if run.store_root.remote:
+        run.store_root.remote.send(run)
 
 
 def _save(case: Case, baseline: Baseline, attempts: list[_Attempt], settings: Settings) -> None:

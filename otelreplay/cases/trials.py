@@ -35,13 +35,13 @@ from otelreplay.runner.process.autostart import PLAN
 from otelreplay.runner.recording import recording
 from otelreplay.runner.sources import Source, trials_of
 from otelreplay.store.calls import read_calls
-from otelreplay.store.root import Layout
+from otelreplay.store.root import StoreRoot
 from otelreplay.store.spans.parquet import fold_finished
 from otelreplay.store.spans.snapshot import Snapshot
 
 
 @dataclass
-class Taken:
+class SessionResult:
     """What a block did. It is filled in when the block ends."""
 
     trials: list[Trial] = field(default_factory=list)
@@ -53,12 +53,12 @@ class Taken:
 
 
 @contextmanager
-def taking(name: str, plan: Plan) -> Iterator[Taken]:
+def taking(name: str, plan: Plan) -> Iterator[SessionResult]:
     """One trial of the named case. It has a store of its own, so reading it back costs the same each time."""
-    taken = Taken()
+    taken = SessionResult()
     with tempfile.TemporaryDirectory(prefix="otelreplay-", ignore_cleanup_errors=True) as folder:
         save_plan(plan, folder)
-        run = Layout.at(f"{folder}/store").run("case")
+        run = StoreRoot.at(f"{folder}/store").run("case")
         run.folder("spans")
         with recording(run, run, plan.settings, [Player(plan, folder)], {PLAN: folder}), in_case(name):
             yield taken
@@ -89,7 +89,7 @@ def input_text(case: Case) -> str:
     return to_text(plain(case.arguments[0])) if case.arguments else ""
 
 
-def run_agent(case: Case, agent: Callable[..., Any], plan: Plan, wrapped: bool) -> Taken:
+def run_agent(case: Case, agent: Callable[..., Any], plan: Plan, wrapped: bool) -> SessionResult:
     redact = Redactor(plan.settings.redact).text
     with taking(case.name, plan) as taken:
         asked = conversation(input_text(case)) if case.arguments else None

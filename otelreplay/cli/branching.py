@@ -32,7 +32,7 @@ _FIGURES = ("steps", "tokens", "cost", "time")
 
 def fork(arguments: Namespace) -> int:
     """A branch is meant to differ, so it exits 1 only if it did not run to its end."""
-    from otelreplay.branches.fork_plans import NOTHING, Argument, Change
+    from otelreplay.branches.fork_plans import NOTHING, Argument, ForkChange
     from otelreplay.branches.forking import fork_command
 
     answer = NOTHING if arguments.answer is None else Argument(arguments.answer)
@@ -40,7 +40,7 @@ def fork(arguments: Namespace) -> int:
         named_or_default(arguments, "source"),
         arguments.at,
         arguments.name,
-        Change(answer, arguments.model, arguments.system, dict(map(_parameter, arguments.parameter))),
+        ForkChange(answer, arguments.model, arguments.system, dict(map(_parameter, arguments.parameter))),
         arguments.command,
         load_settings(store=arguments.store),
         live=arguments.live,
@@ -50,7 +50,7 @@ def fork(arguments: Namespace) -> int:
     )
     comparison = forked.comparison
     assert comparison is not None
-    info = next(info for info in tree.list_branches(forked.run.layout) if info.name == forked.run.name)
+    info = next(info for info in tree.list_branches(forked.run.store_root) if info.name == forked.run.name)
     data = msgspec.structs.asdict(info) | {"comparison": comparison}
     emit(arguments.format, data, lambda width: _fork_text(info, comparison, width))
     return int(info.stopped is not None)
@@ -70,7 +70,7 @@ def _warn_of_files(forked: "Forked") -> None:
     from otelreplay.branches.checkpoints import unrestored
     from otelreplay.branches.workspaces import listed
 
-    if forked.checkpoint and (paths := unrestored(forked.checkpoint, forked.run.layout)):
+    if forked.checkpoint and (paths := unrestored(forked.checkpoint, forked.run.store_root)):
         mend = f"`otelreplay checkpoint restore {shlex.quote(forked.checkpoint.name)}` brings that back"
         say(f"Warning: the workspace is not as at the checkpoint ({listed(paths)}); {mend}.")
 

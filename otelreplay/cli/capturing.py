@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from otelreplay.capture.doctor import Finding, examine
+from otelreplay.capture.doctor import Diagnosis, examine
 from otelreplay.cli.options import store_of
 from otelreplay.cli.output import emit, say
 from otelreplay.cli.summaries import in_words, run_summary
@@ -52,7 +52,7 @@ def doctor(arguments: Namespace) -> int:
     return int(any(finding.status == "problem" for finding in findings))
 
 
-def _findings(findings: list[Finding], width: int) -> Iterator[Text]:
+def _findings(findings: list[Diagnosis], width: int) -> Iterator[Text]:
     for finding in findings:
         yield from wrapped(
             finding.status.ljust(9),

@@ -13,9 +13,11 @@ from otelreplay.store.spans import compaction
 
 
 def compact(arguments: Namespace) -> int:
-    layout = store_of(arguments)
+    store_root = store_of(arguments)
     # All are found first, so that one wrong name drops nothing.
-    runs = [layout.existing_run(name.removeprefix("run:")) for name in arguments.runs] or layout.runs()
+    runs = [
+        store_root.existing_run(name.removeprefix("run:")) for name in arguments.runs
+    ] or store_root.runs()
     before_ns = arguments.older_than and time.time_ns() - arguments.older_than * 10**9
     done, faults = [], []
     for run in dict.fromkeys(runs):

@@ -15,7 +15,7 @@ from otelreplay.reports.terminal import line
 from otelreplay.runner.comparing import compare_sources
 from otelreplay.runner.recording import describe_status, record_command
 from otelreplay.settings import Settings, load_settings
-from otelreplay.store.root import Layout
+from otelreplay.store.root import StoreRoot
 
 _GOOD, _BROKEN = "demo-good", "demo-broken"
 _OUTWARD = (
@@ -38,7 +38,7 @@ def demo(arguments: Namespace) -> int:
     settings = Settings(
         store=load_settings(store=arguments.store).store
     )  # a project's masks or level do not apply
-    layout = Layout.at(settings.store)
+    store_root = StoreRoot.at(settings.store)
     with serving() as url:
         # Nothing in the user's environment may send the demo's calls or traces elsewhere.
         variables: dict[str, str | None] = {
@@ -53,7 +53,7 @@ def demo(arguments: Namespace) -> int:
             say(f"Recording {what}, as run '{name}':")
             command = [sys.executable, "-m", "otelreplay.demo.agent", *flags]
             (status,) = record_command(
-                layout.run(name), command, variables=variables, stdout=sys.stderr.fileno()
+                store_root.run(name), command, variables=variables, stdout=sys.stderr.fileno()
             )
             if status:
                 raise OtelreplayError(

@@ -5,11 +5,11 @@ from argparse import Namespace
 
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.settings import Settings, load_settings
-from otelreplay.store.root import Layout
+from otelreplay.store.root import StoreRoot
 
 
-def store_of(arguments: Namespace) -> Layout:
-    return Layout.at(load_settings(store=arguments.store).store)
+def store_of(arguments: Namespace) -> StoreRoot:
+    return StoreRoot.at(load_settings(store=arguments.store).store)
 
 
 def judging_settings(arguments: Namespace) -> Settings:

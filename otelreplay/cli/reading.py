@@ -160,15 +160,17 @@ def _step_data(step: Step, trial: Trial, brief: bool = False) -> dict[str, Any]:
 
 
 def delete(arguments: Namespace) -> int:
-    layout = store_of(arguments)
+    store_root = store_of(arguments)
     # All are found first, so that one wrong name deletes nothing.
-    is_comparison = {name: history.names_comparison(layout, name) for name in arguments.names}
-    runs = [layout.existing_run(name.removeprefix("run:")) for name, yes in is_comparison.items() if not yes]
-    comparisons = sorted({history.resolve_id(layout, name) for name, yes in is_comparison.items() if yes})
+    is_comparison = {name: history.names_comparison(store_root, name) for name in arguments.names}
+    runs = [
+        store_root.existing_run(name.removeprefix("run:")) for name, yes in is_comparison.items() if not yes
+    ]
+    comparisons = sorted({history.resolve_id(store_root, name) for name, yes in is_comparison.items() if yes})
     for run in runs:
         run.delete()
     for comparison_id in comparisons:
-        history.delete_comparison(layout, comparison_id)
+        history.delete_comparison(store_root, comparison_id)
     deleted = [f"run '{run.name}'" for run in runs] + [f"comparison {name}" for name in comparisons]
     data = {"runs": [run.name for run in runs], "comparisons": comparisons}
     emit(arguments.format, data, lambda _: [line(f"Deleted {what}.") for what in deleted])

@@ -18,7 +18,7 @@ from otelreplay.cli.output import emit
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.settings import load_settings
-from otelreplay.store.root import Layout
+from otelreplay.store.root import StoreRoot
 
 _YOUNG_OBJECTS = 200_000  # spans hold no cycles, and at Python's 700 a tenth of the time goes on looking
 
@@ -28,7 +28,7 @@ def serve(arguments: Namespace) -> int:
     from otelreplay.server import running
     from otelreplay.server.access import Access
     from otelreplay.server.app import LoopbackAccess
-    from otelreplay.server.receiver import Limits, Receiver
+    from otelreplay.server.receiver import Receiver, ReceiverLimits
 
     if bool(arguments.tls_cert) != bool(arguments.tls_key):
         raise OtelreplayError("--tls-cert and --tls-key go together; give both")
@@ -36,8 +36,8 @@ def serve(arguments: Namespace) -> int:
     ports = running.Ports(arguments.host, arguments.port, arguments.grpc_port, tls)
     access = (LoopbackAccess if _is_loopback(arguments.host) else Access)(_token(arguments.token_file))
     settings = load_settings(store=arguments.store)
-    run = Layout.at(settings.store).run(arguments.run)
-    _check_writable(run.layout)
+    run = StoreRoot.at(settings.store).run(arguments.run)
+    _check_writable(run.store_root)
 
     def ready(http: str, grpc: str) -> None:
         gc.set_threshold(_YOUNG_OBJECTS)
@@ -45,15 +45,15 @@ def serve(arguments: Namespace) -> int:
             f"Web UI     {http}",
             f"OTLP/HTTP  {http}",
             f"OTLP/gRPC  {grpc}",
-            f"Store      {run.layout.name}",
+            f"Store      {run.store_root.name}",
         )
-        facts = {"http": http, "grpc": grpc, "store": run.layout.name, "run": run.name}
+        facts = {"http": http, "grpc": grpc, "store": run.store_root.name, "run": run.name}
         emit(arguments.format, facts, lambda _: map(Text, (*lines, f"Run        {run.name}")))
 
-    limits = Limits(body_bytes=arguments.max_body_mib << 20)
+    limits = ReceiverLimits(body_bytes=arguments.max_body_mib << 20)
     with (
         _stop_signals() as stop,
-        closing(Receiver(run.layout, run.name, Redactor(settings.redact), limits)) as receiver,
+        closing(Receiver(run.store_root, run.name, Redactor(settings.redact), limits)) as receiver,
     ):
         running.serve(receiver, access, ports, ready, stop)
     return 0
@@ -77,13 +77,13 @@ def _token(file: str | None) -> str | None:
     return token
 
 
-def _check_writable(layout: Layout) -> None:
+def _check_writable(store_root: StoreRoot) -> None:
     try:
-        layout.create()
-        tempfile.TemporaryFile(dir=layout.root).close()
+        store_root.create()
+        tempfile.TemporaryFile(dir=store_root.path).close()
     except OSError as error:
         fault = f"cannot write ({first_line(error)})"
-        raise OtelreplayError(f"{layout.root}: {fault}; choose another --store") from error
+        raise OtelreplayError(f"{store_root.path}: {fault}; choose another --store") from error
 
 
 @contextmanager

@@ -7,23 +7,23 @@ from xxhash import xxh3_64_digest
 from otelreplay.comparison.actions import calls_of
 from otelreplay.comparison.alignment.schedule import Schedule
 from otelreplay.comparison.preparing import prepared
-from otelreplay.content.canonical import TrialView, View, view_trial
+from otelreplay.content.canonical import CanonicalStep, TrialView, view_trial
 from otelreplay.content.masking.masks import Masks
 from otelreplay.content.values import digest
 from otelreplay.conventions.assembly.trace_links import is_resume
-from otelreplay.model.step import Digest, Trial
+from otelreplay.model.step import Trial, TrialDigest
 
 _ID = Struct("QQ")
 
 
-def digest_trial(trial: Trial, masks: Masks) -> Digest:
+def digest_trial(trial: Trial, masks: Masks) -> TrialDigest:
     viewed = view_trial(prepared(trial)[0], masks)
     steps = viewed.trial.steps
     tools = {step.name for step in steps if step.kind == "tool"}
     tools.update(name for view in viewed.views for name in view.facets.get("tools", ()))
     tools.update(name for view in viewed.views for name, _ in calls_of(view, by_requests=True))
     roots = [view for view in viewed.views if view.parent is None]
-    return Digest(
+    return TrialDigest(
         info=trial.info,
         fingerprint=Schedule(viewed.views).fingerprint(),
         ids=b"".join(
@@ -43,7 +43,7 @@ def digest_trial(trial: Trial, masks: Masks) -> Digest:
     )
 
 
-def _opening(trial: Trial, first: View) -> bytes:
+def _opening(trial: Trial, first: CanonicalStep) -> bytes:
     if not trial.info.case_input or is_resume(trial.info.case_input):
         return b""
     if first.step.is_container:
@@ -52,7 +52,7 @@ def _opening(trial: Trial, first: View) -> bytes:
     return digest([first.step.kind, first.step.name, asked, b"".join(first.history)])
 
 
-def _said(root: View) -> bytes:
+def _said(root: CanonicalStep) -> bytes:
     """What the user gave one turn."""
     given = root.facets.get("input")
     if root.step.kind == "llm" and root.history:
@@ -75,7 +75,7 @@ def is_frozen(viewed: TrialView) -> bool:
     return len({view.request for view in viewed.views if view.step.kind == "tool" and not view.requester}) > 1
 
 
-def are_equal(baseline: Digest, candidate: Digest) -> bool:
+def are_equal(baseline: TrialDigest, candidate: TrialDigest) -> bool:
     """An id that both sides hold is data, so it must stand in the same place on both."""
     if baseline.fingerprint != candidate.fingerprint or not (baseline.complete and candidate.complete):
         return False

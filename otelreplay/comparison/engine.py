@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from otelreplay.comparison.causes import rank_causes
 from otelreplay.comparison.judge_cases import without_judge_cases
 from otelreplay.comparison.judging import Judge, Memo, judge_cases
-from otelreplay.comparison.pairing import Case, pair_cases
+from otelreplay.comparison.pairing import PairedCase, pair_cases
 from otelreplay.comparison.rules import Rules, allowance
-from otelreplay.comparison.verdicts.findings import Finding
+from otelreplay.comparison.verdicts.findings import CaseFindings
 from otelreplay.comparison.verdicts.suggestions import masks_for_all
 from otelreplay.model.comparison import CaseResult, Comparison, Verdict, worst
 from otelreplay.model.step import Side, Totals
@@ -25,7 +25,7 @@ def compare_sides(
     rules.known_prompts = {prompt for digest in baseline.digests for prompt in digest.prompts}
     judged = judge_cases(paired, baseline, candidate, rules, judge, {} if memo is None else memo)
     found = {finding.case.name: finding for finding in judged.findings}
-    findings = {case.name: found.get(case.name) or Finding(case) for case in cases}
+    findings = {case.name: found.get(case.name) or CaseFindings(case) for case in cases}
     comparison = Comparison(
         baseline=baseline.name, candidate=candidate.name, verdict="pass", level=rules.level
     )
@@ -49,7 +49,7 @@ def compare_sides(
     return comparison
 
 
-def _case_result(finding: Finding, is_empty: bool) -> CaseResult:
+def _case_result(finding: CaseFindings, is_empty: bool) -> CaseResult:
     case = finding.case
     verdict, reason = finding.verdict()
     if not case.candidate:
@@ -75,7 +75,7 @@ def _case_result(finding: Finding, is_empty: bool) -> CaseResult:
     )
 
 
-def _add_totals(comparison: Comparison, paired: list[Case]) -> None:
+def _add_totals(comparison: Comparison, paired: list[PairedCase]) -> None:
     """Over the cases that both sides have, each by the mean of its trials."""
     old, new = Totals(), Totals()
     for case in paired:
@@ -89,7 +89,7 @@ def _add_totals(comparison: Comparison, paired: list[Case]) -> None:
 
 
 def _doubts(
-    baseline: Side, candidate: Side, cases: list[Case], rules: Rules
+    baseline: Side, candidate: Side, cases: list[PairedCase], rules: Rules
 ) -> Iterator[tuple[Verdict, str]]:
     for side in (baseline, candidate):
         if not side.digests:
@@ -123,7 +123,7 @@ def _doubts(
         )
 
 
-def _bare_calls_that_differ(cases: list[Case], rules: Rules) -> str | None:
+def _bare_calls_that_differ(cases: list[PairedCase], rules: Rules) -> str | None:
     """A tool call that is a trace of its own reads as a trial, so one more would pass as one more trial."""
     if not any(digest.is_bare_call for case in cases for digest in (*case.baseline, *case.candidate)):
         return None

@@ -7,14 +7,14 @@ from itertools import zip_longest
 import msgspec
 
 from otelreplay.comparison.digests import are_equal
-from otelreplay.comparison.pairing import Case
+from otelreplay.comparison.pairing import PairedCase
 from otelreplay.comparison.rules import Rules
 from otelreplay.comparison.statistics.noise import NoisyCases
 from otelreplay.comparison.tasks import tasks_of
-from otelreplay.comparison.verdicts.findings import Finding
+from otelreplay.comparison.verdicts.findings import CaseFindings
 from otelreplay.comparison.verdicts.trials import Attributed, TrialResult, attribute_trials
 from otelreplay.content.redaction.first_release import redacted_alike
-from otelreplay.model.step import Digest, Side, Trial
+from otelreplay.model.step import Side, Trial, TrialDigest
 from otelreplay.runtime.gc import rare_collections
 from otelreplay.runtime.progress import progress
 
@@ -31,7 +31,7 @@ _decode = msgspec.json.Decoder(Attributed).decode
 class Chunk:
     """Cases whose hashes differ. It can be pickled if the sides' `load` can, as a stored run's can."""
 
-    cases: list[Case]
+    cases: list[PairedCase]
     baseline: Load
     candidate: Load
     rules: Rules
@@ -39,7 +39,7 @@ class Chunk:
 
 @dataclass
 class Judged:
-    findings: list[Finding]
+    findings: list[CaseFindings]
     noisy: NoisyCases
     memo: Memo = field(default_factory=dict)
 
@@ -49,7 +49,7 @@ Judge = Callable[[Callable[[Chunk], Judged], Sequence[Chunk]], Iterable[Judged]]
 
 
 def judge_cases(
-    cases: list[Case], baseline: Side, candidate: Side, rules: Rules, judge: Judge, memo: Memo
+    cases: list[PairedCase], baseline: Side, candidate: Side, rules: Rules, judge: Judge, memo: Memo
 ) -> Judged:
     """The result is the same whichever `judge` is given, and whatever `memo` holds. It adds to `memo`."""
     stored = {digest.info.id: at for at, digest in enumerate(baseline.digests)}
@@ -59,7 +59,7 @@ def judge_cases(
     whole = Judged([], NoisyCases(rules), memo)
     for (settled, _), part in zip_longest(rounds, parts):
         for case in settled:
-            whole.findings.append(finding := Finding(case))
+            whole.findings.append(finding := CaseFindings(case))
             _judge_case(finding, {}, {}, rules, whole)
         if part:
             whole.findings += part.findings
@@ -75,7 +75,7 @@ def judge_chunk(chunk: Chunk) -> Judged:
     cases = chunk.cases
     olds = {t.info.id: t for t in chunk.baseline([d.info.id for case in cases for d in case.baseline])}
     news = {t.info.id: t for t in chunk.candidate([d.info.id for case in cases for d in case.candidate])}
-    judged = Judged([Finding(case) for case in cases], NoisyCases(chunk.rules))
+    judged = Judged([CaseFindings(case) for case in cases], NoisyCases(chunk.rules))
     for finding in judged.findings:
         old = {d.info.id: olds[d.info.id] for d in finding.case.baseline}
         new = {d.info.id: news[d.info.id] for d in finding.case.candidate}
@@ -83,10 +83,10 @@ def judge_chunk(chunk: Chunk) -> Judged:
     return judged
 
 
-def _rounds(cases: list[Case], memo: Memo) -> Iterator[tuple[list[Case], list[Case]]]:
+def _rounds(cases: list[PairedCase], memo: Memo) -> Iterator[tuple[list[PairedCase], list[PairedCase]]]:
     """Cases that need no content, and a chunk of others. Only the last chunk may be empty."""
-    settled: list[Case] = []
-    differing: list[Case] = []
+    settled: list[PairedCase] = []
+    differing: list[PairedCase] = []
     size = 0.0
     for case in cases:
         if not any(_needs_content(task, memo) for task in tasks_of(case)):
@@ -100,16 +100,16 @@ def _rounds(cases: list[Case], memo: Memo) -> Iterator[tuple[list[Case], list[Ca
     yield settled, differing
 
 
-def _needs_content(case: Case, memo: Memo) -> bool:
+def _needs_content(case: PairedCase, memo: Memo) -> bool:
     if _is_sampled(case):
         return not all(are_equal(case.baseline[0], other) for other in (*case.baseline[1:], *case.candidate))
     return any(_key(old, new) not in memo for new in _to_attribute(case) for old in case.baseline)
 
 
-def _to_attribute(case: Case) -> list[Digest]:
+def _to_attribute(case: PairedCase) -> list[TrialDigest]:
     """The candidate's trials that are like no other, and that no test will judge."""
     is_sampled = _is_sampled(case)
-    chosen: list[Digest] = []
+    chosen: list[TrialDigest] = []
     for digest in case.candidate:
         is_tested = is_sampled and not digest.info.replayed
         if not is_tested and not any(are_equal(digest, other) for other in (*case.baseline, *chosen)):
@@ -118,7 +118,7 @@ def _to_attribute(case: Case) -> list[Digest]:
 
 
 def _judge_case(
-    finding: Finding, olds: dict[str, Trial], news: dict[str, Trial], rules: Rules, judged: Judged
+    finding: CaseFindings, olds: dict[str, Trial], news: dict[str, Trial], rules: Rules, judged: Judged
 ) -> None:
     """With no trials given, the hashes and the memo say it all."""
     case = finding.case
@@ -133,7 +133,12 @@ def _judge_case(
 
 
 def _judge_task(
-    finding: Finding, case: Case, olds: dict[str, Trial], news: dict[str, Trial], rules: Rules, judged: Judged
+    finding: CaseFindings,
+    case: PairedCase,
+    olds: dict[str, Trial],
+    news: dict[str, Trial],
+    rules: Rules,
+    judged: Judged,
 ) -> None:
     if _is_sampled(case):
         sides = (olds, case.baseline), (news, case.candidate)
@@ -145,7 +150,7 @@ def _judge_task(
     ):
         finding.faults.append("its outcome went from pass to fail")
 
-    def compared(old: Digest, new: Digest) -> TrialResult:
+    def compared(old: TrialDigest, new: TrialDigest) -> TrialResult:
         if not olds:
             return _decode(judged.memo[_key(old, new)]).judged(rules)
         attributed = attribute_trials(olds[old.info.id], news[new.info.id], rules)
@@ -158,13 +163,13 @@ def _judge_task(
         finding.add(min(results, key=lambda result: (result.fails, len(result.divergences))))
 
 
-def _key(old: Digest, new: Digest) -> str:
+def _key(old: TrialDigest, new: TrialDigest) -> str:
     return f"{len(old.info.id)} {old.info.id}{new.info.id}"
 
 
-def _is_sampled(case: Case) -> bool:
+def _is_sampled(case: PairedCase) -> bool:
     return len(case.baseline) > 1 and len(_live(case.baseline)) > 1 and bool(_live(case.candidate))
 
 
-def _live(digests: list[Digest]) -> list[Digest]:
+def _live(digests: list[TrialDigest]) -> list[TrialDigest]:
     return [digest for digest in digests if not digest.info.replayed]

@@ -7,28 +7,30 @@ from fnmatch import fnmatchcase
 from rapidfuzz import fuzz, process
 
 from otelreplay.content.redaction.first_release import former_names
-from otelreplay.model.step import Digest
+from otelreplay.model.step import TrialDigest
 
 _ALIKE = 70  # of 100: below it, two unnamed cases are a lost one and a new one
 _SAMPLE = 1000
 
 
 @dataclass
-class Case:
+class PairedCase:
     name: str
-    baseline: list[Digest]
-    candidate: list[Digest]
+    baseline: list[TrialDigest]
+    candidate: list[TrialDigest]
     paired_with: str | None = None
 
 
-def pair_cases(baseline: Sequence[Digest], candidate: Sequence[Digest], glob: str | None) -> list[Case]:
-    cases: dict[str, Case] = {}
+def pair_cases(
+    baseline: Sequence[TrialDigest], candidate: Sequence[TrialDigest], glob: str | None
+) -> list[PairedCase]:
+    cases: dict[str, PairedCase] = {}
     former = former_names((d.info for d in baseline), (d.info for d in candidate))
     for side, digests in enumerate((baseline, candidate)):
         for digest in sorted(digests, key=lambda digest: (digest.info.start_ns, digest.info.id)):
             name = former.get(digest.info.case_name, digest.info.case_name)
             if glob is None or name == glob or fnmatchcase(name, glob):
-                case = cases.setdefault(name, Case(name, [], []))
+                case = cases.setdefault(name, PairedCase(name, [], []))
                 (case.candidate if side else case.baseline).append(digest)
     lost = [
         case for _, case in sorted(cases.items()) if not case.candidate and not case.baseline[0].info.named
@@ -42,7 +44,7 @@ def pair_cases(baseline: Sequence[Digest], candidate: Sequence[Digest], glob: st
     return [case for _, case in sorted(cases.items())]
 
 
-def _by_input(lost: list[Case], new: list[Case]) -> list[tuple[Case, Case]]:
+def _by_input(lost: list[PairedCase], new: list[PairedCase]) -> list[tuple[PairedCase, PairedCase]]:
     if len(lost) == len(new) == 1:
         return [(lost[0], new[0])]
     inputs = [case.candidate[0].info.case_input[:_SAMPLE] for case in new]

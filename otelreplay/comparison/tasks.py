@@ -7,13 +7,13 @@ words, and two conversations may both begin with "Hi". As trials, their differen
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 
-from otelreplay.comparison.pairing import Case
-from otelreplay.model.step import Digest
+from otelreplay.comparison.pairing import PairedCase
+from otelreplay.model.step import TrialDigest
 
-_Tasks = dict[Hashable, list[Digest]]
+_Tasks = dict[Hashable, list[TrialDigest]]
 
 
-def tasks_of(case: Case) -> list[Case]:
+def tasks_of(case: PairedCase) -> list[PairedCase]:
     """A part with no candidate trial is a task that the candidate lacks."""
     if len(case.baseline) < 2 or case.baseline[0].info.named:
         return [case]
@@ -30,7 +30,7 @@ def tasks_of(case: Case) -> list[Case]:
         return [case]
     changed = [trials for task, trials in new.items() if task not in old]
     parts = [
-        Case(case.name, trials, new[task] if task in new else changed.pop(0) if changed else [])
+        PairedCase(case.name, trials, new[task] if task in new else changed.pop(0) if changed else [])
         for task, trials in old.items()
     ]
     # What is left is judged with the last part, since a trial that nobody judged must not pass.
@@ -38,7 +38,7 @@ def tasks_of(case: Case) -> list[Case]:
     return parts
 
 
-def _by_task(digests: list[Digest], task_of: Callable[[Digest], Hashable]) -> _Tasks:
+def _by_task(digests: list[TrialDigest], task_of: Callable[[TrialDigest], Hashable]) -> _Tasks:
     """A trial that does not begin a task afresh is known only by its place in its process."""
     tasks: _Tasks = defaultdict(list)
     places: Counter[str] = Counter()

@@ -13,7 +13,7 @@ from otelreplay.content.values import to_text
 from otelreplay.model.call import Call
 from otelreplay.model.comparison import Comparison, Divergence
 from otelreplay.model.step import Step, Trial
-from otelreplay.playback.plan import Detour, Edit, Plan, Policy, Recorded
+from otelreplay.playback.plan import Edit, Overrides, Plan, Policy, Recorded
 from otelreplay.playback.recordings import recordings_of
 from otelreplay.playback.swaps import swapped
 from otelreplay.settings import Settings
@@ -24,7 +24,7 @@ _NOT_BY_ANSWER = {"added": "was added", "removed": "was removed", "order": "move
 
 
 @dataclass(eq=False)
-class Pair:
+class CasePair:
     """One case: a trial of each side. The baseline's recordings speak of things by the candidate's ids."""
 
     case: str
@@ -105,7 +105,7 @@ class Recordings:
         return None
 
     def plan(self, undone: frozenset[int]) -> Plan:
-        recordings, detour = list(self._others), Detour()
+        recordings, overrides = list(self._others), Overrides()
         for pair in self.pairs:
             own = _answering(pair, undone)
             opened = {
@@ -116,17 +116,17 @@ class Recordings:
                 for name in recorded.beneath
                 if self._policy.is_live("tool", name)
             }
-            detour.live += [r.call.id for r in own if r.call.kind == "tool" and r.call.name in opened]
+            overrides.live += [r.call.id for r in own if r.call.kind == "tool" and r.call.name in opened]
             recordings += own
         for cause in sorted(undone | self._harmless if undone else ()):
             edit = Edit(cause=cause, examples=[], targets=[], last_resort=cause not in undone)
             for pair in self.pairs:
                 _add_examples(edit, pair, undone)
-            detour.edits += [edit] * bool(edit.examples)
-        return Plan(self._policy, self._settings, recordings, detour)
+            overrides.edits += [edit] * bool(edit.examples)
+        return Plan(self._policy, self._settings, recordings, overrides)
 
 
-def _pairs(comparison: Comparison, olds: list[Trial], news: list[Trial]) -> Iterator[Pair]:
+def _pairs(comparison: Comparison, olds: list[Trial], news: list[Trial]) -> Iterator[CasePair]:
     """Of several trials, the two that the case's first failing divergence speaks of."""
     old_homes, new_homes = (
         {s.trace_id + s.span_id: t for t in side for s in (*t.steps, *prepared(t)[0].steps)}
@@ -154,7 +154,7 @@ def _pairs(comparison: Comparison, olds: list[Trial], news: list[Trial]) -> Iter
             if (its_old is old if its_old else d.baseline_trace_id == old.info.trace_id)
             and (its_new is new if its_new else d.candidate_trace_id == new.info.trace_id)
         ]
-        yield Pair(name, old or first_old, new or first_new, own)
+        yield CasePair(name, old or first_old, new or first_new, own)
 
 
 def _trial_of(trials: list[Trial], first: Trial, trace_id: str | None) -> Trial:
@@ -162,7 +162,7 @@ def _trial_of(trials: list[Trial], first: Trial, trace_id: str | None) -> Trial:
     return next((t for t in trials if (t.info.case_name, t.info.trace_id) == wanted), first)
 
 
-def _fill(pair: Pair, olds: list[Recorded], news: list[Recorded], settings: Settings) -> None:
+def _fill(pair: CasePair, olds: list[Recorded], news: list[Recorded], settings: Settings) -> None:
     """An id that a tool gives out on one side must be good for the other side's later calls."""
     old_ids, new_ids = (view_trial(t, Masks(settings)).labels for t in (pair.baseline, pair.candidate))
     by_label = {label: literal for literal, label in new_ids.items() if literal not in old_ids}
@@ -180,7 +180,7 @@ def _fill(pair: Pair, olds: list[Recorded], news: list[Recorded], settings: Sett
             by_span.setdefault(span, []).append(recorded)
 
 
-def _answering(pair: Pair, undone: frozenset[int]) -> list[Recorded]:
+def _answering(pair: CasePair, undone: frozenset[int]) -> list[Recorded]:
     """The candidate's recordings first. The baseline's must never undo a cause that is to stay."""
     olds, news = dict(pair.olds), dict(pair.news)
     for divergence in pair.divergences:
@@ -199,7 +199,7 @@ def _answering(pair: Pair, undone: frozenset[int]) -> list[Recorded]:
     return [recorded for side in (news, olds) for own_calls in side.values() for recorded in own_calls]
 
 
-def _add_examples(edit: Edit, pair: Pair, undone: frozenset[int]) -> None:
+def _add_examples(edit: Edit, pair: CasePair, undone: frozenset[int]) -> None:
     steps = set()
     for divergence in pair.occurrences(edit.cause):
         olds, news = pair.twins(divergence)
@@ -214,7 +214,7 @@ def _add_examples(edit: Edit, pair: Pair, undone: frozenset[int]) -> None:
             edit.targets += [recorded.call.id for recorded in pair.olds.get(span, ())]
 
 
-def _own_facets(pair: Pair, divergence: Divergence, staying: set[int]) -> list[str]:
+def _own_facets(pair: CasePair, divergence: Divergence, staying: set[int]) -> list[str]:
     """Overlooking a value that came from a cause which is to stay would undo that one too."""
     if not staying:
         return [*_SETTINGS, "prompt", "input"]

@@ -25,7 +25,7 @@ from otelreplay.runner.recording import command_environment, describe_status, st
 from otelreplay.runner.replay_stats import unguarded
 from otelreplay.runner.sources import Source, trials_of
 from otelreplay.store.calls import read_calls
-from otelreplay.store.root import Layout, Run
+from otelreplay.store.root import Run, StoreRoot
 from otelreplay.store.spans.snapshot import Snapshot
 
 
@@ -44,7 +44,7 @@ class Rerun:
 
 
 @dataclass
-class Runner:
+class Rerunner:
     recordings: Recordings
     rules: Rules
     command: Sequence[str]
@@ -60,7 +60,7 @@ class Runner:
         plan, rerun = self.recordings.plan(undone), Rerun(undone)
         with tempfile.TemporaryDirectory(prefix="otelreplay-", ignore_cleanup_errors=True) as folder:
             save_plan(plan, folder)
-            run = self.keep_as() or Layout.at(Path(folder, "store")).run("rerun")
+            run = self.keep_as() or StoreRoot.at(Path(folder, "store")).run("rerun")
             with staged(run, append=False) as target:
                 environment = command_environment(run, target, {PLAN: folder})
                 status, last_words = run_within(self.command, environment, self.timeout)
@@ -107,7 +107,9 @@ class Runner:
 
     def _twins(self, plan: Plan) -> dict[str, Step]:
         """The baseline's step for each of its calls that may answer an edited request."""
-        targets = {target for edit in (plan.detour.edits if plan.detour else ()) for target in edit.targets}
+        targets = {
+            target for edit in (plan.overrides.edits if plan.overrides else ()) for target in edit.targets
+        }
         return {
             recorded.call.id: pair.old_steps[span]
             for pair in self.recordings.pairs

@@ -7,7 +7,7 @@ from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.rules import Rules
 from otelreplay.confirmation.pairs import Recordings
 from otelreplay.confirmation.proofs import link_proof, proof_of
-from otelreplay.confirmation.reruns import Rerun, Runner
+from otelreplay.confirmation.reruns import Rerun, Rerunner
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.playback.plan import Policy
@@ -17,7 +17,7 @@ from otelreplay.runner.replay_stats import refuse_unguarded
 from otelreplay.runner.sources import open_source, trials_of
 from otelreplay.settings import Settings
 from otelreplay.store.calls import read_calls
-from otelreplay.store.root import Layout, Run
+from otelreplay.store.root import Run, StoreRoot
 from otelreplay.store.sql.history import save_comparison
 
 _MOST_SETS = 10_000  # that are looked at, in the search for a smaller one
@@ -37,14 +37,14 @@ def confirm(
     progress: Callable[[str], None] = lambda _: None,
 ) -> Comparison:
     check_command(command)
-    rules, layout, numbers = Rules(settings, case_glob=case), Layout.at(settings.store), count(1)
+    rules, store_root, numbers = Rules(settings, case_glob=case), StoreRoot.at(settings.store), count(1)
     with open_source(baseline, settings) as old, open_source(candidate, settings) as new:
         comparison = compare_sides(side_of(old, rules), side_of(new, rules), rules)
         sides = [(trials_of(source), read_calls(source.run)) for source in (old, new)]
         failures = [source.run.notes("failure") for source in (old, new)]
 
     def keep_as() -> Run | None:
-        free = (run for number in numbers if not (run := layout.run(f"rerun-{number}")).exists())
+        free = (run for number in numbers if not (run := store_root.run(f"rerun-{number}")).exists())
         return next(free) if keep else None
 
     if comparison.verdict != "fail" or not comparison.causes:
@@ -52,17 +52,17 @@ def confirm(
     else:
         for trials, calls in sides:
             refuse_unguarded(trials, calls, policy)
-        runner = Runner(
+        runner = Rerunner(
             Recordings(comparison, sides, policy, settings), rules, command, timeout, failures, keep_as
         )
         _Search(comparison, runner, max_reruns, progress).settle()
-    save_comparison(layout, comparison)
+    save_comparison(store_root, comparison)
     return comparison
 
 
 class _Search:
     def __init__(
-        self, comparison: Comparison, runner: Runner, limit: int, progress: Callable[[str], None]
+        self, comparison: Comparison, runner: Rerunner, limit: int, progress: Callable[[str], None]
     ) -> None:
         self._comparison, self._runner, self._limit, self._progress = comparison, runner, limit, progress
         self._reruns: dict[frozenset[int], Rerun] = {}

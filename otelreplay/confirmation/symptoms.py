@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from otelreplay.confirmation.pairs import Pair
+from otelreplay.confirmation.pairs import CasePair
 from otelreplay.model.comparison import Divergence
 from otelreplay.model.step import CONTAINERS, Trial
 
@@ -14,7 +14,7 @@ State = Literal["gone", "stays", "unknown"]
 class Symptom:
     """A failing divergence; with none, an outcome that went from pass to fail."""
 
-    pair: Pair
+    pair: CasePair
     divergence: Divergence | None
     causes: set[int]  # that the comparison blames
     after: set[int]  # the causes that began before it ended, and so could have had a hand in it
@@ -29,7 +29,7 @@ class Symptom:
         return self.divergence is None or self.divergence.link == "parent"
 
 
-def symptoms_of(pair: Pair) -> list[Symptom]:
+def symptoms_of(pair: CasePair) -> list[Symptom]:
     roots = [d for d in pair.divergences if d.cause is not None]
     causes = {root.cause for root in roots if root.cause is not None}
     found = [
@@ -42,7 +42,7 @@ def symptoms_of(pair: Pair) -> list[Symptom]:
     return found
 
 
-def _begins_before(pair: Pair, cause: int, roots: list[Divergence], other: Divergence) -> bool:
+def _begins_before(pair: CasePair, cause: int, roots: list[Divergence], other: Divergence) -> bool:
     for root in (root for root in roots if root.cause == cause):
         sides = [
             (steps[ours], steps[theirs])

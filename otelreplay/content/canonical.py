@@ -22,7 +22,7 @@ _pack = msgspec.json.Encoder().encode
 
 
 @dataclass(slots=True, eq=False)
-class View:
+class CanonicalStep:
     """One step. `facets` holds what is compared: prompt, model, parameters, tools, input, error, output.
 
     A message is `{"role", "content", "calls"}`, or `{"role", "tool", "content"}` for a tool's answer.
@@ -35,17 +35,17 @@ class View:
     request: bytes = b""
     response: bytes = b""
     history: list[bytes] = field(default_factory=list)  # a hash for each input message
-    parent: "View | None" = None
-    children: "list[View]" = field(default_factory=list)
-    requester: "View | None" = None
-    continues: "View | None" = None  # the model step whose response this one names
+    parent: "CanonicalStep | None" = None
+    children: "list[CanonicalStep]" = field(default_factory=list)
+    requester: "CanonicalStep | None" = None
+    continues: "CanonicalStep | None" = None  # the model step whose response this one names
     extras: dict[str, dict[Path, Any]] = field(default_factory=dict)  # by source
 
 
 @dataclass(slots=True)
 class TrialView:
     trial: Trial
-    views: list[View]
+    views: list[CanonicalStep]
     labels: dict[str, str]  # id -> stand-in
     born_in_output: set[str]
     masked: int
@@ -57,11 +57,11 @@ def view_trial(trial: Trial, masks: Masks, labels: Mapping[str, str] | None = No
     given = {m[0]: m[0] for m in VOLATILE.finditer(info.case_input) if m.lastgroup == "id"}
     masker = Masker(masks, Clock(info.stretches, info.utc_offsets), labels or {}, given)
     builder = _Builder(masker)
-    views = [View(step, index) for index, step in enumerate(trial.steps)]
+    views = [CanonicalStep(step, index) for index, step in enumerate(trial.steps)]
     by_key = {view.step.key: view for view in views}
-    moments: list[tuple[int, int, int, Callable[[View], None]]] = []
+    moments: list[tuple[int, int, int, Callable[[CanonicalStep], None]]] = []
     request, response = builder.request, builder.response
-    answers: dict[str | None, View] = {}
+    answers: dict[str | None, CanonicalStep] = {}
     for view in views:
         step = view.step
         if step.kind == "llm":
@@ -82,7 +82,7 @@ def view_trial(trial: Trial, masks: Masks, labels: Mapping[str, str] | None = No
     return TrialView(trial, views, masker.labels, masker.born_in_output, len(masker.hidden), masker.redacted)
 
 
-def _masked_extras(extras: Extras, view: View, masker: Masker, masks: Masks) -> dict[Path, Any]:
+def _masked_extras(extras: Extras, view: CanonicalStep, masker: Masker, masks: Masks) -> dict[Path, Any]:
     found: dict[Path, Any] = {}
     place = Place(view.step.name, view.request, is_output=False)
     for facet, values in extras.items():
@@ -150,7 +150,7 @@ class _Builder:
         self._prompts: dict[int, list[Any]] = {}  # likewise
         self._definitions: dict[bytes, tuple[Any, bytes]] = {}
 
-    def request(self, view: View) -> None:
+    def request(self, view: CanonicalStep) -> None:
         step, facets = view.step, view.facets
         place = Place(step.name, step.name.encode() if step.kind == "tool" else b"", is_output=False)
         mask = self._masker.value
@@ -176,7 +176,7 @@ class _Builder:
         rest = facets.get("prompt"), facets.get("model"), facets.get("parameters")
         view.request = digest([step.kind, name, rest, tools, b"".join(view.history) or facets.get("input")])
 
-    def response(self, view: View) -> None:
+    def response(self, view: CanonicalStep) -> None:
         step, facets = view.step, view.facets
         place = Place(step.name, view.request, is_output=True)
         if step.error is not None:

@@ -13,7 +13,7 @@ from otelreplay.store.root import Run
 _log = logging.getLogger("otelreplay")
 
 
-class Keeper(Hook):
+class CallRecorder(Hook):
     """It never raises into the agent. A call that it cannot write marks the run as incomplete."""
 
     role = "keeper"

@@ -39,7 +39,7 @@ def set_error(span: Span, kind: str, message: str) -> None:
     span.set_status(StatusCode.ERROR, message)
 
 
-class Report:
+class CallSpans:
     def __init__(self, call: Call) -> None:
         self._call = call
         self._claimed = open_spans.claim(call.kind, {call.name, *call.handles[:1]})

@@ -13,7 +13,7 @@ from otelreplay.content import real_values, typed
 from otelreplay.content.values import to_json
 from otelreplay.conventions import names
 from otelreplay.intercept import hooks, turns
-from otelreplay.intercept.call_spans import Report
+from otelreplay.intercept.call_spans import CallSpans
 from otelreplay.model.call import Answer, Call
 from otelreplay.playback.errors import TrajectoryDivergenceError
 
@@ -34,7 +34,7 @@ class Exchange:
         self.is_live = True
         self.output: Callable[[], Any] | None = None  # once it has ended with a Python value
         self.flush: Callable[[], None] = lambda: self.finish(None)  # ends a stream with what was read
-        self.report = Report(call)
+        self.report = CallSpans(call)
         self._objects: tuple[list[Any], list[Any]] = [], []  # among the arguments, and their content
         if call.kind == "llm" and call.request.get("stream"):
             self.report.before_sdk_span_ends(lambda: self.flush())  # the seam has yet to set it

@@ -11,29 +11,33 @@ from otelreplay.intercept.exchange import Exchange
 from otelreplay.intercept.player import Player
 from otelreplay.model.call import Answer, Call
 from otelreplay.playback.edits import Edits
-from otelreplay.playback.matcher import Wanted
+from otelreplay.playback.matcher import Query
 from otelreplay.playback.misses import described, explain
-from otelreplay.playback.plan import Detour, Plan, Recorded
+from otelreplay.playback.plan import Overrides, Plan, Recorded
 from otelreplay.playback.shapes import Clocks
 
 
 def player_for(plan: Plan, folder: str, announces: bool = False) -> Player:
-    return _Detoured(plan, plan.detour, folder, announces) if plan.detour else Player(plan, folder, announces)
+    return (
+        _OverridingPlayer(plan, plan.overrides, folder, announces)
+        if plan.overrides
+        else Player(plan, folder, announces)
+    )
 
 
-class _Detoured(Player):
-    def __init__(self, plan: Plan, detour: Detour, folder: str, announces: bool) -> None:
+class _OverridingPlayer(Player):
+    def __init__(self, plan: Plan, overrides: Overrides, folder: str, announces: bool) -> None:
         super().__init__(plan, folder, announces)
-        self._detour, self._live = detour, set(detour.live)
-        self._edits = Edits(detour.edits, self._shelf, folder)
-        self._at = next((recorded for recorded in plan.recordings if recorded.call.id == detour.at), None)
+        self._overrides, self._live = overrides, set(overrides.live)
+        self._edits = Edits(overrides.edits, self._shelf, folder)
+        self._at = next((recorded for recorded in plan.recordings if recorded.call.id == overrides.at), None)
         self._clocks = sorted({clock for recorded in plan.recordings for clock in recorded.clocks})
         self._forked: set[str] = set()  # the live trial that reached the fork point in this process
-        if detour.rewrites:
+        if overrides.rewrites:
             rewriting.install()
 
     def before(self, exchange: Exchange) -> Answer | None:
-        call, trial, rewrites = exchange.call, exchange.report.trial, self._detour.rewrites
+        call, trial, rewrites = exchange.call, exchange.report.trial, self._overrides.rewrites
         with self._lock:
             if self._at and trial in self._forked:  # even if another case's recording has answered it since
                 self._followed[trial] = self._at
@@ -57,7 +61,7 @@ class _Detoured(Player):
         """A request may quote the time in an answer from either recording."""
         return [*super()._now(), *self._clocks]
 
-    def _take(self, wanted: Wanted) -> Recorded | None:
+    def _take(self, wanted: Query) -> Recorded | None:
         is_offline = not self._policy.may_go_live(wanted.call.kind, wanted.call.name)
         return super()._take(wanted) or self._edits.take(wanted, last_resort=is_offline)
 
@@ -65,7 +69,7 @@ class _Detoured(Player):
         return recorded.call.id in self._live
 
     def _answer(self, call: Call, recorded: Recorded) -> Answer | None:
-        said, returned = self._detour.said, self._detour.returned
+        said, returned = self._overrides.said, self._overrides.returned
         if recorded is not self._at or not (said or returned):
             return super()._answer(call, recorded)
         given = replace(recorded.call, answer=returned, origin="reconstructed")
@@ -73,7 +77,7 @@ class _Detoured(Player):
             self._miss(call, f"an answer of {call.name} cannot be built; fork at a tool step instead")
         return answer
 
-    def _refusal(self, wanted: Wanted, recorded: Recorded | None) -> str | None:
+    def _refusal(self, wanted: Query, recorded: Recorded | None) -> str | None:
         call = wanted.call
         if not self._policy.may_go_live(call.kind, call.name):
             mend = f"allow it with --live {f'tool:{call.name}' if call.kind == 'tool' else 'model'}"
@@ -88,7 +92,7 @@ class _Detoured(Player):
         found = explain(wanted, self._shelf).rpartition("\n")[0]  # without a plain replay's mend
         return f"{found}\n  {mend}"
 
-    def _is_past(self, at: Recorded, wanted: Wanted) -> bool:
+    def _is_past(self, at: Recorded, wanted: Query) -> bool:
         if at.named and wanted.case is not None and wanted.case != at.case:
             return False
         if at.named and wanted.case is not None and self._forked:

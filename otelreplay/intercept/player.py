@@ -14,7 +14,7 @@ from otelreplay.intercept.exchange import Exchange
 from otelreplay.intercept.hooks import Hook
 from otelreplay.model.call import Answer, Call
 from otelreplay.playback.errors import Stuck, TrajectoryDivergenceError
-from otelreplay.playback.matcher import Shelf, Wanted
+from otelreplay.playback.matcher import Matcher, Query
 from otelreplay.playback.misses import described, explain
 from otelreplay.playback.plan import Plan, Recorded, Used
 from otelreplay.playback.reconstruction import reconstructed
@@ -33,7 +33,7 @@ class Player(Hook):
     def __init__(self, plan: Plan, folder: str, announces: bool = False) -> None:
         self._policy, self._announces = plan.policy, announces
         self._redactor = Redactor(plan.settings.redact)
-        self._shelf = Shelf(plan, Used(folder))
+        self._shelf = Matcher(plan, Used(folder))
         self._lock = threading.RLock()
         self._followed: dict[str, Recorded] = {}  # by live trial
         self._twins: dict[str, Recorded] = {}  # of the tools that are running live
@@ -52,7 +52,7 @@ class Player(Hook):
         if policy.mode == "full" or call.answer is not None:
             return None
         with self._lock:
-            wanted = Wanted(
+            wanted = Query(
                 replace(call, request=redacted(call.request, self._redactor)),
                 self._now(),
                 exchange.report.case,
@@ -86,13 +86,13 @@ class Player(Hook):
     def _now(self) -> Clocks:
         return [(self._started, time.time_ns())]
 
-    def _take(self, wanted: Wanted) -> Recorded | None:
+    def _take(self, wanted: Query) -> Recorded | None:
         return self._shelf.take(wanted)
 
     def _runs_again(self, call: Call, recorded: Recorded) -> bool:
         return self._policy.is_live(call.kind, call.name)
 
-    def _refusal(self, wanted: Wanted, recorded: Recorded | None) -> str | None:
+    def _refusal(self, wanted: Query, recorded: Recorded | None) -> str | None:
         """Why a call may not go live."""
         may = self._policy.may_go_live(wanted.call.kind, wanted.call.name)
         return None if may else explain(wanted, self._shelf)

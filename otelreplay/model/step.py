@@ -150,7 +150,7 @@ class Trial(Struct):
     steps: list[Step]
 
 
-class Digest(Struct):
+class TrialDigest(Struct):
     """A trial's masked content as hashes, so that equal trials are compared without reading them."""
 
     info: TrialInfo
@@ -171,7 +171,7 @@ class Side:
     """One side of a comparison. `load` gives the trials with the ids asked for, in any order."""
 
     name: str
-    digests: Sequence[Digest]
+    digests: Sequence[TrialDigest]
     load: Callable[[Sequence[str]], Iterable[Trial]]
     losses: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)  # how the recorded command failed

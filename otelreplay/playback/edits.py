@@ -10,7 +10,7 @@ from otelreplay.comparison.diff.deltas import ABSENT, Delta, diff
 from otelreplay.content.masking.masks import unmasked
 from otelreplay.content.values import digest, to_json
 from otelreplay.model.call import Call
-from otelreplay.playback.matcher import Shelf, Wanted, shared_facets
+from otelreplay.playback.matcher import Matcher, Query, shared_facets
 from otelreplay.playback.plan import Edit, Recorded
 from otelreplay.playback.shapes import Clocks, Offsets, Shape, call_shape, is_id, step_shape
 from otelreplay.playback.steps import step_of
@@ -19,7 +19,7 @@ _LEANED = "leaned."
 
 
 class Edits:
-    def __init__(self, edits: list[Edit], shelf: Shelf, folder: str) -> None:
+    def __init__(self, edits: list[Edit], shelf: Matcher, folder: str) -> None:
         self._edits, self._shelf, self._folder = edits, shelf, folder
         self._by_target: dict[str, list[Edit]] = defaultdict(list)
         for edit in edits:
@@ -28,7 +28,7 @@ class Edits:
         self._targets = [recorded for recorded in shelf.recordings if recorded.call.id in self._by_target]
         self._marks: dict[int, set[bytes]] = {}
 
-    def take(self, wanted: Wanted, last_resort: bool) -> Recorded | None:
+    def take(self, wanted: Query, last_resort: bool) -> Recorded | None:
         call = wanted.call
         for recorded in self._targets:
             if recorded in self._shelf.used or not _are_kin(recorded.call, call):
@@ -45,7 +45,7 @@ class Edits:
                 return recorded
         return None
 
-    def is_carried_by(self, wanted: Wanted) -> bool:
+    def is_carried_by(self, wanted: Query) -> bool:
         """Whether a request holds an edit that is being undone. Sent live, it would not be."""
         return any(
             self._marks_of(edit)

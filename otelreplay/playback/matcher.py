@@ -26,7 +26,7 @@ _PARAMETERS = ("temperature", "top_p", "top_k", "seed", "max_tokens")  # that pr
 
 
 @dataclass(slots=True)
-class Wanted:
+class Query:
     """A redacted call, and where the agent stands."""
 
     call: Call
@@ -59,7 +59,7 @@ class _Index:
         return (recorded for recorded in waiting if recorded not in used)
 
 
-class Shelf:
+class Matcher:
     """Not for several threads at once."""
 
     def __init__(self, plan: Plan, used: Used) -> None:
@@ -90,7 +90,7 @@ class Shelf:
             )
         return self._shapes[recorded]
 
-    def take(self, wanted: Wanted) -> Recorded | None:
+    def take(self, wanted: Query) -> Recorded | None:
         """The first unused match: exact before masked, and in the trial that is being followed if it can."""
         for index, key, fit in self._ways(wanted):
             for recorded in self._in_reach(wanted, index, key, fit):
@@ -99,14 +99,14 @@ class Shelf:
                     return recorded
         return None
 
-    def matches(self, wanted: Wanted) -> list[Recorded]:
+    def matches(self, wanted: Query) -> list[Recorded]:
         """Used or not."""
         found = (
             r for index, key, fit in self._ways(wanted) for r in index.all.get(key, ()) if fit(r) is not None
         )
         return list(dict.fromkeys(found))
 
-    def _in_reach(self, wanted: Wanted, index: _Index, key: bytes, fit: _Fit) -> Iterator[Recorded]:
+    def _in_reach(self, wanted: Query, index: _Index, key: bytes, fit: _Fit) -> Iterator[Recorded]:
         spent_case = None
         if (followed := wanted.followed) and index.has(key, f"trial {followed.trial}"):
             yield from index.unused(key, f"trial {followed.trial}", self.used)
@@ -116,7 +116,7 @@ class Shelf:
         scope = f"case {wanted.case}" if wanted.case in self._cases else ""
         yield from (r for r in index.unused(key, scope, self.used) if r.case != spent_case)
 
-    def _ways(self, wanted: Wanted) -> Iterator[tuple[_Index, bytes, _Fit]]:
+    def _ways(self, wanted: Query) -> Iterator[tuple[_Index, bytes, _Fit]]:
         call = wanted.call
         yield from self._ways_for(call, wanted)
         if (
@@ -126,7 +126,7 @@ class Shelf:
             for index, key, fit in self._ways_for(replace(call, request=hidden), wanted):
                 yield index, key, partial(_fit_if_hidden, fit)
 
-    def _ways_for(self, call: Call, wanted: Wanted) -> Iterator[tuple[_Index, bytes, _Fit]]:
+    def _ways_for(self, call: Call, wanted: Query) -> Iterator[tuple[_Index, bytes, _Fit]]:
         yield self._exact, exact_key(call), lambda _: {}
         if (known := swapped(call.request, self.identities.from_tools)) is not call.request:
             call = replace(call, request=known)
@@ -139,7 +139,7 @@ class Shelf:
             for request in _spellings(call, wanted.defaults):
                 yield self._by_step(replace(call, request=request), wanted)
 
-    def _by_step(self, call: Call, wanted: Wanted) -> tuple[_Index, bytes, _Fit]:
+    def _by_step(self, call: Call, wanted: Query) -> tuple[_Index, bytes, _Fit]:
         shape = step_shape(step_of(call), self.masks, wanted.now, wanted.offsets)
 
         def fit(recorded: Recorded) -> Pairs | None:

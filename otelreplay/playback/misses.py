@@ -11,7 +11,7 @@ from otelreplay.content.masking.masks import unmasked
 from otelreplay.content.paths import spell
 from otelreplay.content.values import to_json, to_text
 from otelreplay.model.call import Call
-from otelreplay.playback.matcher import Shelf, Wanted, shared_facets
+from otelreplay.playback.matcher import Matcher, Query, shared_facets
 from otelreplay.playback.plan import Recorded
 from otelreplay.playback.shapes import call_shape, step_shape
 from otelreplay.playback.steps import step_of
@@ -30,7 +30,7 @@ def described(call: Call) -> str:
     return f"{call.name}({_cut(', '.join(f'{key}={to_json(value)}' for key, value in call.request.items()))})"
 
 
-def explain(wanted: Wanted, shelf: Shelf) -> str:
+def explain(wanted: Query, shelf: Matcher) -> str:
     call = wanted.call
     found = shelf.matches(wanted)
     if spent := [recorded for recorded in found if shelf.used.anywhere(recorded)]:
@@ -44,7 +44,7 @@ def explain(wanted: Wanted, shelf: Shelf) -> str:
     return "\n  ".join([*lines, f"if the change is intended, record this case again, or use {live}"])
 
 
-def _nearest(wanted: Wanted, shelf: Shelf) -> Iterator[str]:
+def _nearest(wanted: Query, shelf: Matcher) -> Iterator[str]:
     call = wanted.call
     kin = [recorded for recorded in shelf.recordings if recorded.call.kind == call.kind]
     if not (kin := [r for r in kin if r.call.name == call.name or call.kind != "tool"]):

@@ -76,7 +76,7 @@ class Edit(Struct, kw_only=True):
     last_resort: bool = False  # its cause is not being undone
 
 
-class Detour(Struct, kw_only=True):
+class Overrides(Struct, kw_only=True):
     """How a rerun or a fork leaves its recording. Calls are known by their ids."""
 
     edits: list[Edit] = []
@@ -91,7 +91,7 @@ class Plan(Struct):
     policy: Policy
     settings: Settings
     recordings: list[Recorded]  # in the order in which they started
-    detour: Detour | None = None
+    overrides: Overrides | None = None
 
 
 def save_plan(plan: Plan, folder: str) -> None:

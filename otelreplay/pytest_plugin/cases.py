@@ -20,7 +20,7 @@ from otelreplay.model.comparison import CaseResult, Comparison
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.pytest_plugin import MARKER, RUNNER
 from otelreplay.pytest_plugin.running import Runner
-from otelreplay.pytest_plugin.summary import RUN, Kept
+from otelreplay.pytest_plugin.summary import RUN, TestRecord
 from otelreplay.reports.checks import case_failure_text
 
 _NAMES = pytest.StashKey[dict[str, Case]]()
@@ -96,7 +96,7 @@ class CaseItem(pytest.Item):
         name, verdict = self.case.name, ran.verdict if ran else "inconclusive"
         if self.config.option.otelreplay_record:
             state = "saved" if ran and ran.recorded else "not saved" if self.case.baseline else None
-            runner.kept = Kept(name, state)
+            runner.kept = TestRecord(name, state)
             return
         comparison = (ran and ran.comparison) or Comparison(
             baseline=self.case.baseline or "cases",
@@ -109,4 +109,4 @@ class CaseItem(pytest.Item):
             cases = [structs.replace(case, verdict=verdict, reason=reason) for case in comparison.cases]
             comparison = structs.replace(comparison, verdict=verdict, cases=cases)
         warnings = [*comparison.warnings, *(ran.warnings if ran else ())]
-        runner.kept = Kept(name, None, structs.replace(comparison, candidate=RUN, warnings=warnings))
+        runner.kept = TestRecord(name, None, structs.replace(comparison, candidate=RUN, warnings=warnings))

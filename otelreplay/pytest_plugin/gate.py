@@ -10,13 +10,13 @@ from otelreplay.model.comparison import CaseResult, Comparison
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.step import Outcome
 from otelreplay.playback.plan import Policy
-from otelreplay.pytest_plugin.markers import Wish, inner_names
-from otelreplay.pytest_plugin.summary import RUN, WIDTH, Kept
+from otelreplay.pytest_plugin.markers import TestOptions, inner_names
+from otelreplay.pytest_plugin.summary import RUN, WIDTH, TestRecord
 from otelreplay.reports.comparison import comparison_text
 from otelreplay.reports.terminal import plain_text
 from otelreplay.runner.attempts import Attempt
-from otelreplay.runner.baselines import Change
-from otelreplay.store.root import Layout, Run
+from otelreplay.runner.baselines import CassetteChange
+from otelreplay.store.root import Run, StoreRoot
 from otelreplay.store.sql.history import save_comparison
 
 
@@ -27,14 +27,14 @@ def in_pytest_words(text: str) -> str:
 
 
 class GatedTest:
-    def __init__(self, item: pytest.Item, wish: Wish) -> None:
+    def __init__(self, item: pytest.Item, wish: TestOptions) -> None:
         self.item, self.wish = item, wish
         self.attempt: Attempt | None = None
         self.obstacle: str | None = None  # why there is nothing to replay
         self.comparison: Comparison | None = None
         self.fault: str | None = None  # of a test that raised nothing itself
         self.has_failed = self.was_skipped = self.was_expected = False  # the last by xfail
-        self._change: Change | None = None
+        self._change: CassetteChange | None = None
 
     def start(self) -> Attempt:
         if self.attempt is not None:
@@ -83,14 +83,14 @@ class GatedTest:
             return None
         if comparison.replay:
             comparison.replay.misses = [in_pytest_words(miss) for miss in comparison.replay.misses]
-        save_comparison(Layout.at(self.wish.settings.store), comparison)
+        save_comparison(StoreRoot.at(self.wish.settings.store), comparison)
         report = plain_text(comparison_text(comparison, WIDTH))
         return f"{report}\n\nIf the change is intended: {self.record_command}"
 
-    def keep(self, run: Run) -> Kept:
+    def keep(self, run: Run) -> TestRecord:
         """After the teardown, when the outcome is known."""
         outcome: Outcome | None = "fail" if self.has_failed else None if self.was_skipped else "pass"
-        kept = Kept(self.wish.case, *self._settle(outcome))
+        kept = TestRecord(self.wish.case, *self._settle(outcome))
         try:
             self.start().add_to(run, outcome)
         except OSError as error:  # the verdict does not rest on the session's run

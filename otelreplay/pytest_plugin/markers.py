@@ -63,7 +63,7 @@ def inner_names(item: pytest.Item) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Wish:
+class TestOptions:
     case: str
     mode: str  # of a replay, or `record` or `off`
     settings: Settings
@@ -71,10 +71,10 @@ class Wish:
     policy: Policy | None = None  # of a replay
 
 
-def wish_of(item: pytest.Item, project: Project) -> Wish:
+def wish_of(item: pytest.Item, project: Project) -> TestOptions:
     case, settings, option = project.case_of(item), project.settings, item.config.option
     if item.get_closest_marker(MARKER) is None:
-        return Wish(case, "off", settings)
+        return TestOptions(case, "off", settings)
     given = _arguments(item)
     name = given.get("baseline", re.sub(r"[^\w-]", "_", item.path.stem, flags=re.ASCII)[:99].lstrip("-"))
     baseline = OneCase(project.baselines / baseline_named(name).name, case)
@@ -86,7 +86,7 @@ def wish_of(item: pytest.Item, project: Project) -> Wish:
     mode = option.otelreplay_mode or given.get("mode", "locked")
     policy = checked_policy("locked" if mode == "off" else mode, live, strict_order=False)
     mode = "record" if option.otelreplay_record and mode != "off" else mode
-    return Wish(case, mode, settings, baseline, None if mode in ("record", "off") else policy)
+    return TestOptions(case, mode, settings, baseline, None if mode in ("record", "off") else policy)
 
 
 def _arguments(item: pytest.Item) -> dict[str, Any]:

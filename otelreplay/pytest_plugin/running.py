@@ -18,8 +18,8 @@ from otelreplay.playback.errors import Stuck, TrajectoryDivergenceError
 from otelreplay.pytest_plugin import FIXTURE, MARKER, is_under_command
 from otelreplay.pytest_plugin.gate import GatedTest
 from otelreplay.pytest_plugin.markers import Project, wish_of
-from otelreplay.pytest_plugin.summary import RUN, Kept
-from otelreplay.store.root import Layout, Run
+from otelreplay.pytest_plugin.summary import RUN, TestRecord
+from otelreplay.store.root import Run, StoreRoot
 
 _Wrapper = Generator[None, Any, Any]
 
@@ -27,7 +27,7 @@ _Wrapper = Generator[None, Any, Any]
 class Runner:
     def __init__(self, config: pytest.Config) -> None:
         self.test: GatedTest | None = None
-        self.kept: Kept | None = None  # for the next report of a teardown
+        self.kept: TestRecord | None = None  # for the next report of a teardown
         self.project = Project(config)
         self._takes_all = is_under_command()
         # A run that the environment names is added to. Otherwise the session's run replaces the last.
@@ -37,7 +37,7 @@ class Runner:
 
     @property
     def run(self) -> Run:
-        return Run(Layout.at(self.project.settings.store), self._run_name)
+        return Run(StoreRoot.at(self.project.settings.store), self._run_name)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> _Wrapper:
@@ -65,7 +65,7 @@ class Runner:
             return
         try:
             wish = wish_of(item, self.project)
-            Layout.at(wish.settings.store)
+            StoreRoot.at(wish.settings.store)
             if is_read or wish.mode != "off":
                 self.test = GatedTest(item, wish)
         except OtelreplayError as error:
@@ -120,7 +120,10 @@ class Runner:
                     test.has_failed |= report.failed
                     kept = test.keep(self.run)
             if kept:
-                kept.store, kept.staged = str(self.run.layout.root), None if self._given else self._run_name
+                kept.store, kept.staged = (
+                    str(self.run.store_root.path),
+                    None if self._given else self._run_name,
+                )
                 report.otelreplay = msgspec.json.encode(kept).decode()
         except (OtelreplayError, OSError) as error:
             report.outcome, report.longrepr = "failed", f"the test's recording was not saved: {error}"

@@ -12,7 +12,7 @@ from otelreplay.model.errors import first_line
 from otelreplay.reports.comparison import comparison_text
 from otelreplay.reports.figures import counted
 from otelreplay.reports.terminal import plain_text, safe
-from otelreplay.store.root import Layout
+from otelreplay.store.root import StoreRoot
 from otelreplay.store.sql.history import save_comparison
 
 RUN = "pytest"
@@ -20,7 +20,7 @@ WIDTH = 100
 _SAVED = ("new", "changed", "saved", "unchanged", "not saved")
 
 
-class Kept(msgspec.Struct):
+class TestRecord(msgspec.Struct):
     """What came of one test. As JSON, it travels on the test's last report."""
 
     case: str
@@ -31,7 +31,9 @@ class Kept(msgspec.Struct):
 
 
 def sum_up(reported: list[str], unused: list[list[str]]) -> list[str]:
-    results = sorted((msgspec.json.decode(text, type=Kept) for text in reported), key=lambda kept: kept.case)
+    results = sorted(
+        (msgspec.json.decode(text, type=TestRecord) for text in reported), key=lambda kept: kept.case
+    )
     lines = [*_publish(results), *_compared(results), *_recorded(results)]
     if unused:
         mend = f"to drop one, delete its file and its line in the folder's {CASE_LIST}"
@@ -40,21 +42,21 @@ def sum_up(reported: list[str], unused: list[list[str]]) -> list[str]:
     return lines
 
 
-def _publish(results: list[Kept]) -> Iterator[str]:
+def _publish(results: list[TestRecord]) -> Iterator[str]:
     for store, name in {(result.store, result.staged) for result in results if result.staged}:
-        layout = Layout.at(store)
+        store_root = StoreRoot.at(store)
         try:
-            layout.run(RUN).replace_with(layout.run(name))
+            store_root.run(RUN).replace_with(store_root.run(name))
         except OSError as error:
-            layout.run(RUN).note("loss", f"it could not be replaced ({first_line(error)})")
+            store_root.run(RUN).note("loss", f"it could not be replaced ({first_line(error)})")
             yield f"The run '{RUN}' was not stored in {store}: {first_line(error)}"
 
 
-def _compared(results: list[Kept]) -> Iterator[str]:
+def _compared(results: list[TestRecord]) -> Iterator[str]:
     if not (parts := [result.comparison for result in results if result.comparison]):
         return
     whole = merged(parts)
-    save_comparison(Layout.at(results[0].store), whole)
+    save_comparison(StoreRoot.at(results[0].store), whole)
     if any(result.state in _SAVED for result in results):
         if whole.divergences:
             yield "What the new recordings change:"
@@ -74,7 +76,7 @@ def _compared(results: list[Kept]) -> Iterator[str]:
         yield f"Details: otelreplay diff {whole.id}"
 
 
-def _recorded(results: list[Kept]) -> Iterator[str]:
+def _recorded(results: list[TestRecord]) -> Iterator[str]:
     states = Counter(result.state for result in results)
     if counts := [f"{states[state]} {state}" for state in _SAVED if states[state]]:
         yield f"Baselines: {', '.join(counts)}"

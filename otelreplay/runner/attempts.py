@@ -25,7 +25,7 @@ from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.span import Span
 from otelreplay.model.step import Outcome, Trial
 from otelreplay.playback.plan import Plan, Policy
-from otelreplay.runner.baselines import Change, plan_change
+from otelreplay.runner.baselines import CassetteChange, plan_change
 from otelreplay.runner.process.autostart import PLAN
 from otelreplay.runner.process.environment import recording_variables
 from otelreplay.runner.recording import _environ, recording
@@ -33,7 +33,7 @@ from otelreplay.runner.replaying import Replay, set_up
 from otelreplay.runner.sources import Source, open_cassettes
 from otelreplay.settings import Settings
 from otelreplay.store.calls import CallIndex, add_calls, call_files, read_calls
-from otelreplay.store.root import Layout, Run, unique_name
+from otelreplay.store.root import Run, StoreRoot, unique_name
 from otelreplay.store.spans.parquet import write_spans
 from otelreplay.store.spans.snapshot import Snapshot
 
@@ -64,10 +64,10 @@ class Attempt:
         self.case, self._keeps_cases = case, keeps_cases
         self._held, self._running = ExitStack(), ExitStack()
         # It runs in the real store, whose runs it may read. What is made to judge it lies apart.
-        self._settings, self._target = settings, Layout.at(settings.store).run(name).scratch()
+        self._settings, self._target = settings, StoreRoot.at(settings.store).run(name).scratch()
         self._held.callback(self._target.delete)
         folder = tempfile.TemporaryDirectory(prefix="otelreplay-", ignore_cleanup_errors=True)
-        self._apart = Layout.at(self._held.enter_context(folder)).run(name)
+        self._apart = StoreRoot.at(self._held.enter_context(folder)).run(name)
         self._replay: Replay | None = None
         self._trial_id, self._begun_ns = os.urandom(16).hex(), 0
         self._before = {
@@ -119,7 +119,7 @@ class Attempt:
         comparison.id = ""  # it lies in a store that will be gone
         return comparison
 
-    def change_to(self, baseline: OneCase) -> Change:
+    def change_to(self, baseline: OneCase) -> CassetteChange:
         """What keeping this attempt as a pass would do to the baseline."""
         self.trial()
         return plan_change(baseline, self._source("pass"), self._settings)

@@ -19,7 +19,7 @@ from otelreplay.model.call import Call
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.errors import OtelreplayError, did_you_mean
 from otelreplay.model.span import Span
-from otelreplay.model.step import Digest, Side, Trial
+from otelreplay.model.step import Side, Trial, TrialDigest
 from otelreplay.playback.recordings import calls_by_trial
 from otelreplay.playback.secrets import redacted_call
 from otelreplay.playback.shapes import answer_shape, call_shape, is_id
@@ -30,7 +30,7 @@ from otelreplay.store.calls import read_calls
 
 
 @dataclass
-class Change:
+class CassetteChange:
     """What saving would do. Nothing is written before `apply`."""
 
     baseline: Baseline
@@ -46,7 +46,7 @@ class Change:
 
 def plan_change(
     baseline: Baseline, source: Source, settings: Settings, glob: str | None = None, force: bool = False
-) -> Change:
+) -> CassetteChange:
     """With a `glob`, the other cases stay as they are. Without, those that the source lacks go."""
     trials = [trial for trial in trials_of(source) if is_chosen(trial.info.case_name, glob)]
     fresh = {cassette.case: cassette for cassette in _cassettes(source, trials, Redactor(settings.redact))}
@@ -61,7 +61,7 @@ def plan_change(
         raise OtelreplayError(f"'{source.name}' {flaw}; record it again, or keep it as it is with --force")
     if glob:
         _refuse_split_conversations(baseline, set(fresh), glob, settings)
-    change = Change(baseline, removed=sorted(known - fresh.keys()))
+    change = CassetteChange(baseline, removed=sorted(known - fresh.keys()))
     rules = Rules(settings)
     with open_cassettes(baseline.name, [c for c in olds.values() if c.case in fresh], settings) as old:
         before, after = _by_case(trials_of(old)), _by_case(trials)
@@ -172,7 +172,7 @@ def _is_same(old: Cassette, olds: list[Trial], new: Cassette, news: list[Trial],
     return True
 
 
-def _summaries(cassette: Cassette, trials: list[Trial], masks: Masks) -> list[tuple[Digest, Any]]:
+def _summaries(cassette: Cassette, trials: list[Trial], masks: Masks) -> list[tuple[TrialDigest, Any]]:
     calls = calls_by_trial(trials, cassette.calls)
     summaries = []
     for trial in trials:

@@ -17,7 +17,7 @@ from otelreplay.runtime.gc import rare_collections
 from otelreplay.settings import Settings
 from otelreplay.store.cache import cache_files
 from otelreplay.store.cache.derived import Derived
-from otelreplay.store.root import Layout, Run
+from otelreplay.store.root import Run, StoreRoot
 from otelreplay.store.sql.history import save_comparison
 
 _MANY_CHUNKS = 4  # below this, starting workers costs more than it saves
@@ -40,7 +40,7 @@ def compare_sources(
         comparison = compare_sides(
             side_of(old, rules), side_of(new, rules), rules, partial(_judge, pool), memo
         )
-    save_comparison(Layout.at(settings.store), comparison)
+    save_comparison(StoreRoot.at(settings.store), comparison)
     return comparison
 
 
@@ -59,7 +59,7 @@ def _memo(old: Source, new: Source, rules: Rules) -> Iterator[Memo]:
     known = len(memo)
     yield memo
     # A file or a baseline is in a temporary store, which no later comparison sees.
-    if len(memo) > known and old.run.layout == new.run.layout:
+    if len(memo) > known and old.run.store_root == new.run.store_root:
         cache_files.keep(new.snapshot, ending, memo)
 
 

@@ -17,14 +17,14 @@ from otelreplay.content.masking.masks import Masks
 from otelreplay.conventions.assembly.conversations import conversations
 from otelreplay.conventions.assembly.trace_links import Links, links_of
 from otelreplay.model.comparison import Comparison
-from otelreplay.model.step import Digest, Side, Trial, TrialInfo
+from otelreplay.model.step import Side, Trial, TrialDigest, TrialInfo
 from otelreplay.runner.ray_cluster import Cluster, connected
 from otelreplay.runner.sources import Source, open_source
 from otelreplay.runtime.progress import progress
 from otelreplay.settings import Settings
 from otelreplay.store.cache.cache_files import kept
-from otelreplay.store.cache.shards import Plan, Shard
-from otelreplay.store.root import Layout
+from otelreplay.store.cache.shards import Shard, ShardPlan
+from otelreplay.store.root import StoreRoot
 from otelreplay.store.sql.history import save_comparison
 
 _MOST_SPANS = 20_000  # in a shard: some seconds of work, which is all that a killed worker costs
@@ -36,31 +36,31 @@ def compare_on_ray(
     settings: Settings,
     case: str | None = None,
 ) -> Comparison:
-    rules, layout = Rules(settings, case_glob=case), Layout.at(settings.store)
+    rules, store_root = Rules(settings, case_glob=case), StoreRoot.at(settings.store)
     with (
-        connected(may_stand_in=bool(layout.remote)) as cluster,
+        connected(may_stand_in=bool(store_root.remote)) as cluster,
         open_source(baseline, settings) as old_source,
         open_source(candidate, settings) as new_source,
     ):
-        old, new = (_Spread(source, layout, rules.masks, cluster) for source in (old_source, new_source))
+        old, new = (_Spread(source, store_root, rules.masks, cluster) for source in (old_source, new_source))
 
         def judge(function: Callable[[Chunk], Judged], chunks: Sequence[Chunk]) -> Iterable[Judged]:
             return cluster.map(function, (_to_send(chunk, old, new) for chunk in chunks))
 
         comparison = compare_sides(old.side, new.side, rules, judge)
-    save_comparison(layout, comparison, as_parquet=True)
+    save_comparison(store_root, comparison, as_parquet=True)
     return comparison
 
 
 class _Spread:
     """One side, whose steps this machine never holds."""
 
-    def __init__(self, source: Source, layout: Layout, masks: Masks, cluster: Cluster) -> None:
-        self._plan = Plan(source.snapshot, is_shared=source.run.layout == layout)
+    def __init__(self, source: Source, store_root: StoreRoot, masks: Masks, cluster: Cluster) -> None:
+        self._plan = ShardPlan(source.snapshot, is_shared=source.run.store_root == store_root)
         digests = kept(
             source.snapshot,
             f"{masks.key}.gathered",
-            list[Digest],
+            list[TrialDigest],
             lambda: list(self._digests(source, masks, cluster)),
         )
         self._infos: dict[str, list[TrialInfo]] = {}
@@ -69,14 +69,14 @@ class _Spread:
         notes = source.run.notes
         self.side = Side(source.name, digests, self._load, notes("loss"), notes("failure"), notes("commit"))
 
-    def shard(self, digests: Iterable[Digest]) -> Shard:
+    def shard(self, digests: Iterable[TrialDigest]) -> Shard:
         return _shard_of([digest.info for digest in digests], self._plan.elsewhere)
 
     def _load(self, trial_ids: Sequence[str]) -> Iterator[Trial]:
         infos = [info for trial_id in trial_ids for info in self._infos[trial_id]]
         return _shard_of(infos, self._plan.here).load(trial_ids)
 
-    def _digests(self, source: Source, masks: Masks, cluster: Cluster) -> Iterator[Digest]:
+    def _digests(self, source: Source, masks: Masks, cluster: Cluster) -> Iterator[TrialDigest]:
         plan = self._plan
         most = min(_MOST_SPANS, plan.span_count // cluster.width() + 1)
         cuts = plan.cut(most)
@@ -91,12 +91,12 @@ class _Spread:
         whole = (digest for part in cluster.map(partial(digest_groups, masks), shards) for digest in part)
         return (group[0] if len(group) == 1 else next(whole) for group in groups)
 
-    def _joining(self, groups: list[list[Digest]]) -> Shard:
+    def _joining(self, groups: list[list[TrialDigest]]) -> Shard:
         shard = self._plan.elsewhere(turn.info.trace_id for group in groups for turn in group)
         return replace(shard, groups=[[turn.info.id for turn in group] for group in groups])
 
 
-def _batches(groups: list[list[Digest]], most_steps: int) -> Iterator[list[list[Digest]]]:
+def _batches(groups: list[list[TrialDigest]], most_steps: int) -> Iterator[list[list[TrialDigest]]]:
     start, size = 0, 0.0
     for end, group in enumerate(groups, 1):
         size += sum(turn.info.totals.steps + 1 for turn in group)
@@ -112,11 +112,11 @@ def _shard_of(infos: list[TrialInfo], read: Callable[[Iterable[str]], Shard]) ->
     return replace(shard, groups=[[turn.id for turn in info.turns] for info in infos if info.turns])
 
 
-def digest_turns(masks: Masks, with_reports: bool, shard: Shard) -> list[tuple[Digest, Links]]:
+def digest_turns(masks: Masks, with_reports: bool, shard: Shard) -> list[tuple[TrialDigest, Links]]:
     return [(digest_trial(turn, masks), links_of(turn, with_reports)) for turn in shard.turns()]
 
 
-def digest_groups(masks: Masks, shard: Shard) -> list[Digest]:
+def digest_groups(masks: Masks, shard: Shard) -> list[TrialDigest]:
     return [digest_trial(trial, masks) for trial in shard.trials() if trial.info.turns]
 
 

@@ -12,11 +12,11 @@ from otelreplay.capture import instrumentors, providers, recorder
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.guards.hooks import from_settings
 from otelreplay.intercept import adapters, hooks
-from otelreplay.intercept.call_recorder import Keeper
+from otelreplay.intercept.call_recorder import CallRecorder
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.runner.process.environment import recording_variables
 from otelreplay.settings import Settings, load_settings
-from otelreplay.store.root import Layout, Run
+from otelreplay.store.root import Run, StoreRoot
 
 _MOST_RACES = 5
 _Variables = dict[str, str | None]
@@ -33,7 +33,7 @@ def record(run: str, *, store: str | os.PathLike[str] | None = None, append: boo
     is set. Installed instrumentations are on, and sampling and span limits off, for that time.
     """
     settings = load_settings(store=store)
-    named = Layout.at(settings.store).run(run)
+    named = StoreRoot.at(settings.store).run(run)
     with staged(named, append) as target, recording(named, target, settings):
         yield
 
@@ -50,7 +50,7 @@ def recording(
     with _environ(recording_variables(run, target) | (variables or {})):
         adapters.install()
         active = recorder.acquire(target, settings)
-        keeper = Keeper(active.run, Redactor(settings.redact))
+        keeper = CallRecorder(active.run, Redactor(settings.redact))
         guards = from_settings()  # each recording is guarded, with counts of its own
         try:
             with (
@@ -131,7 +131,7 @@ def staged(run: Run, append: bool) -> Iterator[Run]:
     except OSError as error:
         run.note("loss", f"it could not be recorded again ({first_line(error)})")
         mend = "free some space, or choose another store"
-        raise OtelreplayError(f"{run.layout.root}: cannot write ({first_line(error)}); {mend}") from error
+        raise OtelreplayError(f"{run.store_root.path}: cannot write ({first_line(error)}); {mend}") from error
     try:
         yield target
     except _NotStarted:

@@ -24,7 +24,7 @@ from otelreplay.runner.results import Result
 from otelreplay.runner.sources import Source, open_source, trials_of
 from otelreplay.settings import Settings, load_settings
 from otelreplay.store.calls import read_calls
-from otelreplay.store.root import Layout, Run
+from otelreplay.store.root import Run, StoreRoot
 from otelreplay.store.spans.parquet import fold_finished
 from otelreplay.store.spans.snapshot import Snapshot
 from otelreplay.store.sql.history import save_comparison
@@ -52,7 +52,7 @@ class Replay:
             side_of(self.source, self.rules), side_of(candidate, self.rules), self.rules
         )
         add_tally(comparison, self.plan, trials_of(candidate), read_calls(self.target), self.rules.case_glob)
-        save_comparison(self.run.layout, comparison)
+        save_comparison(self.run.store_root, comparison)
         return comparison
 
 
@@ -66,7 +66,7 @@ def set_up(
     append: bool = False,
 ) -> Iterator[Replay]:
     rules = Rules(settings, case_glob=case)
-    named = Layout.at(settings.store).run(run if run is not None else f"{_stem(source)}-replay")
+    named = StoreRoot.at(settings.store).run(run if run is not None else f"{_stem(source)}-replay")
     if named == source.run:
         raise OtelreplayError(
             f"the replay would overwrite its own source, '{named.name}'; give another --run"

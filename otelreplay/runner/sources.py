@@ -16,7 +16,7 @@ from otelreplay.model.errors import OtelreplayError, did_you_mean
 from otelreplay.model.step import Trial
 from otelreplay.settings import Settings
 from otelreplay.store.cache.derived import Derived
-from otelreplay.store.root import Layout, Run
+from otelreplay.store.root import Run, StoreRoot
 from otelreplay.store.spans.ingest import add_spans
 from otelreplay.store.spans.snapshot import Snapshot
 
@@ -36,7 +36,7 @@ class Source:
 @contextmanager
 def open_source(given: str | os.PathLike[str], settings: Settings) -> Iterator[Source]:
     name = os.fspath(given)
-    found = _resolve(name, Layout.at(settings.store), is_path=not isinstance(given, str))
+    found = _resolve(name, StoreRoot.at(settings.store), is_path=not isinstance(given, str))
     if isinstance(found, Run):
         yield Source(found.name, Snapshot.of(found))
         return
@@ -45,7 +45,7 @@ def open_source(given: str | os.PathLike[str], settings: Settings) -> Iterator[S
             yield source
         return
     with tempfile.TemporaryDirectory(prefix="otelreplay-") as folder:
-        run = Layout.at(folder).run("file")
+        run = StoreRoot.at(folder).run("file")
         add_spans(run, read_spans(found), Redactor(settings.redact))
         yield Source(name, Snapshot.of(run))
 
@@ -53,7 +53,7 @@ def open_source(given: str | os.PathLike[str], settings: Settings) -> Iterator[S
 @contextmanager
 def open_cassettes(name: str, cassettes: list[Cassette], settings: Settings) -> Iterator[Source]:
     with tempfile.TemporaryDirectory(prefix="otelreplay-") as folder:
-        run = Layout.at(folder).run("baseline")
+        run = StoreRoot.at(folder).run("baseline")
         run.folder("spans")
         fill_run(run, cassettes, Redactor(settings.redact))
         yield Source(name, Snapshot.of(run))
@@ -68,12 +68,12 @@ def trials_of(source: Source) -> list[Trial]:
     return list(derived.load([info.id for info in derived.infos]))
 
 
-def _resolve(name: str, layout: Layout, is_path: bool) -> Run | Baseline | Path:
+def _resolve(name: str, store_root: StoreRoot, is_path: bool) -> Run | Baseline | Path:
     if name.startswith("baseline:") and not is_path:
         return existing_baseline(name.removeprefix("baseline:"))
     if name.startswith("run:") and not is_path:
-        return layout.existing_run(name.removeprefix("run:"))
-    runs = {run.name: run for run in layout.runs()}
+        return store_root.existing_run(name.removeprefix("run:"))
+    runs = {run.name: run for run in store_root.runs()}
     path = Path(name)
     on_disk = bool(name) and os.path.exists(path)
     baseline = None if is_path else find_baseline(name)
@@ -97,4 +97,4 @@ def _resolve(name: str, layout: Layout, is_path: bool) -> Run | Baseline | Path:
         raise OtelreplayError(f"{name}: no such file{did_you_mean(path.name, beside) or '; check the path'}")
     if name not in runs and (hint := did_you_mean(name, [known.name for known in all_baselines()])):
         raise OtelreplayError(f"no run or baseline '{name}'{did_you_mean(name, runs) or hint}")
-    return layout.existing_run(name)
+    return store_root.existing_run(name)

@@ -24,7 +24,7 @@ class LoopbackAccess(Access):
 
 def build_app(receiver: Receiver, access: Access) -> Starlette:
     routes = [Route(HEALTH, partial(_health, receiver)), *otlp_http.routes(receiver)]
-    pages = ui_routes(Site(receiver.layout, isinstance(access, LoopbackAccess)))
+    pages = ui_routes(Site(receiver.store_root, isinstance(access, LoopbackAccess)))
     login = [Middleware(Login, pages)] if access.token else []
     return Starlette(routes=[*routes, *pages], middleware=[*login, Middleware(Guard, access)])
 

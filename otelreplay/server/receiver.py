@@ -12,9 +12,9 @@ from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.formats.otlp.export_requests import Signal, decode_request, gunzip, response
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.server.refusals import Refusal, Why, printable
-from otelreplay.server.routing import Sorter
-from otelreplay.store.root import Layout, Run
-from otelreplay.store.spans.group_commit import Intake, Part
+from otelreplay.server.routing import RunRouter
+from otelreplay.store.root import Run, StoreRoot
+from otelreplay.store.spans.group_commit import GroupCommitWriter, Part
 
 RUN_HEADER = "x-otelreplay-run"
 _GROWTH = 4  # stored spans each repeat their resource, so a request may grow by this much
@@ -25,7 +25,7 @@ _log = logging.getLogger("otelreplay")
 
 
 @dataclass(frozen=True)
-class Limits:
+class ReceiverLimits:
     body_bytes: int = 64 << 20  # after decompression
     requests: int = 256
     held_bytes: int = 256 << 20  # of all the requests that are not yet on disk
@@ -46,10 +46,12 @@ class Export:
 class Receiver:
     """Call it from one event loop, and close it once that has no more requests."""
 
-    def __init__(self, layout: Layout, run: str, redactor: Redactor, limits: Limits | None = None) -> None:
-        self.layout, self.run, self.limits = layout, layout.run(run), limits or Limits()
+    def __init__(
+        self, store_root: StoreRoot, run: str, redactor: Redactor, limits: ReceiverLimits | None = None
+    ) -> None:
+        self.store_root, self.run, self.limits = store_root, store_root.run(run), limits or ReceiverLimits()
         self._redactor = redactor
-        self._intake = Intake(layout)
+        self._intake = GroupCommitWriter(store_root)
         # Decoding holds the GIL. The second thread only keeps a large request from holding up small ones.
         self._decoders = ThreadPoolExecutor(2, "otelreplay-decode")
         self._requests = self._held_bytes = 0
@@ -83,7 +85,7 @@ class Receiver:
 
     async def _export(self, export: Export) -> Any:
         try:
-            run = self.layout.run(export.run) if export.run else self.run
+            run = self.store_root.run(export.run) if export.run else self.run
         except OtelreplayError as error:
             raise Refusal(Why.UNREADABLE, f"{RUN_HEADER}: {error}") from error
         if self._requests > self.limits.requests or self._intake.unfolded_bytes > self.limits.unfolded_bytes:
@@ -123,8 +125,8 @@ class Receiver:
             fault = f"the request is over {self.limits.body_bytes * growth / 2**20:g} MiB once unpacked"
             raise Refusal(Why.TOO_LARGE, f"{fault}; send smaller batches, or raise --max-body-mib")
 
-    def _sort(self, export: Export, body: bytes, run: Run) -> Sorter:
-        sorter = Sorter(run, export.signal, self._redactor)
+    def _sort(self, export: Export, body: bytes, run: Run) -> RunRouter:
+        sorter = RunRouter(run, export.signal, self._redactor)
         try:
             if export.is_gzip:
                 self._check_size(len(body := gunzip(body, self.limits.body_bytes + 1)))

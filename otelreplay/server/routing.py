@@ -11,14 +11,14 @@ from otelreplay.model.span import NO_SPAN, NO_TRACE, LogRecord, Resource, Span
 from otelreplay.store import journal
 from otelreplay.store.root import Run
 from otelreplay.store.spans.group_commit import Part
-from otelreplay.store.spans.logs import Packer
+from otelreplay.store.spans.logs import LogPacker
 
 RUN_ATTRIBUTE = "otelreplay.run"
 _GROUP = 64  # each search lets go of the GIL, and getting it back costs more than the search
 _pack = msgspec.msgpack.Encoder().encode
 
 
-class Sorter:
+class RunRouter:
     """Rejecting an item marks its run as incomplete, since the sender will not try it again."""
 
     def __init__(self, run: Run, signal: Signal, redactor: Redactor) -> None:
@@ -27,7 +27,7 @@ class Sorter:
         self.why = ""
         self._default = run
         self._loss = f"the receiver rejected some {'spans' if signal == 'traces' else 'log records'}"
-        self._redactor, self._packer = redactor, Packer(redactor)
+        self._redactor, self._packer = redactor, LogPacker(redactor)
         self._waiting: list[tuple[Part, Span, bytes]] = []
         self._last: tuple[Resource, Part] | None = None
 
@@ -77,6 +77,6 @@ class Sorter:
     def _part(self, resource: Resource) -> Part:
         if self._last is None or self._last[0] is not resource:
             name = resource.attributes.get(RUN_ATTRIBUTE)
-            run = self._default if name in (None, "") else self._default.layout.run(str(name))
+            run = self._default if name in (None, "") else self._default.store_root.run(str(name))
             self._last = resource, self.parts[run]
         return self._last[1]

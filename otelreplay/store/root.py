@@ -113,43 +113,43 @@ def listing(folder: Path) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Layout:
-    root: Path
+class StoreRoot:
+    path: Path
     remote: "Remote | None" = None
 
     @classmethod
-    def at(cls, path: str | os.PathLike[str]) -> "Layout":
+    def at(cls, path: str | os.PathLike[str]) -> "StoreRoot":
         """Refuses a store from a newer version. A missing store is an empty one."""
-        layout = cls(Path(os.path.realpath(os.path.expanduser(path))))
-        if (url := _S3.search(os.fspath(path))) or os.path.exists(layout.root / ADDRESS):
+        store_root = cls(Path(os.path.realpath(os.path.expanduser(path))))
+        if (url := _S3.search(os.fspath(path))) or os.path.exists(store_root.path / ADDRESS):
             from otelreplay.store.s3 import remote, spool  # they build on this module
 
-            root = spool.folder_for(url[1].replace("\\", "/")) if url else layout.root
-            layout = cls(root, remote.Remote(spool.bucket_of(root)))
+            root = spool.folder_for(url[1].replace("\\", "/")) if url else store_root.path
+            store_root = cls(root, remote.Remote(spool.bucket_of(root)))
         elif scheme := re.match(r"(\w{2,})://", os.fspath(path)):
             raise OtelreplayError(f"a store cannot be {scheme[0]}; give a folder or s3://BUCKET/PREFIX")
         with suppress(OSError):
-            check_marker(layout.marker.read_bytes(), layout.marker)
-        return layout
+            check_marker(store_root.marker.read_bytes(), store_root.marker)
+        return store_root
 
     @property
     def name(self) -> str:
         """For messages."""
-        return self.remote.bucket.url if self.remote else str(self.root)
+        return self.remote.bucket.url if self.remote else str(self.path)
 
     @property
     def marker(self) -> Path:
-        return self.root / "store.json"
+        return self.path / "store.json"
 
     def create(self) -> None:
         if self.marker.exists():
             return
-        is_new = not self.root.exists()
-        self.root.mkdir(parents=True, exist_ok=True)
+        is_new = not self.path.exists()
+        self.path.mkdir(parents=True, exist_ok=True)
         with whole_file(self.marker) as scratch:
             scratch.write_bytes(MARKER)
         if is_new:
-            (self.root / ".gitignore").write_text("*\n")
+            (self.path / ".gitignore").write_text("*\n")
 
     def run(self, name: str) -> "Run":
         if not name.strip() or not name.isprintable() or len(quote(name, safe="")) > _LONGEST_NAME:
@@ -162,7 +162,7 @@ class Layout:
         return self.remote.runs(self) if self.remote else self.local_runs()
 
     def local_runs(self) -> "list[Run]":
-        return self.runs_named(listing(self.root / "runs"))
+        return self.runs_named(listing(self.path / "runs"))
 
     def runs_named(self, folders: Iterable[str]) -> "list[Run]":
         return [Run(self, unquote(name[4:])) for name in sorted(folders) if name.startswith("run=")]
@@ -177,32 +177,32 @@ class Layout:
 
 @dataclass(frozen=True)
 class Run:
-    layout: Layout
+    store_root: StoreRoot
     name: str
 
     @property
     def path(self) -> Path:
-        return self.layout.root / "runs" / f"run={quote(self.name, safe='')}"
+        return self.store_root.path / "runs" / f"run={quote(self.name, safe='')}"
 
     def exists(self) -> bool:
-        remote = self.layout.remote
+        remote = self.store_root.remote
         return (remote.exists(self) if remote else self.path.is_dir()) or bool(self._noted("loss"))
 
     def fetched(self) -> AbstractContextManager[None]:
         """Inside, the run's folder is up to date. Refuses if its bucket cannot be reached."""
-        return self.layout.remote.fetched(self) if self.layout.remote else nullcontext()
+        return self.store_root.remote.fetched(self) if self.store_root.remote else nullcontext()
 
     def folder(self, name: str) -> Path:
         """One of the run's folders, made if need be."""
-        self.layout.create()
+        self.store_root.create()
         (self.path / name).mkdir(parents=True, exist_ok=True)
         return self.path / name
 
     def scratch(self) -> "Run":
         """A run to fill before it takes this one's place. If the writer dies, it stays in the list."""
-        scratch = Run(self.layout, f"{self.name}~{os.urandom(4).hex()}")
-        if self.layout.remote:
-            self.layout.remote.stage(scratch)
+        scratch = Run(self.store_root, f"{self.name}~{os.urandom(4).hex()}")
+        if self.store_root.remote:
+            self.store_root.remote.stage(scratch)
         return scratch
 
     def note(self, kind: str, text: str) -> None:
@@ -234,7 +234,7 @@ class Run:
 
     def notes_outside(self) -> list[str]:
         with suppress(OSError, OtelreplayError):
-            made = self.layout.marker.stat().st_mtime_ns if self.layout.marker.exists() else 0
+            made = self.store_root.marker.stat().st_mtime_ns if self.store_root.marker.exists() else 0
             outside = self._outside_notes
             return [name for name in listing(outside) if (outside / name).stat().st_mtime_ns >= made]
         return []
@@ -263,10 +263,10 @@ class Run:
         shutil.rmtree(self._outside_notes, ignore_errors=True)
 
     def _replacing(self, scratch: "Run | None") -> AbstractContextManager[None]:
-        return self.layout.remote.replacing(self, scratch) if self.layout.remote else nullcontext()
+        return self.store_root.remote.replacing(self, scratch) if self.store_root.remote else nullcontext()
 
     def _set_aside(self) -> Path:
-        aside = self.layout.root / f".removed-{unique_name()}"
+        aside = self.store_root.path / f".removed-{unique_name()}"
         with suppress(FileNotFoundError):
             self.path.rename(aside)
         return aside

@@ -12,7 +12,7 @@ from otelreplay import OtelreplayError, create_checkpoint, list_checkpoints, res
 from otelreplay.branches.checkpoint_records import save_checkpoint
 from otelreplay.branches.file_commits import File, commit_files
 from otelreplay.demo import agent as support
-from otelreplay.store.root import Layout
+from otelreplay.store.root import StoreRoot
 from tests.support import shop
 from tests.support.commands import ROOT, cli, program, sql
 
@@ -136,13 +136,13 @@ def test_nothing_is_written_outside_the_workspace():
     cli(*restore).refused("sub/a.txt", "outside")
     Path("work/sub").unlink()
     assert cli(*restore).code == 0 and Path("work/b.txt").read_text() == "two"
-    layout = Layout.at(".otelreplay")
+    store_root = StoreRoot.at(".otelreplay")
     for path in ("../outside/c.txt", ".git/config"):
         try:
-            made.commit = commit_files(layout, "damaged", "", [File(path, b"x", False)])
+            made.commit = commit_files(store_root, "damaged", "", [File(path, b"x", False)])
         except OtelreplayError:
             continue  # newer versions of git refuse such a path themselves
-        save_checkpoint(layout, made)
+        save_checkpoint(store_root, made)
         cli(*restore).refused(path)
     assert files_under("outside") == {"outside/b.txt": b"theirs"} and not Path("work/.git").exists()
 

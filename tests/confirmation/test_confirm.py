@@ -15,7 +15,7 @@ from otelreplay.playback.plan import load_plan
 from otelreplay.runner import recording
 from otelreplay.runner.process.autostart import PLAN
 from otelreplay.settings import load_settings
-from otelreplay.store.root import Layout
+from otelreplay.store.root import StoreRoot
 from tests.support import shop
 from tests.support.commands import APPS, cli, column, program
 
@@ -50,8 +50,8 @@ def rerun_here(monkeypatch):
 
     def rerun_here(agent):
         def run_within(command, environment, seconds):
-            layout, folder = Layout.at(environment["OTELREPLAY_STORE"]), environment[PLAN]
-            (target,) = (run for run in layout.runs() if "~" in run.name)
+            store_root, folder = StoreRoot.at(environment["OTELREPLAY_STORE"]), environment[PLAN]
+            (target,) = (run for run in store_root.runs() if "~" in run.name)
             player = player_for(load_plan(folder), folder)
             with recording.recording(target, target, load_settings(), [player]):
                 try:

@@ -11,7 +11,7 @@ import yaml
 
 from otelreplay.cli.flags import build_parser
 from otelreplay.server.access import HEALTH
-from otelreplay.server.receiver import Limits
+from otelreplay.server.receiver import ReceiverLimits
 from tests.support.commands import ROOT, column
 from tests.support.receivers import numbered, protobuf, receiver
 
@@ -61,7 +61,7 @@ def test_a_collector_listens_on_loopback_and_takes_no_more_than_the_receiver(nam
     largest = max(
         protocols["grpc"]["max_recv_msg_size_mib"] << 20, protocols["http"]["max_request_body_size"]
     )
-    assert largest <= Limits().body_bytes == build_parser().parse(["serve"]).max_body_mib << 20
+    assert largest <= ReceiverLimits().body_bytes == build_parser().parse(["serve"]).max_body_mib << 20
 
 
 @pytest.mark.parametrize(("name", "key"), SENDING.items())

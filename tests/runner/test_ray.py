@@ -10,8 +10,8 @@ import duckdb
 import pytest
 
 from otelreplay.content.redaction.redactor import Redactor
-from otelreplay.store.cache.shards import Plan
-from otelreplay.store.root import Layout
+from otelreplay.store.cache.shards import ShardPlan
+from otelreplay.store.root import StoreRoot
 from otelreplay.store.spans.ingest import add_spans
 from otelreplay.store.spans.snapshot import Snapshot
 from tests.support import buckets, clusters
@@ -88,7 +88,7 @@ def fill(store=".otelreplay"):
     for name in ("main", "pr"):
         found, records = traffic(name == "pr")
         for part in (found[0::3], found[1::3], found[2::3], records):
-            add_spans(Layout.at(store).run(name), part, Redactor())
+            add_spans(StoreRoot.at(store).run(name), part, Redactor())
 
 
 def timeless(ran):
@@ -102,14 +102,14 @@ def on_ray(before, *arguments):
 
 def test_shards_hold_each_trial_once_in_the_order_of_one_machine():
     found, _ = traffic(False)
-    add_spans(main := Layout.at(".otelreplay").run("main"), found[::2], Redactor())
+    add_spans(main := StoreRoot.at(".otelreplay").run("main"), found[::2], Redactor())
     with receiver() as live:
         assert live.send(found[1::2]).status == 200
         snapshot = Snapshot.of(main)
     assert snapshot.files and snapshot.journals
     whole = list(snapshot.turns(snapshot.bundles()))
     for most_spans, is_shared in ((1, True), (7, False), (1000, True)):
-        plan = Plan(snapshot, is_shared)
+        plan = ShardPlan(snapshot, is_shared)
         assert [turn for cut in plan.cut(most_spans) for turn in plan.elsewhere(cut).turns()] == whole
 
 
@@ -132,13 +132,13 @@ def test_workers_read_the_bucket_themselves_even_beside_a_compaction(cluster, wo
         def before(phase, node, argument):
             from otelreplay.store.cache import shards
             from otelreplay.store.spans.compaction import compact
-            from otelreplay.store.root import Layout
+            from otelreplay.store.root import StoreRoot
 
             # The worker is on another machine, which has no copy of the spool.
             for shard in [argument] if phase == "digest" else [argument.baseline.__self__]:
                 shard.parts = [p._replace(path=here / "absent" / "spans" / p.path.name) for p in shard.parts]
             if phase == "judge" and is_first("compacted"):
-                compact(Layout.at(here / "other").run("main"))
+                compact(StoreRoot.at(here / "other").run("main"))
     """
     watch = """
         from otelreplay.store.cache.shards import Shard
@@ -153,13 +153,13 @@ def test_workers_read_the_bucket_themselves_even_beside_a_compaction(cluster, wo
     with buckets.seaweed(workspace):
         monkeypatch.setenv("OTELREPLAY_SPOOL", str(workspace / "writer"))
         fill(store := f"s3://{buckets.BUCKET}/store")
-        Path("other").symlink_to(Layout.at(store).root)
+        Path("other").symlink_to(StoreRoot.at(store).root)
         monkeypatch.setenv("OTELREPLAY_SPOOL", str(workspace / "driver"))
         arguments = "main", "pr", "--store", store, "--format", "json"
         local = cli("compare", *arguments)
         ran = on_ray(before + watch, *arguments)
         assert timeless(ran) == timeless(local) and Path("stood-in").exists()
-        assert Layout.at(store).remote.bucket.has(f"divergences/{ran.json['id']}.pq")
+        assert StoreRoot.at(store).remote.bucket.has(f"divergences/{ran.json['id']}.pq")
 
 
 @needs_ray

@@ -19,9 +19,9 @@ from otelreplay.formats.otlp.json_codec import encode_spans
 from otelreplay.formats.otlp.proto_codec import decode_spans, to_request
 from otelreplay.model.span import Resource
 from otelreplay.server.refusals import JSON, PROTOBUF
-from otelreplay.server.routing import Sorter
+from otelreplay.server.routing import RunRouter
 from otelreplay.store import journal
-from otelreplay.store.root import Layout
+from otelreplay.store.root import StoreRoot
 from otelreplay.store.spans.parquet import batches
 from otelreplay.store.spans.snapshot import Snapshot
 from tests.support.bad_values import JUNK, KEY, places
@@ -40,7 +40,7 @@ def server():
 
 
 def stored(run="main"):
-    return sorted(Snapshot.of(Layout.at(".otelreplay").run(run)).spans(), key=lambda span: span.start_ns)
+    return sorted(Snapshot.of(StoreRoot.at(".otelreplay").run(run)).spans(), key=lambda span: span.start_ns)
 
 
 @given(SPANS)
@@ -266,8 +266,8 @@ def test_a_wrong_call_is_refused_at_the_start():
 
 def take(body, is_json):
     """Whatever is accepted must also fold, or one span would make its whole run unreadable."""
-    run = Layout.at(".otelreplay").run("main")
-    sorter = Sorter(run, "traces", Redactor())
+    run = StoreRoot.at(".otelreplay").run("main")
+    sorter = RunRouter(run, "traces", Redactor())
     try:
         for span in decode_request("traces", body, is_json, sorter.reject):
             sorter.add(span)

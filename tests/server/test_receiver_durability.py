@@ -13,7 +13,7 @@ import pytest
 
 from otelreplay.server.refusals import PROTOBUF
 from otelreplay.store.journal import Journal
-from otelreplay.store.root import Layout
+from otelreplay.store.root import StoreRoot
 from otelreplay.store.spans import group_commit, parquet
 from otelreplay.store.spans.snapshot import Snapshot
 from tests.support.commands import column
@@ -94,8 +94,10 @@ def test_sigterm_lets_an_open_request_finish():
 
 
 def test_the_answer_waits_for_the_disk_and_requests_share_an_fsync(disk, monkeypatch):
-    add, queued = group_commit.Intake.add, []
-    monkeypatch.setattr(group_commit.Intake, "add", lambda *given: (add(*given), queued.append(1))[0])
+    add, queued = group_commit.GroupCommitWriter.add, []
+    monkeypatch.setattr(
+        group_commit.GroupCommitWriter, "add", lambda *given: (add(*given), queued.append(1))[0]
+    )
     with receiver() as server, ThreadPoolExecutor(20) as pool:
         answers = [pool.submit(server.send, numbered(n, 1)) for n in range(20)]
         eventually(lambda: len(queued) == 20)
@@ -155,7 +157,7 @@ def test_a_full_disk_gets_a_retryable_answer_and_the_retry_is_stored_once(monkey
 def test_a_run_that_is_deleted_meanwhile_starts_again():
     with receiver() as server:
         server.send(numbered(0, 2))
-        Layout.at(".otelreplay").run("main").delete()
+        StoreRoot.at(".otelreplay").run("main").delete()
         server.send(numbered(1, 2))
         assert readable() == ids(numbered(1, 2))
 
@@ -201,7 +203,7 @@ def test_reading_20000_spans_and_receiving_do_not_wait_for_each_other(disk, monk
     with receiver() as server, ThreadPoolExecutor(1) as pool:
         for start in range(0, 20_000, 4000):
             server.send(numbered(start, 4000))
-        reading = Snapshot.of(Layout.at(".otelreplay").run("main")).spans()
+        reading = Snapshot.of(StoreRoot.at(".otelreplay").run("main")).spans()
         next(reading)
         assert server.send(numbered(20_000, 4000)).status == 200  # while a reader is half-way
         disk.free.clear()

@@ -36,8 +36,8 @@ from otelreplay.runtime.workers import Workers
 from otelreplay.settings import Settings
 from otelreplay.store.cache import derive
 from otelreplay.store.cache.derived import Derived
-from otelreplay.store.cache.trial_codec import Packer, Unpacker
-from otelreplay.store.root import Layout
+from otelreplay.store.cache.trial_codec import TrialPacker, Unpacker
+from otelreplay.store.root import StoreRoot
 from otelreplay.store.spans import group_commit, parquet
 from otelreplay.store.spans.ingest import add_spans
 from otelreplay.store.spans.snapshot import Snapshot
@@ -77,7 +77,7 @@ def tangled(chance):
 
 def test_shared_messages_read_pack_and_hash_as_separate_ones_do():
     masks, chance = Rules(Settings()).masks, random.Random(1)
-    packer = Packer()
+    packer = TrialPacker()
     unpacker = Unpacker(packer.pack(*derive_trials([tangled(chance)])))
     for _ in range(60):
         trace = tangled(chance)
@@ -114,7 +114,7 @@ def test_linear_rates_give_the_price_tables_own_figure():
 
 @pytest.fixture
 def runs(tmp_path):
-    made = [Layout.at(tmp_path / "store").run(name) for name in "ab"]
+    made = [StoreRoot.at(tmp_path / "store").run(name) for name in "ab"]
     for side, run in enumerate(made):
         traces = (long_trace(number, 3, side) for number in [*range(31), 0, 1])  # two cases have two trials
         add_spans(run, as_spans(traces, side), Redactor())
@@ -145,7 +145,7 @@ def test_a_run_derived_in_shards_is_the_same_to_the_byte(runs, monkeypatch):
 
 
 def compared(runs, **settings):
-    comparison = compare_sources("a", "b", Settings(store=str(runs[0].layout.root), **settings))
+    comparison = compare_sources("a", "b", Settings(store=str(runs[0].store_root.path), **settings))
     comparison.id = comparison.created = ""
     return comparison
 
@@ -198,7 +198,7 @@ def test_an_attribution_is_not_kept_for_other_spans_with_the_same_ids(runs):
     ],
 )
 def test_content_is_tabled_only_for_a_query_that_reads_it(runs, query, reads_content):
-    store = Store(runs[0].layout.root)
+    store = Store(runs[0].store_root.path)
     found = store.sql(query)
     assert any(runs[0].path.glob("cache/*.steps")) == reads_content
     assert sorted(found.rows(), key=repr) == sorted(store.sql(f"SELECT 1; {query}").rows(), key=repr)
@@ -236,7 +236,7 @@ def test_a_script_without_a_main_guard_runs_once(runs, tmp_path):
         "from otelreplay.store.cache import derive\n"
         "derive._LARGE_BYTES = comparing._MANY_CHUNKS = 0\n"
         "workers.cores = lambda: 2\n"
-        f"print(otelreplay.compare('a', 'b', store={str(runs[0].layout.root)!r}).verdict)\n"
+        f"print(otelreplay.compare('a', 'b', store={str(runs[0].store_root.path)!r}).verdict)\n"
         "print(os.times().children_user > 0.1)\n"
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)

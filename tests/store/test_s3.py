@@ -14,7 +14,7 @@ from otelreplay.model.call import Call
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.span import LogRecord
 from otelreplay.store.calls import add_calls, read_calls
-from otelreplay.store.root import Layout, listing
+from otelreplay.store.root import StoreRoot, listing
 from otelreplay.store.s3 import remote_merges, uploader
 from otelreplay.store.s3.bucket import Bucket, Unreachable
 from otelreplay.store.spans import group_commit, merges
@@ -60,7 +60,7 @@ def gate(server, workspace, monkeypatch):
 
 def machine(name):
     os.environ["OTELREPLAY_SPOOL"] = os.path.abspath(name)
-    return Layout.at(os.environ["OTELREPLAY_STORE"])
+    return StoreRoot.at(os.environ["OTELREPLAY_STORE"])
 
 
 def ids(run):
@@ -190,7 +190,9 @@ def test_a_reader_sees_the_old_run_or_the_new_and_never_a_mix(after_each_write):
     writer, reader, seen = machine("writer").run("main"), machine("reader").run("main"), []
     add(writer, 0)
     scratch = writer.scratch()
-    after_each_write.append(lambda: seen.append((ids(reader), [run.name for run in reader.layout.runs()])))
+    after_each_write.append(
+        lambda: seen.append((ids(reader), [run.name for run in reader.store_root.runs()]))
+    )
     for start in (10, 20, 30):
         add(scratch, start)
     writer.replace_with(scratch)

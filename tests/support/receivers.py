@@ -26,9 +26,9 @@ from otelreplay.formats.otlp.proto_codec import to_request
 from otelreplay.model.span import LogRecord, Span
 from otelreplay.server import running
 from otelreplay.server.access import Access
-from otelreplay.server.receiver import Limits, Receiver
+from otelreplay.server.receiver import Receiver, ReceiverLimits
 from otelreplay.server.refusals import JSON, PROTOBUF
-from otelreplay.store.root import Layout
+from otelreplay.store.root import StoreRoot
 from tests.support.commands import BIN
 
 
@@ -109,7 +109,7 @@ def receiver(token=None, store=".otelreplay", **limits):
 
     def serve():
         try:
-            with closing(Receiver(Layout.at(store), "main", Redactor(), Limits(**limits))) as own:
+            with closing(Receiver(StoreRoot.at(store), "main", Redactor(), ReceiverLimits(**limits))) as own:
                 ports = running.Ports("127.0.0.1", 0, 0)
                 running.serve(own, Access(token), ports, lambda *found: urls.set_result(found), stop)
         except Exception as error:

@@ -10,17 +10,17 @@ from collections.abc import Hashable
 
 from rapidfuzz.fuzz import ratio
 
-from otelreplay.comparison.alignment.matching import Key, Matcher
+from otelreplay.comparison.alignment.matching import Key, StepMatcher
 from otelreplay.comparison.alignment.schedule import Schedule
-from otelreplay.content.canonical import View
+from otelreplay.content.canonical import CanonicalStep
 from otelreplay.content.values import to_text
 
 _ALIKE = 60  # of 100: below it, two prompts are two different steps unless they stand in one place
 
 
 def align(
-    baseline: list[View], candidate: list[View], schedules: tuple[Schedule, Schedule]
-) -> tuple[dict[View, View], bool]:
+    baseline: list[CanonicalStep], candidate: list[CanonicalStep], schedules: tuple[Schedule, Schedule]
+) -> tuple[dict[CanonicalStep, CanonicalStep], bool]:
     """Each matched step's partner, both ways; and whether the work budget ran out."""
     old_calls, new_calls = (
         [view for view in side if not view.step.is_container] for side in (baseline, candidate)
@@ -30,19 +30,22 @@ def align(
     old_boxes, new_boxes = (
         [view for view in side if view.step.is_container] for side in (baseline, candidate)
     )
-    boxes = Matcher(old_boxes, new_boxes, schedules)
+    boxes = StepMatcher(old_boxes, new_boxes, schedules)
     _match_containers(boxes, baseline, candidate, calls.matcher.partner)
     return calls.matcher.partner | boxes.partner, calls.matcher.fell_back or boxes.fell_back
 
 
 class _Calls:
     def __init__(
-        self, baseline: list[View], candidate: list[View], schedules: tuple[Schedule, Schedule]
+        self,
+        baseline: list[CanonicalStep],
+        candidate: list[CanonicalStep],
+        schedules: tuple[Schedule, Schedule],
     ) -> None:
-        self.matcher = Matcher(baseline, candidate, schedules)
+        self.matcher = StepMatcher(baseline, candidate, schedules)
         self._is_baseline = set(baseline)
         self._attempt = _attempts(baseline) | _attempts(candidate)
-        self._homes: dict[View, str | None] = {}
+        self._homes: dict[CanonicalStep, str | None] = {}
         owners = [{view.step.owner for view in side} for side in (baseline, candidate)]
         self._shared_owners = owners[0] & owners[1]
 
@@ -73,13 +76,13 @@ class _Calls:
         def keyed(*parts: Key) -> Key:
             return lambda view: tuple(part(view) for part in parts) if view.step.kind == "llm" else None
 
-        def prompt(view: View) -> Hashable:
+        def prompt(view: CanonicalStep) -> Hashable:
             return to_text(view.facets.get("prompt"))
 
-        def history(view: View) -> Hashable:
+        def history(view: CanonicalStep) -> Hashable:
             return b"".join(view.history)
 
-        def turns(view: View) -> Hashable:
+        def turns(view: CanonicalStep) -> Hashable:
             return len(view.history)
 
         home = self._home
@@ -97,7 +100,7 @@ class _Calls:
         ):
             self.matcher.by_similarity(keyed(*parts), self._are_one_model_step)
 
-    def _are_one_model_step(self, old: View, new: View) -> bool:
+    def _are_one_model_step(self, old: CanonicalStep, new: CanonicalStep) -> bool:
         prompts = old.facets.get("prompt"), new.facets.get("prompt")
         owners = old.step.owner, new.step.owner
         if owners[0] != owners[1] and None not in owners and old.step.dialect == new.step.dialect:
@@ -112,7 +115,7 @@ class _Calls:
             return True
         return old.history == new.history or ratio(*(to_text(p or "")[:2000] for p in prompts)) >= _ALIKE
 
-    def _may_have_moved(self, old: View, new: View) -> bool:
+    def _may_have_moved(self, old: CanonicalStep, new: CanonicalStep) -> bool:
         """One tool in two nodes that both sides have is two steps."""
         owners = {old.step.owner, new.step.owner}
         return (
@@ -122,14 +125,14 @@ class _Calls:
             or self.matcher.distance(old, new) < 1
         )
 
-    def _asker(self, view: View) -> Hashable:
+    def _asker(self, view: CanonicalStep) -> Hashable:
         """The model step that asked for it, named by its baseline side."""
         asker = view.requester
         return (
             asker if asker is None or asker in self._is_baseline else self.matcher.partner.get(asker, asker)
         )
 
-    def _home(self, view: View) -> Hashable:
+    def _home(self, view: CanonicalStep) -> Hashable:
         """Its node, and the agent or tool around it, since sub-agents reuse node names."""
         chain = []
         above = view.parent
@@ -141,13 +144,13 @@ class _Calls:
         return view.step.owner, around
 
 
-def _named(view: View, context: Hashable) -> Hashable:
+def _named(view: CanonicalStep, context: Hashable) -> Hashable:
     if view.step.kind == "llm" or context is None:
         return None
     return view.step.kind, None if view.step.kind == "embedding" else view.step.name, context
 
 
-def _attempts(calls: list[View]) -> dict[View, int]:
+def _attempts(calls: list[CanonicalStep]) -> dict[CanonicalStep, int]:
     """How often the same request had just failed: a first try pairs with a first try."""
     failures: Counter[bytes] = Counter()
     attempts = {}
@@ -158,10 +161,15 @@ def _attempts(calls: list[View]) -> dict[View, int]:
 
 
 def _match_containers(
-    matcher: Matcher, baseline: list[View], candidate: list[View], calls: dict[View, View]
+    matcher: StepMatcher,
+    baseline: list[CanonicalStep],
+    candidate: list[CanonicalStep],
+    calls: dict[CanonicalStep, CanonicalStep],
 ) -> None:
-    held: dict[View, tuple[int, int, int]] = {}  # the first, the last and the number of its matched calls
-    partly: set[View | None] = set()  # it also holds calls that the other side lacks
+    held: dict[
+        CanonicalStep, tuple[int, int, int]
+    ] = {}  # the first, the last and the number of its matched calls
+    partly: set[CanonicalStep | None] = set()  # it also holds calls that the other side lacks
     for side in (baseline, candidate):
         for view in reversed(side):
             if view in partly or not (view.step.is_container or view in calls):
@@ -174,7 +182,7 @@ def _match_containers(
                 held[view] = min(p[0] for p in parts), max(p[1] for p in parts), sum(p[2] for p in parts)
     is_baseline = set(baseline)
 
-    def parent(view: View) -> Hashable:
+    def parent(view: CanonicalStep) -> Hashable:
         above = view.parent
         return (
             above
@@ -182,7 +190,7 @@ def _match_containers(
             else calls.get(above) or matcher.partner.get(above, above)
         )
 
-    def content(view: View) -> Hashable:
+    def content(view: CanonicalStep) -> Hashable:
         return (view.request, view.response) if "output" in view.facets else None
 
     matcher.unique(lambda view: view.step.name)

@@ -7,29 +7,32 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from rapidfuzz.fuzz import ratio
 
 from otelreplay.comparison.alignment.schedule import Schedule
-from otelreplay.content.canonical import View
+from otelreplay.content.canonical import CanonicalStep
 from otelreplay.content.values import to_text
 
-Key = Callable[[View], Hashable]  # None leaves a step out
-Guard = Callable[[View, View], bool]
+Key = Callable[[CanonicalStep], Hashable]  # None leaves a step out
+Guard = Callable[[CanonicalStep, CanonicalStep], bool]
 
 BUDGET = 1_000_000  # pairs of steps weighed in one trial; past it, steps pair in order
 _SIMILARITY_WEIGHT = 4  # comparing two texts costs about this many positions
 _SAMPLE = 400
 
 
-class Matcher:
+class StepMatcher:
     def __init__(
-        self, baseline: Sequence[View], candidate: Sequence[View], schedules: tuple[Schedule, Schedule]
+        self,
+        baseline: Sequence[CanonicalStep],
+        candidate: Sequence[CanonicalStep],
+        schedules: tuple[Schedule, Schedule],
     ) -> None:
-        self.partner: dict[View, View] = {}
+        self.partner: dict[CanonicalStep, CanonicalStep] = {}
         self.fell_back = False
         self._sides = list(baseline), list(candidate)
         self._schedules = schedules
         self._place = {view: at for side in self._sides for at, view in enumerate(side)}
         self._anchors = [(-1, -1), (len(baseline), len(candidate))]
         self._budget = BUDGET
-        self._samples: dict[View, str] = {}
+        self._samples: dict[CanonicalStep, str] = {}
 
     def unique(self, key: Key) -> None:
         """Only where the key is one step's on each side."""
@@ -64,19 +67,21 @@ class Matcher:
             else:
                 self._join_all(pair for pair in self._nearest(olds, news) if guard(*pair))
 
-    def distance(self, old: View, new: View) -> float:
+    def distance(self, old: CanonicalStep, new: CanonicalStep) -> float:
         """How far `new` is from where the matched steps around `old` would put it."""
         after, before = self._expected(old)
         return min(abs(self._place[new] - after), abs(self._place[new] - before) + 0.5)
 
-    def _expected(self, old: View) -> tuple[int, int]:
+    def _expected(self, old: CanonicalStep) -> tuple[int, int]:
         place = self._place[old]
         at = bisect_left(self._anchors, (place, -1))
         (i, j), (next_i, next_j) = self._anchors[at - 1], self._anchors[at]
         return j + place - i, next_j + place - next_i
 
-    def _groups(self, key: Key) -> list[tuple[list[View], list[View]]]:
-        groups: dict[Hashable, tuple[list[View], list[View]]] = defaultdict(lambda: ([], []))
+    def _groups(self, key: Key) -> list[tuple[list[CanonicalStep], list[CanonicalStep]]]:
+        groups: dict[Hashable, tuple[list[CanonicalStep], list[CanonicalStep]]] = defaultdict(
+            lambda: ([], [])
+        )
         for side, views in enumerate(self._sides):
             views[:] = [view for view in views if view not in self.partner]
             for view in views:
@@ -85,13 +90,15 @@ class Matcher:
         # The certain ones first: they are the landmarks for the rest.
         return sorted((g for g in groups.values() if g[0] and g[1]), key=lambda g: len(g[0]) != len(g[1]))
 
-    def _are_like_sequences(self, olds: list[View], news: list[View]) -> bool:
+    def _are_like_sequences(self, olds: list[CanonicalStep], news: list[CanonicalStep]) -> bool:
         return len(olds) == len(news) and all(
             all(map(schedule.before, views, views[1:]))
             for schedule, views in zip(self._schedules, (olds, news), strict=True)
         )
 
-    def _nearest(self, olds: list[View], news: list[View]) -> list[tuple[View, View]]:
+    def _nearest(
+        self, olds: list[CanonicalStep], news: list[CanonicalStep]
+    ) -> list[tuple[CanonicalStep, CanonicalStep]]:
         """Keep both orders, and leave out the surplus steps that fit worst."""
         size, surplus = min(len(olds), len(news)), abs(len(olds) - len(news))
         if not surplus or not self._afford(size * (surplus + 1)):
@@ -124,21 +131,21 @@ class Matcher:
         self._budget -= work
         return True
 
-    def _join(self, old: View, new: View) -> None:
+    def _join(self, old: CanonicalStep, new: CanonicalStep) -> None:
         self.partner[old], self.partner[new] = new, old
         insort(self._anchors, (self._place[old], self._place[new]))
 
-    def _join_all(self, pairs: Iterable[tuple[View, View]]) -> None:
+    def _join_all(self, pairs: Iterable[tuple[CanonicalStep, CanonicalStep]]) -> None:
         for old, new in list(pairs):
             self._join(old, new)
 
-    def _sample(self, view: View) -> str:
+    def _sample(self, view: CanonicalStep) -> str:
         if view not in self._samples:
             self._samples[view] = sample(view)
         return self._samples[view]
 
 
-def sample(view: View) -> str:
+def sample(view: CanonicalStep) -> str:
     """A short text that stands for a step: a conversation's last message is what is new in it."""
     facets = view.facets
     asked = facets["input"][-1] if view.history else facets.get("input", "")

@@ -4,14 +4,14 @@ from bisect import bisect_left
 from collections import defaultdict
 
 from otelreplay.comparison.alignment.schedule import Schedule
-from otelreplay.content.canonical import View
+from otelreplay.content.canonical import CanonicalStep
 
 _BUDGET = 2_000_000
 
 
 def moved_calls(
-    pairs: list[tuple[View, View]], schedules: tuple[Schedule, Schedule]
-) -> tuple[set[View], bool]:
+    pairs: list[tuple[CanonicalStep, CanonicalStep]], schedules: tuple[Schedule, Schedule]
+) -> tuple[set[CanonicalStep], bool]:
     """The fewest steps that explain the new order, by their candidate side; and whether all were checked.
 
     `pairs` is in baseline order.
@@ -19,7 +19,7 @@ def moved_calls(
     staying = _longest_rise([new.index for _, new in pairs])
     old_order, new_order = schedules
     crossed = _crossed(pairs, old_order) if len(staying) < len(pairs) else []
-    moved: set[View] = set()
+    moved: set[CanonicalStep] = set()
     budget = _BUDGET
     for at, (old, new) in enumerate(pairs):
         if at in staying or not crossed[at]:
@@ -42,7 +42,7 @@ def moved_calls(
     return moved, True
 
 
-def _crossed(pairs: list[tuple[View, View]], schedule: Schedule) -> list[bool]:
+def _crossed(pairs: list[tuple[CanonicalStep, CanonicalStep]], schedule: Schedule) -> list[bool]:
     """A quick test that clears most steps of parallel branches.
 
     A step is crossed if, by the candidate's clock, it ran wholly before a step of an earlier baseline

@@ -13,7 +13,7 @@ from otelreplay.comparison.diff.deltas import ABSENT, Delta, diff, diff_lists
 from otelreplay.comparison.diff.extras import extra_deltas
 from otelreplay.comparison.preparing import prepared
 from otelreplay.comparison.rules import Rules
-from otelreplay.content.canonical import TrialView, View, answer_in, view_trial
+from otelreplay.content.canonical import CanonicalStep, TrialView, answer_in, view_trial
 from otelreplay.content.masking.masks import Masked
 from otelreplay.conventions.assembly.exact_calls import CALL
 from otelreplay.model.comparison import CHANGES, Change
@@ -27,8 +27,8 @@ _VERSION = re.compile(r"^.*/|[-@:](latest|\d{3,8}(-\d\d){0,2})$")  # a provider 
 
 @dataclass(slots=True, eq=False)
 class Pair:
-    sides: tuple[View | None, View | None]
-    view: View  # the candidate's, if there is one
+    sides: tuple[CanonicalStep | None, CanonicalStep | None]
+    view: CanonicalStep  # the candidate's, if there is one
     deltas: list[Delta] = field(default_factory=list)
     moved: bool = False
     reordered: bool = False  # a tool that moved past another tool
@@ -60,7 +60,7 @@ class Alignment:
     trials: tuple[TrialView, TrialView]
     schedules: tuple[Schedule, Schedule]
     pairs: list[Pair]  # in the candidate's order, with removed steps where they were
-    of: dict[View, Pair]
+    of: dict[CanonicalStep, Pair]
     fell_back: bool
     order_checked: bool = True
 
@@ -151,7 +151,9 @@ def _tolerate(pairs: list[Pair], rules: Rules, tolerated: set[tuple[str, str, st
             pair.deltas = [delta for delta in pair.deltas if _mark(delta) not in tolerated]
 
 
-def _other_answer_continued(old: View, new: View, of: dict[View, Pair]) -> list[Delta]:
+def _other_answer_continued(
+    old: CanonicalStep, new: CanonicalStep, of: dict[CanonicalStep, Pair]
+) -> list[Delta]:
     if not old.continues or not new.continues:
         return []
     was, now = of[old.continues], of[new.continues]
@@ -172,7 +174,7 @@ def _mark(delta: Delta) -> tuple[str, str, str]:
     return "output" if delta.key == "content" else delta.key, repr(delta.old)[:99], repr(delta.new)[:99]
 
 
-def _deltas(pair: Pair, old: View, new: View) -> Iterator[Delta]:
+def _deltas(pair: Pair, old: CanonicalStep, new: CanonicalStep) -> Iterator[Delta]:
     pair.unknown = old.step.gaps | new.step.gaps
     a, b = old.facets, new.facets
     if not _are_alike(old, new):
@@ -198,14 +200,14 @@ def _deltas(pair: Pair, old: View, new: View) -> Iterator[Delta]:
         yield Delta(("output", "finish_reason"), old.step.finish, new.step.finish)
 
 
-def _are_alike(old: View, new: View) -> bool:
+def _are_alike(old: CanonicalStep, new: CanonicalStep) -> bool:
     """Whether both come from the exact call, or both from spans of one convention."""
     if old.step.kind in ("llm", "embedding") and (CALL in old.extras or CALL in new.extras):
         return CALL in old.extras and CALL in new.extras
     return old.step.dialect == new.step.dialect
 
 
-def _another_model_answered(old: View, new: View) -> bool:
+def _another_model_answered(old: CanonicalStep, new: CanonicalStep) -> bool:
     """With no change in the request, an alias can move to a new snapshot, and a gateway can fall back."""
     was, now = old.step.response_model, new.step.response_model
     if not was or not now or was == now:
@@ -217,7 +219,7 @@ def _another_model_answered(old: View, new: View) -> bool:
     return is_alike and _VERSION.sub("", was) != _VERSION.sub("", now)
 
 
-def _common_ground(old: View, new: View) -> tuple[dict[str, Any], dict[str, Any]]:
+def _common_ground(old: CanonicalStep, new: CanonicalStep) -> tuple[dict[str, Any], dict[str, Any]]:
     """What two different instrumentations both record."""
     a, b = dict(old.facets), dict(new.facets)
     if old.step.is_container:
@@ -234,10 +236,12 @@ def _common_ground(old: View, new: View) -> tuple[dict[str, Any], dict[str, Any]
     return a, b
 
 
-def _excuse_wrappers(views: list[View], other_dialects: set[str], of: dict[View, Pair]) -> None:
+def _excuse_wrappers(
+    views: list[CanonicalStep], other_dialects: set[str], of: dict[CanonicalStep, Pair]
+) -> None:
     """A container on one side counts only if it holds no steps that tell of it, or alone holds an error."""
-    holds_steps: set[View | None] = set()
-    holds_error: set[View | None] = set()
+    holds_steps: set[CanonicalStep | None] = set()
+    holds_error: set[CanonicalStep | None] = set()
     for view in reversed(views):
         if view in holds_steps or not view.step.is_container or of[view].only_side is None:
             holds_steps.add(view.parent)
@@ -252,7 +256,7 @@ def _excuse_wrappers(views: list[View], other_dialects: set[str], of: dict[View,
             pair.counts = is_own_step or ("error" in view.facets and view not in holds_error)
 
 
-def _excuse_unexercised(views: list[View], of: dict[View, Pair]) -> None:
+def _excuse_unexercised(views: list[CanonicalStep], of: dict[CanonicalStep, Pair]) -> None:
     """A replayed tool's body does not run, so the steps that it held were not removed."""
     for view in views:
         if view.parent is not None and of[view].only_side is not None:

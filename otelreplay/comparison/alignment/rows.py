@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from otelreplay.comparison.alignment.pairs import Alignment, Pair
-from otelreplay.content.canonical import View
+from otelreplay.content.canonical import CanonicalStep
 from otelreplay.model.comparison import Row, RowStep
 
 
@@ -12,7 +12,7 @@ def rows_of(alignment: Alignment) -> list[Row]:
     below: dict[Pair | None, list[Pair]] = defaultdict(list)
     for pair in alignment.pairs:
         below[alignment.of[pair.view.parent] if pair.view.parent else None].append(pair)
-    steps: dict[View | None, RowStep] = {}
+    steps: dict[CanonicalStep | None, RowStep] = {}
     for viewed in alignment.trials:
         for view in viewed.views:
             step = view.step

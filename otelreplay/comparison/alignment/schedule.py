@@ -10,30 +10,30 @@ from collections.abc import Iterator
 from functools import cached_property
 from operator import itemgetter
 
-from otelreplay.content.canonical import View
+from otelreplay.content.canonical import CanonicalStep
 from otelreplay.content.values import digest
 from otelreplay.conventions.assembly.inferred_tools import INFERRED
 
 Rank = tuple[int, int | None]  # a stretch of overlapping siblings, and a place in it (None: all of it)
-_Interval = tuple[int, int, View]
+_Interval = tuple[int, int, CanonicalStep]
 _LONGEST_CHAIN = 200
 
 
 class Schedule:
-    def __init__(self, views: list[View]) -> None:
+    def __init__(self, views: list[CanonicalStep]) -> None:
         self._views = views
         self._roots = [view for view in views if view.parent is None]
-        self._depth: dict[View, int] = {}
-        self._rank: dict[View, Rank] = {}
+        self._depth: dict[CanonicalStep, int] = {}
+        self._rank: dict[CanonicalStep, Rank] = {}
         self._racing: set[object] = set()  # the stretches and places where separate branches overlap
-        self._previous: dict[View, View | None] = {}
+        self._previous: dict[CanonicalStep, CanonicalStep | None] = {}
         self._rank_siblings(self._roots)
         for view in views:
             self._depth[view] = self._depth[view.parent] + 1 if view.parent else 0
             if view.children:
                 self._rank_siblings(view.children)
 
-    def before(self, a: View, b: View) -> bool:
+    def before(self, a: CanonicalStep, b: CanonicalStep) -> bool:
         """Whether `a` had to end before `b` began."""
         if not self._in_order(a, b):
             return False
@@ -44,7 +44,7 @@ class Schedule:
             or (x is not y and (self._in_order(x, y) or self._in_order(y, x) or self._fork(x, y) is None))
         )
 
-    def may_have_won_race(self, a: View, b: View) -> bool:
+    def may_have_won_race(self, a: CanonicalStep, b: CanonicalStep) -> bool:
         """Whether `a`, though before `b`, may only be the quicker of two branches.
 
         In a flat trace, what is left of the slowest branch looks like a sequence of its own.
@@ -57,7 +57,7 @@ class Schedule:
             return first[:2] in self._racing and later[:2] not in self._racing
         return first in self._racing and later not in self._racing
 
-    def could_feed(self, a: View, b: View) -> bool:
+    def could_feed(self, a: CanonicalStep, b: CanonicalStep) -> bool:
         """Whether `b` can have read `a`'s output: it ended first, and not in a parallel branch."""
         if a is b.requester:
             return True
@@ -72,7 +72,7 @@ class Schedule:
         # A lone step beside a branch may have been given the wrong parent; two branches are apart.
         return x is a or y is b or x.step.until_ns <= y.step.start_ns
 
-    def in_branch(self, a: View, b: View) -> bool:
+    def in_branch(self, a: CanonicalStep, b: CanonicalStep) -> bool:
         """Whether `a` lies upstream on `b`'s own path."""
         if a is b.requester or self.before(a, b):
             return True
@@ -80,32 +80,32 @@ class Schedule:
         if fork is None or not self.could_feed(a, b):
             return False
         # Parallel branches in a flat trace: each step starts as its branch's last one ends.
-        link: View | None = fork[1]
+        link: CanonicalStep | None = fork[1]
         for _ in range(_LONGEST_CHAIN):
             link = link and (link.requester or self._before_it(link))
             if link is None or link is fork[0]:
                 break
         return link is fork[0]
 
-    def holds(self, outer: View, inner: View) -> bool:
+    def holds(self, outer: CanonicalStep, inner: CanonicalStep) -> bool:
         first, last = self._extent[outer]
         return first < self._extent[inner][0] <= last
 
     @cached_property
-    def _extent(self) -> dict[View, tuple[int, int]]:
+    def _extent(self) -> dict[CanonicalStep, tuple[int, int]]:
         """Each step's number in a depth-first walk, and the last number beneath it."""
         walk, stack = [], self._roots[::-1]
         while stack:
             walk.append(stack.pop())
             stack += walk[-1].children[::-1]
-        extent: dict[View, tuple[int, int]] = {}
+        extent: dict[CanonicalStep, tuple[int, int]] = {}
         for number, view in reversed(list(enumerate(walk))):
             extent[view] = number, extent[view.children[-1]][1] if view.children else number
         return extent
 
-    def stages(self, view: View) -> Iterator[tuple[object, int]]:
+    def stages(self, view: CanonicalStep) -> Iterator[tuple[object, int]]:
         """Each sequence that a step is part of, from its own siblings' outwards, and its place there."""
-        link: View | None = view
+        link: CanonicalStep | None = view
         while link is not None:
             stretch, place = self._rank[link]
             if link.parent is None or len(link.parent.children) > 1:
@@ -116,9 +116,9 @@ class Schedule:
 
     def fingerprint(self) -> bytes:
         """Equal for trials whose steps are equal, and ordered alike wherever order counts."""
-        hashes: dict[View, bytes] = {}
+        hashes: dict[CanonicalStep, bytes] = {}
 
-        def of(siblings: list[View]) -> bytes:
+        def of(siblings: list[CanonicalStep]) -> bytes:
             ranked = sorted(
                 (self._rank[v][0], -1 if self._rank[v][1] is None else self._rank[v][1], hashes[v])
                 for v in siblings
@@ -138,7 +138,7 @@ class Schedule:
             )
         return of(self._roots)
 
-    def _in_order(self, a: View, b: View) -> bool:
+    def _in_order(self, a: CanonicalStep, b: CanonicalStep) -> bool:
         fork = self._fork(a, b) if ended_before(a, b) else None
         if fork is None:
             return False
@@ -147,7 +147,7 @@ class Schedule:
             return stretch < later_stretch
         return place is not None and later_place is not None and place < later_place
 
-    def _fork(self, a: View, b: View) -> tuple[View, View] | None:
+    def _fork(self, a: CanonicalStep, b: CanonicalStep) -> tuple[CanonicalStep, CanonicalStep] | None:
         """The two siblings that hold `a` and `b`; `None` if one holds the other."""
         for _ in range(self._depth[a] - self._depth[b]):
             a = a.parent or a
@@ -157,7 +157,7 @@ class Schedule:
             a, b = a.parent or a, b.parent or b
         return None if a is b else (a, b)
 
-    def _before_it(self, view: View) -> View | None:
+    def _before_it(self, view: CanonicalStep) -> CanonicalStep | None:
         if view not in self._previous:
             siblings = sorted(
                 view.parent.children if view.parent else self._roots, key=lambda v: v.step.until_ns
@@ -168,8 +168,8 @@ class Schedule:
                 self._previous[sibling] = siblings[at - 1] if at and siblings[at - 1] is not sibling else None
         return self._previous[view]
 
-    def _rank_siblings(self, siblings: list[View]) -> None:
-        batches: dict[object, list[View]] = defaultdict(list)
+    def _rank_siblings(self, siblings: list[CanonicalStep]) -> None:
+        batches: dict[object, list[CanonicalStep]] = defaultdict(list)
         for view in siblings:
             batches[view.step.batch or view].append(view)
         intervals = []
@@ -203,7 +203,7 @@ def _has_branches(overlapping: list[_Interval]) -> bool:
     return len({view.step.batch or view for _, _, view in overlapping}) > 1
 
 
-def ended_before(a: View, b: View) -> bool:
+def ended_before(a: CanonicalStep, b: CanonicalStep) -> bool:
     return a.step.until_ns <= b.step.start_ns and a.step.start_ns < b.step.start_ns
 
 

@@ -4,11 +4,11 @@ from collections.abc import Hashable
 
 from otelreplay.comparison.diff.deltas import ABSENT, Delta
 from otelreplay.comparison.diff.words import as_text, reword, words_in
-from otelreplay.content.canonical import View
+from otelreplay.content.canonical import CanonicalStep
 from otelreplay.content.values import digest, to_text
 
 
-def identity(view: View) -> tuple[str, str, bytes]:
+def identity(view: CanonicalStep) -> tuple[str, str, bytes]:
     """A tool step is known by its name; a model step by its node or agent, and its system prompt."""
     step = view.step
     return step.kind, step.name, digest(view.facets.get("prompt"))

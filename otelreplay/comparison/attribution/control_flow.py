@@ -8,7 +8,7 @@ from otelreplay.comparison.alignment.pairs import CANDIDATE, Alignment, Pair
 from otelreplay.comparison.attribution.upstream import Upstream, by_end
 from otelreplay.comparison.diff.deltas import Delta
 from otelreplay.comparison.diff.words import as_text, words_in
-from otelreplay.content.canonical import View
+from otelreplay.content.canonical import CanonicalStep
 
 _LABEL_WORDS = 4
 
@@ -66,7 +66,7 @@ class Control:
         """The changed decision just before a step that both sides have."""
         return self._earlier_decision(pair, pair.view, CANDIDATE)
 
-    def _earlier_decision(self, pair: Pair, view: View, side: int) -> Pair | None:
+    def _earlier_decision(self, pair: Pair, view: CanonicalStep, side: int) -> Pair | None:
         rejoined = False  # a call that both sides made lies between
         for earlier in self._upstream.on_path(pair, side, self._steps[side]):
             other = self._of[earlier]
@@ -89,7 +89,9 @@ class Control:
                 rejoined = True  # but calls that ran side by side are one stage
         return None
 
-    def _decides(self, other: Pair, earlier: View, view: View, side: int, rejoined: bool) -> bool:
+    def _decides(
+        self, other: Pair, earlier: CanonicalStep, view: CanonicalStep, side: int, rejoined: bool
+    ) -> bool:
         if other.changed("error"):
             failed_here = "error" in earlier.facets
             if earlier.request == view.request or (failed_here and not rejoined and view.requester is None):
@@ -104,7 +106,7 @@ class Control:
         named = set(words_in(f"{view.step.name} {view.step.owner or ''}"))
         return any(named & set(words_in(as_text(label[side]))) for label in labels)
 
-    def _was_cut_short(self, earlier: View, view: View, side: int) -> bool:
+    def _was_cut_short(self, earlier: CanonicalStep, view: CanonicalStep, side: int) -> bool:
         """Whether the other side's error ended the path that this step lies on."""
         above = earlier.parent
         return view.step.start_ns > self._last_kept[side] or bool(above and self._of[above].changed("error"))
@@ -116,11 +118,11 @@ def _asks_differently(asker: Pair, tool: str) -> bool:
     return asker.diverges and _arguments(asker.sides[0], tool) != _arguments(asker.sides[1], tool)
 
 
-def _calls(view: View | None) -> list[str]:
+def _calls(view: CanonicalStep | None) -> list[str]:
     return [call["name"] for call in asked_calls(view)]
 
 
-def _arguments(view: View | None, name: str) -> list[Any]:
+def _arguments(view: CanonicalStep | None, name: str) -> list[Any]:
     return [call["arguments"] for call in asked_calls(view) if call["name"] == name]
 
 

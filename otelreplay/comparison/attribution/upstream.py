@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from otelreplay.comparison.alignment.pairs import Alignment, Pair
-from otelreplay.content.canonical import View
+from otelreplay.content.canonical import CanonicalStep
 
 _LOOK_BACK = 200
 
@@ -13,7 +13,7 @@ class Upstream:
     def __init__(self, alignment: Alignment) -> None:
         self._alignment = alignment
         self._feeds: dict[tuple[Pair, Pair], bool] = {}
-        self._gates: dict[View, View | None] = {}
+        self._gates: dict[CanonicalStep, CanonicalStep | None] = {}
 
     def feeds(self, source: Pair, target: Pair) -> bool:
         """Whether the target can have read the source's output, on either side."""
@@ -24,7 +24,7 @@ class Upstream:
             )
         return known
 
-    def on_path(self, target: Pair, side: int, among: list[View]) -> Iterator[View]:
+    def on_path(self, target: Pair, side: int, among: list[CanonicalStep]) -> Iterator[CanonicalStep]:
         """Those of `among` (by their end) on the target's own path, the nearest first."""
         view, schedule = target.sides[side], self._alignment.schedules[side]
         if view is None:
@@ -39,7 +39,7 @@ class Upstream:
             ):
                 yield other
 
-    def _gate(self, view: View) -> View | None:
+    def _gate(self, view: CanonicalStep) -> CanonicalStep | None:
         """The nearest step around this one whose input is known not to have changed: nothing got in."""
         chain, above = [], view
         while above not in self._gates:
@@ -52,11 +52,11 @@ class Upstream:
         self._gates.update(dict.fromkeys(chain, self._gates[above]))
         return self._gates[view]
 
-    def _is_shut(self, view: View) -> bool:
+    def _is_shut(self, view: CanonicalStep) -> bool:
         old, new = (pair := self._alignment.of[view]).sides
         comparable = old and new and old.step.dialect == new.step.dialect and "input" not in pair.unknown
         return bool(comparable and "input" in view.facets and not pair.changed("input"))
 
 
-def by_end(views: list[View]) -> list[View]:
+def by_end(views: list[CanonicalStep]) -> list[CanonicalStep]:
     return sorted(views, key=lambda view: view.step.until_ns)

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from otelreplay.comparison.diff.deltas import ABSENT, Delta, diff
-from otelreplay.content.canonical import HIDDEN_BY_USER, View
+from otelreplay.content.canonical import HIDDEN_BY_USER, CanonicalStep
 from otelreplay.content.paths import Path
 
 
-def extra_deltas(old: View, new: View, facets: tuple[str, ...]) -> Iterator[Delta]:
+def extra_deltas(old: CanonicalStep, new: CanonicalStep, facets: tuple[str, ...]) -> Iterator[Delta]:
     """Of the sources that both sides have. Two producers are compared on what both record."""
     if old.step.producer != new.step.producer:
         was, now = (view.extras.get(view.step.producer, {}) for view in (old, new))

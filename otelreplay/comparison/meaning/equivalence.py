@@ -13,7 +13,7 @@ from otelreplay.comparison.diff.deltas import diff, hunks
 from otelreplay.comparison.meaning import embeddings, languages, lexicon
 from otelreplay.comparison.meaning.statements import Statement, read, stem
 from otelreplay.comparison.rules import Rules
-from otelreplay.content.canonical import View, answer_in
+from otelreplay.content.canonical import CanonicalStep, answer_in
 from otelreplay.conventions import hosted_tools
 
 # Chosen on the tuning pairs in tests/benchmarks, wrong passes first.
@@ -28,7 +28,7 @@ _ASIDES = ("reasoning", "thinking", "redacted_thinking", hosted_tools.CALL, host
 Rewordings = list[tuple[str, str]] | None  # the texts that changed; `None` if more than wording did
 
 
-def answer_of(view: View | None) -> Any:
+def answer_of(view: CanonicalStep | None) -> Any:
     """What a step answered. A model's words beside a tool call are no answer."""
     output = view.facets.get("output") if view else None
     if view is None or view.step.is_container:

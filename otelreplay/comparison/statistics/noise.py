@@ -6,18 +6,18 @@ from math import comb
 from typing import TYPE_CHECKING
 
 from otelreplay.comparison.alignment.pairs import align_trials
-from otelreplay.comparison.pairing import Case
+from otelreplay.comparison.pairing import PairedCase
 from otelreplay.comparison.preparing import prepared
 from otelreplay.comparison.rules import Rules
 from otelreplay.comparison.statistics import profiles
 from otelreplay.comparison.statistics.denoise import SETUP, shows, without_noise
 from otelreplay.comparison.statistics.profiles import OUTCOME, Profile, Trait, is_judged, shown
-from otelreplay.comparison.verdicts.findings import Finding
+from otelreplay.comparison.verdicts.findings import CaseFindings
 from otelreplay.comparison.verdicts.levels import evidence_in, failing
 from otelreplay.comparison.verdicts.trials import TrialResult, compare_trials
 from otelreplay.content.canonical import view_trial
 from otelreplay.model.comparison import Cause, Comparison, Statistics
-from otelreplay.model.step import Digest, Side, Trial
+from otelreplay.model.step import Side, Trial, TrialDigest
 
 if TYPE_CHECKING:
     from otelreplay.comparison.statistics.shifts import Found
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class _Sampled:
-    finding: Finding
+    finding: CaseFindings
     ids: tuple[list[str], list[str]]
     profiles: tuple[list[Profile], list[Profile]]
     is_steady: tuple[bool, bool]  # each side agrees with itself, at this level
@@ -38,7 +38,7 @@ class NoisyCases:
         self._cases: list[_Sampled] = []
         self._noisy: set[Trait] = set()  # what varies within any baseline case
 
-    def add(self, finding: Finding, case: Case, olds: list[Trial], news: list[Trial]) -> None:
+    def add(self, finding: CaseFindings, case: PairedCase, olds: list[Trial], news: list[Trial]) -> None:
         """With no trials given, all are equal in content, and only their outcomes can differ."""
         live = [[d for d in side if not d.info.replayed] for side in (case.baseline, case.candidate)]
         found = self._profiles([*live[0], *live[1]], olds, news)
@@ -182,7 +182,7 @@ class NoisyCases:
         result = compare_trials(old, new, self._rules)
         return without_noise(result, self._noisy, set(changed), self._rules.level == "exact")
 
-    def _profiles(self, digests: list[Digest], olds: list[Trial], news: list[Trial]) -> list[Profile]:
+    def _profiles(self, digests: list[TrialDigest], olds: list[Trial], news: list[Trial]) -> list[Profile]:
         trials = prepared(*olds, *news)
         sources = [
             {source for trial in side for step in trial.steps for source in (step.producer, *step.extras)}

@@ -10,7 +10,7 @@ from otelreplay.comparison.alignment.schedule import Schedule
 from otelreplay.comparison.attribution.change_kinds import identity
 from otelreplay.comparison.meaning.equivalence import answer_of, facts_in
 from otelreplay.comparison.rules import Rules
-from otelreplay.content.canonical import TrialView, View
+from otelreplay.content.canonical import CanonicalStep, TrialView
 from otelreplay.content.paths import Path
 from otelreplay.content.values import digest
 
@@ -37,7 +37,7 @@ OUTCOME = Trait("outcome", "outcome", "failures")
 ORDER = Trait("tool", "tools", "order")
 
 
-def trait_of(view: View, measure: str) -> Trait:
+def trait_of(view: CanonicalStep, measure: str) -> Trait:
     kind, name, prompt = identity(view)
     return Trait(
         kind,
@@ -78,7 +78,7 @@ def profile(viewed: TrialView, rules: Rules, sources: Collection[str]) -> Profil
     }
 
 
-def _add_extras(values: dict[Trait, set[Hashable]], view: View, extras: dict[Path, Any]) -> None:
+def _add_extras(values: dict[Trait, set[Hashable]], view: CanonicalStep, extras: dict[Path, Any]) -> None:
     """Together, so that an extra which comes or goes changes the value of a trait that both sides have."""
     for facet in ("prompt", "model", "parameters", "tools", "input", "output"):
         own = [
@@ -120,7 +120,7 @@ def _add_answer(values: dict[Trait, set[Hashable]], trait: Trait, answer: Any) -
 
 
 def _order(viewed: TrialView) -> set[Hashable]:
-    firsts: dict[str, View] = {}
+    firsts: dict[str, CanonicalStep] = {}
     for view in viewed.views:
         if view.step.kind == "tool" and len(firsts) < _MOST_TOOLS:
             firsts.setdefault(view.step.name, view)

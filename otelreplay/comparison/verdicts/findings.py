@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from otelreplay.comparison.pairing import Case
+from otelreplay.comparison.pairing import PairedCase
 from otelreplay.comparison.verdicts.trials import TrialResult
 from otelreplay.model.comparison import Verdict
 
 
 @dataclass(eq=False)
-class Finding:
-    case: Case
+class CaseFindings:
+    case: PairedCase
     results: list[TrialResult] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # why it fails, beside its divergences
     doubts: list[str] = field(default_factory=list)  # why it cannot pass

@@ -19,7 +19,7 @@ from otelreplay.comparison.meaning.equivalence import (
     say_the_same,
 )
 from otelreplay.comparison.rules import Rules
-from otelreplay.content.canonical import View
+from otelreplay.content.canonical import CanonicalStep
 from otelreplay.content.values import digest
 
 _Actions = list[tuple[str, bytes]]  # a tool's name, and the hash of its arguments
@@ -41,7 +41,7 @@ class _Gap(Struct, array_like=True):
     may_hide_calls: bool  # the answer of a remote agent, or of a model that has hosted tools
 
 
-class Evidence(Struct, array_like=True):
+class LevelInputs(Struct, array_like=True):
     changes: list[_Change]
     gaps: list[_Gap]
     has_content: bool
@@ -50,7 +50,7 @@ class Evidence(Struct, array_like=True):
     is_frozen: bool
 
 
-def evidence_in(alignment: Alignment) -> Evidence:
+def evidence_in(alignment: Alignment) -> LevelInputs:
     by_requests = has_only_requests(alignment.of)
     changes, gaps = [], []
     for place, pair in enumerate(alignment.pairs):
@@ -65,7 +65,7 @@ def evidence_in(alignment: Alignment) -> Evidence:
                 _Gap(step.kind, step.name, _is_answer(pair.view), facet, why, _may_hide_calls(pair.view))
             )
     is_recorded = all(has_content(trial) for trial in alignment.trials)
-    return Evidence(
+    return LevelInputs(
         changes,
         gaps,
         is_recorded,
@@ -75,7 +75,7 @@ def evidence_in(alignment: Alignment) -> Evidence:
     )
 
 
-def failing(evidence: Evidence, rules: Rules) -> set[int]:
+def failing(evidence: LevelInputs, rules: Rules) -> set[int]:
     """The places of the pairs that fail."""
     if rules.level == "effects":
         return _other_effects(evidence.changes, rules)
@@ -88,12 +88,12 @@ def failing(evidence: Evidence, rules: Rules) -> set[int]:
     }
 
 
-def warnings(evidence: Evidence, rules: Rules) -> list[str]:
+def warnings(evidence: LevelInputs, rules: Rules) -> list[str]:
     found = (language_warning(change.answers) for change in evidence.changes if rules.level == "meaning")
     return list(islice(filter(None, found), 1))
 
 
-def unknowns(evidence: Evidence, rules: Rules) -> list[str]:
+def unknowns(evidence: LevelInputs, rules: Rules) -> list[str]:
     """Why it cannot be said that nothing failed."""
     if not evidence.has_content:
         return ["no model or tool call was recorded; `otelreplay doctor` says why"]
@@ -123,16 +123,16 @@ def _is_needed(gap: _Gap, rules: Rules, by_requests: bool) -> bool:
     )
 
 
-def _may_hide_calls(view: View) -> bool:
+def _may_hide_calls(view: CanonicalStep) -> bool:
     is_hosted = (isinstance(tool, dict) and "type" in tool for tool in view.step.tools)
     return is_remote(view) or any(is_hosted) or bool(hosted_calls(view))
 
 
-def _is_answer(view: View) -> bool:
+def _is_answer(view: CanonicalStep) -> bool:
     return view.step.kind == "llm" or (view.step.is_container and view.parent is None)
 
 
-def _actions(view: View | None, by_requests: bool) -> _Actions:
+def _actions(view: CanonicalStep | None, by_requests: bool) -> _Actions:
     return sorted((name, digest(arguments)) for name, arguments in calls_of(view, by_requests))
 
 

@@ -52,7 +52,7 @@ class Attributed:
 
     result: TrialResult
     places: list[int]  # of each divergence among the alignment's pairs
-    evidence: levels.Evidence
+    evidence: levels.LevelInputs
 
     def judged(self, rules: Rules) -> TrialResult:
         failing = levels.failing(self.evidence, rules)

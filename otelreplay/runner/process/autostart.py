@@ -30,13 +30,13 @@ def _start(folder: str | None) -> bool:
     from otelreplay.content.redaction.redactor import Redactor
     from otelreplay.guards.hooks import from_settings
     from otelreplay.intercept import adapters, hooks
-    from otelreplay.intercept.call_recorder import Keeper
+    from otelreplay.intercept.call_recorder import CallRecorder
     from otelreplay.settings import load_settings
 
     adapters.install()
     if (run := under_record()) is None:
         return False
-    keeper = Keeper(run, Redactor(load_settings().redact))
+    keeper = CallRecorder(run, Redactor(load_settings().redact))
     guards = from_settings()
     atexit.register(keeper.close)
     hooks.attach_everywhere(keeper, *guards)

@@ -17,7 +17,7 @@ def recording_variables(run: Run, target: Run) -> dict[str, str | None]:
         entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry and entry != _BOOTSTRAP
     ]
     variables: dict[str, str | None] = {
-        "OTELREPLAY_STORE": str(run.layout.root),
+        "OTELREPLAY_STORE": str(run.store_root.path),
         "OTELREPLAY_RUN": run.name,
         STAGE: target.name,
         "PYTHONPATH": os.pathsep.join([_BOOTSTRAP, *path]),

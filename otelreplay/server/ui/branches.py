@@ -10,7 +10,7 @@ _LINES_A_PAGE = 50
 
 
 def listed(visit: Visit) -> Response:
-    known = list_branches(visit.layout)
+    known = list_branches(visit.store_root)
     nodes = tree(visit.settings, with_abandoned=bool(visit["all"])) if known else []
     paging = visit.paging(len(nodes), _LINES_A_PAGE)
     hidden = len(known) - sum(node.branch is not None for node in nodes)

@@ -19,7 +19,7 @@ from otelreplay.runner.sources import open_source
 from otelreplay.server.ui.catalog import Catalog
 from otelreplay.server.ui.site import PageError, Visit, go_to
 from otelreplay.settings import load_settings
-from otelreplay.store.root import Layout
+from otelreplay.store.root import StoreRoot
 from otelreplay.store.sql.activity import newest_comparisons
 from otelreplay.store.sql.history import comparison_ids, find_comparison
 from otelreplay.store.sql.tables import comparison_row
@@ -36,7 +36,7 @@ def compare(visit: Visit) -> Response:
         comparison = _compared(visit) if visit["baseline"] and visit["candidate"] else None
     except OtelreplayError as error:  # shown under the form, where it can be mended
         fault = error
-    sources = [f"run:{run.name}" for run in visit.layout.runs()]
+    sources = [f"run:{run.name}" for run in visit.store_root.runs()]
     sources += [f"baseline:{baseline.name}" for baseline in all_baselines()]
     sources += [visit[side] for side in ("baseline", "candidate") if visit[side] not in ("", *sources)]
     body = comparison and comparison_body(comparison)
@@ -60,7 +60,7 @@ def _ticked(picks: list[str], which: str) -> Response:
 
 
 def _compared(visit: Visit) -> Comparison:
-    settings = load_settings(store=visit.layout.root, level=visit["level"] or None)
+    settings = load_settings(store=visit.store_root.path, level=visit["level"] or None)
     if settings.level == "effects" and not settings.effects:  # the usual message names a flag
         mend = 'add `effects = ["cancel_*"]` to [tool.otelreplay] in pyproject.toml'
         raise OtelreplayError(f"level 'effects' needs the tools that change things; {mend}")
@@ -91,29 +91,31 @@ def _trials(visit: Visit, name: str) -> list[Trial]:
 
 
 @lru_cache(maxsize=1024)
-def _summary(layout: Layout, comparison_id: str) -> dict[str, Any]:
-    comparison = find_comparison(layout, comparison_id)
+def _summary(store_root: StoreRoot, comparison_id: str) -> dict[str, Any]:
+    comparison = find_comparison(store_root, comparison_id)
     return comparison_row(comparison) | {"cause": next(iter(comparison.causes), None), "fault": None}
 
 
-def summaries(layout: Layout, ids: list[str]) -> list[dict[str, Any]]:
+def summaries(store_root: StoreRoot, ids: list[str]) -> list[dict[str, Any]]:
     rows = []
     for comparison_id in ids:
         try:
-            rows.append(_summary(layout, comparison_id))
+            rows.append(_summary(store_root, comparison_id))
         except OtelreplayError as error:
             rows.append({"fault": str(error)})
     return rows
 
 
 def history(visit: Visit) -> Response:
-    ids = newest_comparisons(visit.layout)
+    ids = newest_comparisons(visit.store_root)
     paging = visit.paging(len(ids), _COMPARISONS_A_PAGE)
-    return visit.show("history.html", comparisons=summaries(visit.layout, ids[paging.part]), paging=paging)
+    return visit.show(
+        "history.html", comparisons=summaries(visit.store_root, ids[paging.part]), paging=paging
+    )
 
 
 def stored(visit: Visit) -> Response:
-    if visit["id"] not in comparison_ids(visit.layout):
+    if visit["id"] not in comparison_ids(visit.store_root):
         raise PageError(404, f"no comparison '{visit['id'][:40]}'; the history lists them")
-    comparison = find_comparison(visit.layout, visit["id"])
+    comparison = find_comparison(visit.store_root, visit["id"])
     return visit.show("stored.html", comparison=comparison, body=comparison_body(comparison))

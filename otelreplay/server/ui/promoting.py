@@ -7,7 +7,7 @@ from starlette.responses import Response
 from otelreplay.baselines.folders import all_baselines, baseline_named, baselines_folder
 from otelreplay.content.values import digest
 from otelreplay.reports.html import comparison_body
-from otelreplay.runner.baselines import Change, plan_change
+from otelreplay.runner.baselines import CassetteChange, plan_change
 from otelreplay.runner.sources import open_source
 from otelreplay.server.ui.folders import inside
 from otelreplay.server.ui.site import PageError, Visit, go_to
@@ -15,7 +15,7 @@ from otelreplay.server.ui.site import PageError, Visit, go_to
 _writing = Lock()
 
 
-def _plan(visit: Visit) -> tuple[Change, str]:
+def _plan(visit: Visit) -> tuple[CassetteChange, str]:
     """The change, and a key to the run and the baseline that it was planned from."""
     baseline = baseline_named(visit["name"])
     inside(baselines_folder(), baseline.name)

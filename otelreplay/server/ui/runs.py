@@ -20,7 +20,7 @@ _RUNS_A_PAGE, _COMPARISONS = 25, 5
 
 
 def changes(visit: Visit) -> Response:
-    return PlainTextResponse(stamp(visit.layout))
+    return PlainTextResponse(stamp(visit.store_root))
 
 
 @lru_cache(maxsize=65536)
@@ -33,7 +33,7 @@ def _row(run: Run, changed_ns: int) -> dict[str, Any]:
     row: dict[str, Any] = {"name": run.name, "changed_ns": changed_ns, "spans": None, "branch": None}
     row |= {"commits": run.notes("commit"), "faults": run.notes("loss")}
     row["faults"] += [f"the code {failure}" for failure in run.notes("failure")]
-    if run.layout.remote:  # counting would fetch every run on the page
+    if run.store_root.remote:  # counting would fetch every run on the page
         return row
     try:
         row["branch"] = read_branch(run)
@@ -46,8 +46,8 @@ def _row(run: Run, changed_ns: int) -> dict[str, Any]:
 
 
 def home(visit: Visit) -> Response:
-    now = stamp(visit.layout)
-    runs = [(run, last_written_ns(run)) for run in visit.layout.runs()]
+    now = stamp(visit.store_root)
+    runs = [(run, last_written_ns(run)) for run in visit.store_root.runs()]
     runs.sort(key=lambda pair: -pair[1])
     paging = visit.paging(len(runs), _RUNS_A_PAGE)
     return visit.show(
@@ -56,5 +56,5 @@ def home(visit: Visit) -> Response:
         paging=paging,
         runs=[_row(*pair) for pair in runs[paging.part]],
         baselines=all_baselines(),
-        comparisons=summaries(visit.layout, newest_comparisons(visit.layout)[:_COMPARISONS]),
+        comparisons=summaries(visit.store_root, newest_comparisons(visit.store_root)[:_COMPARISONS]),
     )

@@ -17,7 +17,7 @@ from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.reports.html import environment
 from otelreplay.server.access import is_local
 from otelreplay.settings import Settings, load_settings
-from otelreplay.store.root import Layout, Run
+from otelreplay.store.root import Run, StoreRoot
 
 _LARGEST_FORM = 4 << 20
 _HEADERS = {
@@ -62,7 +62,7 @@ class Visit:
     """One request. `visit["name"]` is a field of the form or of the address, and empty if there is none."""
 
     request: Request
-    layout: Layout
+    store_root: StoreRoot
     may_edit: bool
     form: dict[str, str] = field(default_factory=dict)
 
@@ -73,11 +73,11 @@ class Visit:
     @cached_property
     def settings(self) -> Settings:
         """Read anew, so that an edited mask needs no restart."""
-        return load_settings(store=self.layout.root)
+        return load_settings(store=self.store_root.path)
 
     def run(self, name: str) -> Run:
         try:
-            return self.layout.existing_run(name)
+            return self.store_root.existing_run(name)
         except OtelreplayError as error:
             raise PageError(404, str(error)) from error
 
@@ -117,7 +117,7 @@ def _templates() -> Environment:
 
 @dataclass(frozen=True)
 class Site:
-    layout: Layout
+    store_root: StoreRoot
     on_loopback: bool
 
     def route(self, path: str, page: Callable[[Visit], Response], method: str = "GET") -> Route:
@@ -127,7 +127,7 @@ class Site:
             # Behind a proxy the socket is on loopback and the visitor is not.
             is_proxied = any(name in request.headers for name in ("forwarded", "x-forwarded-for"))
             may_edit = self.on_loopback and is_local(_host_name(request)) and not is_proxied
-            visit = Visit(request, self.layout, may_edit)
+            visit = Visit(request, self.store_root, may_edit)
             try:
                 _check_sender(request)
                 if request.method == "POST":
@@ -137,7 +137,7 @@ class Site:
                 status = error.status if isinstance(error, PageError) else 400
                 response = visit.show("error.html", status, message=str(error))
             except OSError as error:
-                message = f"{error.filename or self.layout.name}: {first_line(error)}"
+                message = f"{error.filename or self.store_root.name}: {first_line(error)}"
                 response = visit.show("error.html", 500, message=message)
             response.headers.update(_HEADERS)
             return response

@@ -29,9 +29,9 @@ Row = dict[str, Any]
 
 
 def listed(visit: Visit) -> Response:
-    now = stamp(visit.layout)
+    now = stamp(visit.store_root)
     search = {name: visit[name].strip() for name in FIELDS if visit[name].strip()}
-    runs = [visit.run(visit["run"])] if visit["run"] else visit.layout.runs()
+    runs = [visit.run(visit["run"])] if visit["run"] else visit.store_root.runs()
     catalogs, frames, faults = {}, [], []
     for run in runs:
         try:

@@ -9,17 +9,17 @@ from pathlib import Path
 from otelreplay.conventions.assembly.conversations import conversations
 from otelreplay.conventions.assembly.trace_links import Links, links_of
 from otelreplay.conventions.assembly.trials import joined
-from otelreplay.model.step import Digest, Trial, TrialInfo
+from otelreplay.model.step import Trial, TrialDigest, TrialInfo
 from otelreplay.runtime import workers
 from otelreplay.runtime.gc import rare_collections
 from otelreplay.runtime.progress import progress
-from otelreplay.store.cache.shards import Plan, Shard
-from otelreplay.store.cache.trial_codec import Packer, Unpacker
+from otelreplay.store.cache.shards import Shard, ShardPlan
+from otelreplay.store.cache.trial_codec import TrialPacker, Unpacker
 from otelreplay.store.spans.snapshot import Snapshot
 
-Hasher = Callable[[Trial], Digest] | None
-Built = tuple[bytes, TrialInfo, Digest | None]
-_Turn = tuple[bytes, TrialInfo, Digest | None, Links]
+Hasher = Callable[[Trial], TrialDigest] | None
+Built = tuple[bytes, TrialInfo, TrialDigest | None]
+_Turn = tuple[bytes, TrialInfo, TrialDigest | None, Links]
 
 _LARGE_BYTES = 4 << 20  # below this, starting workers costs more than it saves
 _MOST_SPANS = 5000  # in a shard
@@ -31,8 +31,8 @@ def built_trials(snapshot: Snapshot, hasher: Hasher, folder: Path) -> Generator[
 
     The turns wait in a file in `folder` until the whole run shows which of them are one conversation.
     """
-    packer = Packer()
-    turns: list[tuple[int, int, TrialInfo, Digest | None]] = []
+    packer = TrialPacker()
+    turns: list[tuple[int, int, TrialInfo, TrialDigest | None]] = []
     links: list[Links] = []
     with tempfile.TemporaryFile(dir=folder) as file, closing(_turns(snapshot, packer, hasher)) as derived:
         for packed, info, digest, own in progress(derived, f"reading the trials of '{snapshot.run.name}'"):
@@ -56,11 +56,11 @@ def built_trials(snapshot: Snapshot, hasher: Hasher, folder: Path) -> Generator[
                 yield packer.pack(trial), trial.info, hasher(trial) if hasher else None
 
 
-def _turns(snapshot: Snapshot, packer: Packer, hasher: Hasher) -> Generator[_Turn, None, None]:
+def _turns(snapshot: Snapshot, packer: TrialPacker, hasher: Hasher) -> Generator[_Turn, None, None]:
     """The same turns in the same order, however many processes make them."""
     cuts = []
     if workers.cores() > 1 and _size(snapshot) >= _LARGE_BYTES:
-        plan = Plan(snapshot, is_shared=True)
+        plan = ShardPlan(snapshot, is_shared=True)
         cuts = plan.cut(min(_MOST_SPANS, plan.span_count // (8 * workers.cores()) + 1))
     if not cuts or plan.rereading(cuts) > _MOST_REREADING:
         bundles = snapshot.bundles()
@@ -76,7 +76,9 @@ def _turns(snapshot: Snapshot, packer: Packer, hasher: Hasher) -> Generator[_Tur
             yield from part
 
 
-def _packed(packer: Packer, hasher: Hasher, with_reports: bool, turns: Iterable[Trial]) -> Iterator[_Turn]:
+def _packed(
+    packer: TrialPacker, hasher: Hasher, with_reports: bool, turns: Iterable[Trial]
+) -> Iterator[_Turn]:
     for turn in turns:
         links = links_of(turn, with_reports)
         is_first = not any(need.is_shared for need in links.needs)  # a later turn is hashed once it is joined
@@ -84,7 +86,7 @@ def _packed(packer: Packer, hasher: Hasher, with_reports: bool, turns: Iterable[
 
 
 @rare_collections()
-def _pack_shard(packer: Packer, hasher: Hasher, with_reports: bool, shard: Shard) -> list[_Turn]:
+def _pack_shard(packer: TrialPacker, hasher: Hasher, with_reports: bool, shard: Shard) -> list[_Turn]:
     return list(_packed(packer, hasher, with_reports, shard.turns()))
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from otelreplay.model.errors import OtelreplayError, first_line
-from otelreplay.model.step import Digest, Trial, TrialInfo
+from otelreplay.model.step import Trial, TrialDigest, TrialInfo
 from otelreplay.runtime.gc import rare_collections
 from otelreplay.runtime.progress import progress
 from otelreplay.store.cache import cache_files
@@ -21,7 +21,7 @@ from otelreplay.store.cache.trial_codec import Unpacker
 from otelreplay.store.root import whole_file
 from otelreplay.store.spans.snapshot import Snapshot
 
-Digester = tuple[str, Callable[[Trial], Digest]]  # the masks' key, and the function that uses them
+Digester = tuple[str, Callable[[Trial], TrialDigest]]  # the masks' key, and the function that uses them
 
 _Place = tuple[int, int]  # the start and size of a packed trial
 _Index = list[tuple[str, int, int]]  # each trial's id, and its place
@@ -84,7 +84,7 @@ class Derived:
         self._folder = snapshot.run.path / "cache"
         self._temporary: list[_Held] = []
         self._loader: Loader | None = None
-        self.digests: list[Digest] = []
+        self.digests: list[TrialDigest] = []
         if digester and not self._open(digester):
             self._read_digests(digester)
 
@@ -171,7 +171,9 @@ class Derived:
 
     def _read_digests(self, digester: Digester) -> None:
         path = self._path(f"{digester[0]}.digests")
-        self.digests = _cached(path, list[Digest], lambda: list(map(digester[1], self._trials("masking"))))
+        self.digests = _cached(
+            path, list[TrialDigest], lambda: list(map(digester[1], self._trials("masking")))
+        )
 
     def _build(self, digester: Digester | None) -> None:
         from otelreplay.store.cache.derive import built_trials  # a cached run never needs its imports

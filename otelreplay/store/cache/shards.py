@@ -108,7 +108,7 @@ class Shard:
             raise Missing(f"{group.path}: no such file; {mend}") from error
 
 
-class Plan:
+class ShardPlan:
     """Where each trace of a run lies."""
 
     def __init__(self, snapshot: Snapshot, is_shared: bool) -> None:
@@ -128,7 +128,7 @@ class Plan:
         self._called: dict[str, list[str]] = defaultdict(list)
         for span_key in snapshot.calls.span_keys():
             self._called[span_key[:32]].append(span_key)
-        self._generation = spool.Ledger.of(snapshot.run).generation or "0"
+        self._generation = spool.SyncState.of(snapshot.run).generation or "0"
 
     @property
     def span_count(self) -> int:
@@ -175,9 +175,9 @@ class Plan:
         shard, run = self.here(trace_ids), self._snapshot.run
         if not self._is_shared:
             return shard.carried()
-        if run.layout.remote:
+        if run.store_root.remote:
             shard.bucket, shard.folder = (
-                run.layout.remote.bucket,
+                run.store_root.remote.bucket,
                 remote.prefix(run, self._generation, "spans"),
             )
         return shard

@@ -25,13 +25,13 @@ _LEVEL = 3
 _DICTIONARY_BYTES = 128 << 10
 
 
-class Packer:
+class TrialPacker:
     def __init__(self, dictionary: bytes = b"") -> None:
         self.dictionary = dictionary
         self._compressor = zstandard.ZstdCompressor(_LEVEL, _dictionary(dictionary) if dictionary else None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Packer, (self.dictionary,)
+        return TrialPacker, (self.dictionary,)
 
     def pack(self, trial: Trial) -> bytes:
         body = self._compressor.compress(text := _text_of(trial))

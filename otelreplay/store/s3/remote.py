@@ -18,10 +18,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from otelreplay.model.errors import OtelreplayError
-from otelreplay.store.root import MARKER, Layout, Run, check_marker, listing, unique_name, whole_file
+from otelreplay.store.root import MARKER, Run, StoreRoot, check_marker, listing, unique_name, whole_file
 from otelreplay.store.s3 import spool
 from otelreplay.store.s3.bucket import Bucket, Object, Unreachable
-from otelreplay.store.s3.spool import Ledger
+from otelreplay.store.s3.spool import SyncState
 from otelreplay.store.spans import merges, written
 
 _THREADS = 8
@@ -61,10 +61,10 @@ class Remote:
             raise OtelreplayError(f"{self.bucket.url}/{prefix(run, 'head')}: damaged; record the run again")
         return "0" if head is None else head.decode()
 
-    def runs(self, layout: Layout) -> list[Run]:
+    def runs(self, store_root: StoreRoot) -> list[Run]:
         self.check()
-        known = layout.runs_named(
-            {*self.bucket.list("runs", recursive=False), *listing(layout.root / "runs")}
+        known = store_root.runs_named(
+            {*self.bucket.list("runs", recursive=False), *listing(store_root.path / "runs")}
         )
         return [run for run, exists in zip(known, each(self._exists, known), strict=True) if exists]
 
@@ -77,7 +77,7 @@ class Remote:
             return run.path.is_dir()
         with spool.lock(run):
             generation = self.head(run)
-            if (ledger := Ledger.of(run)).generation not in (None, generation):
+            if (ledger := SyncState.of(run)).generation not in (None, generation):
                 ledger.follow(run, generation)
                 ledger.save(run)
             return spool.holds_more(run) or self.bucket.has(prefix(run, generation, "run"))
@@ -87,10 +87,10 @@ class Remote:
             spool.staging(scratch).parent.mkdir(exist_ok=True)
             spool.staging(scratch).touch()
 
-    def send_all(self, layout: Layout) -> None:
+    def send_all(self, store_root: StoreRoot) -> None:
         self.check(to_write=True)
         faults = []
-        for run in layout.local_runs():
+        for run in store_root.local_runs():
             try:
                 self.send(run)
             except Unreachable:
@@ -101,17 +101,17 @@ class Remote:
             raise faults[0]
 
     def send(self, run: Run) -> None:
-        if spool.staging(run).exists() or not Ledger.of(run).unsent(run):
+        if spool.staging(run).exists() or not SyncState.of(run).unsent(run):
             return
         with spool.lock(run):
-            ledger = Ledger.of(run)
+            ledger = SyncState.of(run)
             ledger.follow(run, self.head(run))
             self._send(run, run, ledger)
             if ledger.read < time.time() - _MIRROR_SECONDS:
                 ledger.evict(run, [key for key in ledger.stamps if key.startswith(("spans/", "logs/"))])
                 ledger.save(run)
 
-    def _send(self, run: Run, source: Run, ledger: Ledger) -> None:
+    def _send(self, run: Run, source: Run, ledger: SyncState) -> None:
         """Spans go last: a reader that finds them also finds their losses, calls and log records."""
         if not (unsent := ledger.unsent(source)):
             return
@@ -154,7 +154,7 @@ class Remote:
             yield
 
     def _fetch(self, run: Run) -> bool:
-        ledger = Ledger.of(run)
+        ledger = SyncState.of(run)
         ledger.follow(run, generation := self.head(run))
         self._send(run, run, ledger)
         base = prefix(run, generation)
@@ -223,7 +223,7 @@ class Remote:
             return
         with spool.lock(run):
             self.check(to_write=True)
-            ledger = Ledger(generation := unique_name(), read=time.time())
+            ledger = SyncState(generation := unique_name(), read=time.time())
             if scratch:
                 self._send(run, scratch, ledger)
                 self.bucket.put(prefix(run, generation, "run"), b"")

@@ -43,7 +43,7 @@ class Claim:
         return claims[own].written
 
     def commit(self, merge: merges.Merge) -> None:
-        bucket, base = self.remote.bucket, prefix(self.run, spool.Ledger.of(self.run).generation or "0")
+        bucket, base = self.remote.bucket, prefix(self.run, spool.SyncState.of(self.run).generation or "0")
         for name in merge.added:
             bucket.upload(f"{base}/{merge.staged(name)}", Path(self.run.path, merge.staged(name)))
         if not bucket.has(self.key):
@@ -97,7 +97,7 @@ class Claim:
 
 @contextmanager
 def claimed(remote: Remote, run: Run) -> Iterator[Claim]:
-    claim = Claim(remote, run, prefix(run, "claims", spool.identity(run.layout)))
+    claim = Claim(remote, run, prefix(run, "claims", spool.identity(run.store_root)))
     try:
         claim.sweep(claim.renew())
         yield claim

@@ -19,7 +19,7 @@ import msgspec
 
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.store import journal
-from otelreplay.store.root import ADDRESS, Layout, Run, listing, locked, whole_file
+from otelreplay.store.root import ADDRESS, Run, StoreRoot, listing, locked, whole_file
 from otelreplay.store.s3.bucket import Bucket
 
 FETCHED = 2**63  # the stamp of another writer's file, which is never sent from here
@@ -47,7 +47,7 @@ def folder_for(path: str) -> Path:
     folder = Path(home, f"{path.partition('/')[0]}-{hashlib.sha256(address).hexdigest()[:12]}")
     try:
         if not (folder / ADDRESS).exists():
-            Layout(folder).create()
+            StoreRoot(folder).create()
             with whole_file(folder / ADDRESS) as scratch:
                 scratch.write_bytes(address)
     except OSError as error:
@@ -64,31 +64,31 @@ def bucket_of(folder: Path) -> Bucket:
     return Bucket(address.path, address.endpoint)
 
 
-def identity(layout: Layout) -> str:
-    with locked(layout.root / ".identity"):
-        if not (known := (layout.root / ".identity").read_text()):
-            (layout.root / ".identity").write_text(known := os.urandom(8).hex())
+def identity(store_root: StoreRoot) -> str:
+    with locked(store_root.path / ".identity"):
+        if not (known := (store_root.path / ".identity").read_text()):
+            (store_root.path / ".identity").write_text(known := os.urandom(8).hex())
     return known
 
 
 def lock(run: Run) -> AbstractContextManager[None]:
     """Held while a run's files are sent, fetched or listed. Writers of spans never take it."""
-    (run.layout.root / "locks").mkdir(exist_ok=True)
-    return locked(run.layout.root / "locks" / run.path.name)
+    (run.store_root.path / "locks").mkdir(exist_ok=True)
+    return locked(run.store_root.path / "locks" / run.path.name)
 
 
 def staging(run: Run) -> Path:
-    return run.layout.root / "staged" / run.path.name
+    return run.store_root.path / "staged" / run.path.name
 
 
-class Ledger(msgspec.Struct):
+class SyncState(msgspec.Struct):
     generation: str | None = None
     stamps: dict[str, int] = {}  # of each file that the bucket has, by its path in the run
     read: float = 0.0  # when the run was last read here
     lost: list[str] = []  # the Parquet files that the bucket had been given, and lacked at that time
 
     @classmethod
-    def of(cls, run: Run) -> "Ledger":
+    def of(cls, run: Run) -> "SyncState":
         try:
             return msgspec.json.decode((run.path / ".ledger").read_bytes(), type=cls)
         except FileNotFoundError:
@@ -141,4 +141,4 @@ class Ledger(msgspec.Struct):
 
 def holds_more(run: Run) -> bool:
     """Whether the spool has something of the run that the bucket lacks."""
-    return bool(listing(run.path / journal.SPANS) or Ledger.of(run).unsent(run))
+    return bool(listing(run.path / journal.SPANS) or SyncState.of(run).unsent(run))

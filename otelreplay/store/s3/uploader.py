@@ -13,7 +13,7 @@ import threading
 from contextlib import suppress
 
 from otelreplay.model.errors import OtelreplayError, first_line
-from otelreplay.store.root import Layout
+from otelreplay.store.root import StoreRoot
 
 _log = logging.getLogger("otelreplay")
 FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 1.0, 60.0
@@ -21,17 +21,17 @@ _PATIENCE_SECONDS = 600
 _PROGRAM = f"import json, sys; sys.path[:] = json.loads(sys.argv[2]); from {__name__} import _main; _main()"
 
 
-class Courier:
+class Uploader:
     """Does nothing for a store that is a folder."""
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, store_root: StoreRoot) -> None:
+        self._store_root = store_root
         self._wanted, self._closed = threading.Event(), threading.Event()
         self._thread: threading.Thread | None = None
         self._is_failing = False
 
     def soon(self) -> None:
-        if self._layout.remote and not self._closed.is_set():
+        if self._store_root.remote and not self._closed.is_set():
             self._wanted.set()
             if self._thread is None:
                 self._thread = threading.Thread(target=self._work, name="otelreplay-send", daemon=True)
@@ -62,7 +62,7 @@ class Courier:
                 wait = min(2 * wait, _LONGEST_WAIT_SECONDS)
 
     def _send(self) -> bool:
-        if not self._layout.remote:
+        if not self._store_root.remote:
             return True
         fault = self._fault()
         if fault and not self._is_failing:
@@ -70,7 +70,7 @@ class Courier:
                 "otelreplay: %s. The spans are safe in %s, and other machines cannot see them until this "
                 "process, a later one or `otelreplay compact` has sent them.",
                 fault,
-                self._layout.root,
+                self._store_root.path,
             )
         self._is_failing = bool(fault)
         return not fault
@@ -78,7 +78,7 @@ class Courier:
     def _fault(self) -> str:
         # Isolated, so that nothing in the environment instruments it.
         paths = json.dumps([os.path.abspath(entry) for entry in sys.path])
-        command = [sys.executable, "-I", "-c", _PROGRAM, str(self._layout.root), paths]
+        command = [sys.executable, "-I", "-c", _PROGRAM, str(self._store_root.path), paths]
         try:
             done = subprocess.run(
                 command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE_SECONDS
@@ -91,8 +91,8 @@ class Courier:
 
 def _main() -> None:
     try:
-        if remote := (layout := Layout.at(sys.argv[1])).remote:
-            remote.send_all(layout)
+        if remote := (store_root := StoreRoot.at(sys.argv[1])).remote:
+            remote.send_all(store_root)
     except OtelreplayError as error:
         sys.exit(str(error))
     except OSError as error:

@@ -38,8 +38,8 @@ def compact(run: Run, before_ns: int | None = None) -> Compacted:
                 return Compacted(run.name)
         with locked(run.path / ".compacting"):
             merges.sweep(run)
-            if run.layout.remote and not spool.staging(run).exists():
-                with remote_merges.claimed(run.layout.remote, run) as claim:
+            if run.store_root.remote and not spool.staging(run).exists():
+                with remote_merges.claimed(run.store_root.remote, run) as claim:
                     return _compact(run, before_ns, claim.commit)
             return _compact(run, before_ns, partial(merges.commit, run))
     except FileNotFoundError as error:

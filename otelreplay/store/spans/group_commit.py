@@ -18,8 +18,8 @@ from threading import Thread
 from otelreplay.runtime.workers import Workers, cores
 from otelreplay.store import journal
 from otelreplay.store.journal import Journal
-from otelreplay.store.root import Layout, Run, sync_folder
-from otelreplay.store.s3.uploader import Courier
+from otelreplay.store.root import Run, StoreRoot, sync_folder
+from otelreplay.store.s3.uploader import Uploader
 from otelreplay.store.spans.logs import Entry, Framer
 from otelreplay.store.spans.parquet import fold_journals
 
@@ -80,15 +80,15 @@ class _Files:
         return is_full or time.monotonic() - self._since > FOLD_SECONDS
 
 
-class Intake:
-    def __init__(self, layout: Layout) -> None:
+class GroupCommitWriter:
+    def __init__(self, store_root: StoreRoot) -> None:
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._files: dict[Run, _Files] = {}
         self._folds: list[tuple[Future[None], int]] = []
         self._folder = ThreadPoolExecutor(1, "otelreplay-fold")
         self._workers = Workers()
-        self._courier = Courier(layout)
-        for run in layout.local_runs():  # what a killed receiver left
+        self._courier = Uploader(store_root)
+        for run in store_root.local_runs():  # what a killed receiver left
             self._folder.submit(fold_journals, run)
         self._folder.submit(self._courier.soon)
         self._writer = Thread(target=self._work, name="otelreplay-write", daemon=True)
@@ -116,7 +116,7 @@ class Intake:
 
     def _fold(self, run: Run, own: list[Path], size: int) -> None:
         # Folding takes as long as decoding, and in this process the two would share the GIL.
-        is_elsewhere = size >= _WORKER_BYTES and cores() > 1 and not run.layout.remote
+        is_elsewhere = size >= _WORKER_BYTES and cores() > 1 and not run.store_root.remote
         list((self._workers.map if is_elsewhere else map)(partial(fold_journals, run), [own]))
         self._courier.soon()
 

@@ -13,7 +13,7 @@ from otelreplay.model.span import LogRecord, Span
 from otelreplay.store import journal
 from otelreplay.store.root import Run, unique_name
 from otelreplay.store.spans import pages, parquet, written
-from otelreplay.store.spans.logs import Framer, Logs, Packer
+from otelreplay.store.spans.logs import Framer, LogPacker, Logs
 from otelreplay.store.spans.snapshot import Snapshot
 
 
@@ -28,8 +28,8 @@ def add_spans(run: Run, spans: Iterable[Span | LogRecord], redactor: Redactor) -
     repeated = 0
     # Written beside the runs first, so that bad input leaves not even an empty run behind.
     name = unique_name()
-    scratch = run.layout.root / f".{name}.parquet.tmp"
-    logs = _LogFile(run.layout.root / f".{name}.logs.tmp", snapshot.logs, redactor)
+    scratch = run.store_root.path / f".{name}.parquet.tmp"
+    logs = _LogFile(run.store_root.path / f".{name}.logs.tmp", snapshot.logs, redactor)
 
     def fresh() -> Iterator[Span]:
         nonlocal repeated
@@ -45,7 +45,7 @@ def add_spans(run: Run, spans: Iterable[Span | LogRecord], redactor: Redactor) -
                 yield redactor.span(span)[0]
 
     try:
-        run.layout.create()
+        run.store_root.create()
         stored = parquet.write_spans(scratch, fresh())
         paged = spans.pages if isinstance(spans, Export) and (stored or run.path.is_dir()) else []
         pages.note_owed(run, paged)
@@ -58,14 +58,14 @@ def add_spans(run: Run, spans: Iterable[Span | LogRecord], redactor: Redactor) -
             pages.note_received(run, paged, is_new=bool(stored))
     except OSError as error:
         mend = "free some space, or choose another --store"
-        raise OtelreplayError(f"{run.layout.root}: cannot write ({first_line(error)}); {mend}") from error
+        raise OtelreplayError(f"{run.store_root.path}: cannot write ({first_line(error)}); {mend}") from error
     finally:
         logs.discard()
         with suppress(OSError):
             scratch.unlink()
-    if run.layout.remote:
+    if run.store_root.remote:
         try:
-            run.layout.remote.send(run)
+            run.store_root.remote.send(run)
         except OtelreplayError as error:
             raise OtelreplayError(f"{error}; then run this again") from error
     return stored, repeated
@@ -77,7 +77,7 @@ class _LogFile:
     def __init__(self, path: Path, held: Logs, redactor: Redactor) -> None:
         self.path = path
         self._known = held.ids()
-        self._packer, self._framer = Packer(redactor), Framer()
+        self._packer, self._framer = LogPacker(redactor), Framer()
         self._file: BinaryIO | None = None
 
     def add(self, record: LogRecord) -> None:

@@ -35,7 +35,7 @@ class Entry(NamedTuple):
     packed: bytes
 
 
-class Packer:
+class LogPacker:
     """Redacts records, and gives each an id that is the same when it is sent again.
 
     A record has no id of its own, and a prompt may hold one message twice under one timestamp. So

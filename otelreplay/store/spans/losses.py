@@ -14,7 +14,7 @@ def found_in(run: Run) -> list[str]:
     """In an s3:// store, as of the last time that the run was read."""
     lost = []
     with suppress(OtelreplayError):  # reading the run's spans meets the same damage, and names it
-        lost = spool.Ledger.of(run).lost if run.layout.remote else _lost_files(run)
+        lost = spool.SyncState.of(run).lost if run.store_root.remote else _lost_files(run)
     return [*pages.losses(run), *([_described(lost)] if lost else [])]
 
 

@@ -15,7 +15,7 @@ from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.model.span import Span
 from otelreplay.store import journal
 from otelreplay.store.root import Run, check_format, listing, sync_folder, whole_file
-from otelreplay.store.s3.uploader import Courier
+from otelreplay.store.s3.uploader import Uploader
 from otelreplay.store.spans import merges, written
 from otelreplay.store.spans.columns import FORMAT_KEY, SCHEMA, to_batch
 
@@ -198,7 +198,7 @@ def _twins(group: _Group, spans: list[Span]) -> Iterator[tuple[str, bool]]:
 def fold_finished(run: Run, own: Sequence[Path] = ()) -> None:
     """Fold the journals, and for an s3:// store send the spool."""
     fold_journals(run, own)
-    Courier(run.layout).close()
+    Uploader(run.store_root).close()
 
 
 def fold_journals(run: Run, own: Sequence[Path] = ()) -> None:
@@ -211,7 +211,7 @@ def fold_journals(run: Run, own: Sequence[Path] = ()) -> None:
         ):
             if is_free:
                 # A spool's files may be of a run that has since been replaced, and so prove no resend.
-                fold(folder / name, drop_resent=not run.layout.remote)
+                fold(folder / name, drop_resent=not run.store_root.remote)
     if listing(run.path / "merges"):
         with suppress(OtelreplayError):
             merges.current(run)  # finishes a compaction that was killed

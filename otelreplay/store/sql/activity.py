@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from otelreplay.content.values import digest
-from otelreplay.store.root import Layout, Run, listing
+from otelreplay.store.root import Run, StoreRoot, listing
 from otelreplay.store.s3.bucket import Bucket, Object
 
 _BUCKET_SECONDS = 10  # a bucket is paid by the request, so a page that watches it lists it no more often
@@ -26,8 +26,8 @@ def _listed(bucket: Bucket, _period: float) -> dict[str, dict[str, Object]]:
     return found
 
 
-def _objects(layout: Layout) -> dict[str, dict[str, Object]]:
-    return _listed(layout.remote.bucket, time.monotonic() // _BUCKET_SECONDS) if layout.remote else {}
+def _objects(store_root: StoreRoot) -> dict[str, dict[str, Object]]:
+    return _listed(store_root.remote.bucket, time.monotonic() // _BUCKET_SECONDS) if store_root.remote else {}
 
 
 def _on_disk(run: Run) -> list[_Mark]:
@@ -44,24 +44,24 @@ def _on_disk(run: Run) -> list[_Mark]:
 
 def last_written_ns(run: Run) -> int:
     """In a bucket if the run has reached it, since fetching moves the times of the spool."""
-    sent = [int(held.written * 1e9) for held in _objects(run.layout).get(run.path.name, {}).values()]
+    sent = [int(held.written * 1e9) for held in _objects(run.store_root).get(run.path.name, {}).values()]
     return max(sent or [mark.written_ns for mark in _on_disk(run)], default=0)
 
 
-def stamp(layout: Layout) -> str:
+def stamp(store_root: StoreRoot) -> str:
     """Changes when a run or the history does."""
-    runs = [(run.name, _on_disk(run)) for run in layout.local_runs()]
-    return digest(repr([runs, listing(layout.root / "comparisons"), _objects(layout)])).hex()
+    runs = [(run.name, _on_disk(run)) for run in store_root.local_runs()]
+    return digest(repr([runs, listing(store_root.path / "comparisons"), _objects(store_root)])).hex()
 
 
-def newest_comparisons(layout: Layout) -> list[str]:
+def newest_comparisons(store_root: StoreRoot) -> list[str]:
     """Their ids."""
     times: dict[str, float] = {}
-    if layout.remote:
-        layout.remote.check()
-        times = {name: held.written for name, held in layout.remote.bucket.list("comparisons").items()}
+    if store_root.remote:
+        store_root.remote.check()
+        times = {name: held.written for name, held in store_root.remote.bucket.list("comparisons").items()}
     else:
-        for name in listing(folder := layout.root / "comparisons"):
+        for name in listing(folder := store_root.path / "comparisons"):
             with suppress(FileNotFoundError):
                 times[name] = (folder / name).stat().st_mtime_ns
     names = sorted(times, key=times.__getitem__, reverse=True)

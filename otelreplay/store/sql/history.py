@@ -9,7 +9,7 @@ import msgspec
 
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.errors import OtelreplayError, did_you_mean, first_line
-from otelreplay.store.root import FORMAT, Layout, check_format, listing, whole_file
+from otelreplay.store.root import FORMAT, StoreRoot, check_format, listing, whole_file
 
 
 class _Stored(msgspec.Struct):
@@ -17,7 +17,7 @@ class _Stored(msgspec.Struct):
     comparison: msgspec.Raw
 
 
-def save_comparison(layout: Layout, comparison: Comparison, as_parquet: bool = False) -> None:
+def save_comparison(store_root: StoreRoot, comparison: Comparison, as_parquet: bool = False) -> None:
     """Gives it an id and a time. A store that cannot be written costs a warning, not the verdict."""
     comparison.id = os.urandom(4).hex()
     comparison.created = datetime.now(UTC).isoformat(timespec="microseconds")
@@ -25,56 +25,60 @@ def save_comparison(layout: Layout, comparison: Comparison, as_parquet: bool = F
         if as_parquet:  # first, so that whoever finds the comparison finds these too
             from otelreplay.store.sql.tables import divergences_parquet  # pyarrow is slow to import
 
-            _put(layout, _table_key(comparison.id), divergences_parquet(comparison))
-        _put(layout, _key(comparison.id), msgspec.json.encode({"format": FORMAT, "comparison": comparison}))
+            _put(store_root, _table_key(comparison.id), divergences_parquet(comparison))
+        _put(
+            store_root, _key(comparison.id), msgspec.json.encode({"format": FORMAT, "comparison": comparison})
+        )
     except (OSError, OtelreplayError) as error:
-        comparison.warnings.append(f"this comparison was not stored in {layout.name}: {first_line(error)}")
+        comparison.warnings.append(
+            f"this comparison was not stored in {store_root.name}: {first_line(error)}"
+        )
 
 
-def _put(layout: Layout, key: str, data: bytes) -> None:
-    if layout.remote:
-        layout.remote.check(to_write=True)
-        return layout.remote.bucket.put(key, data)
-    layout.create()
-    (layout.root / key).parent.mkdir(exist_ok=True)
-    with whole_file(layout.root / key) as scratch:
+def _put(store_root: StoreRoot, key: str, data: bytes) -> None:
+    if store_root.remote:
+        store_root.remote.check(to_write=True)
+        return store_root.remote.bucket.put(key, data)
+    store_root.create()
+    (store_root.path / key).parent.mkdir(exist_ok=True)
+    with whole_file(store_root.path / key) as scratch:
         scratch.write_bytes(data)
 
 
-def comparison_ids(layout: Layout) -> list[str]:
-    names = listing(layout.root / "comparisons")
-    if layout.remote:
-        layout.remote.check()
-        mirrored, names = names, sorted(layout.remote.bucket.list("comparisons", recursive=False))
+def comparison_ids(store_root: StoreRoot) -> list[str]:
+    names = listing(store_root.path / "comparisons")
+    if store_root.remote:
+        store_root.remote.check()
+        mirrored, names = names, sorted(store_root.remote.bucket.list("comparisons", recursive=False))
         for name in set(mirrored) - set(names):
-            (layout.root / "comparisons" / name).unlink(missing_ok=True)
+            (store_root.path / "comparisons" / name).unlink(missing_ok=True)
     return [name.removesuffix(".json") for name in names if name.endswith(".json")]
 
 
-def all_comparisons(layout: Layout) -> list[Comparison]:
+def all_comparisons(store_root: StoreRoot) -> list[Comparison]:
     """The newest first."""
-    found = [_read(_fetched(layout, name)) for name in comparison_ids(layout)]
+    found = [_read(_fetched(store_root, name)) for name in comparison_ids(store_root)]
     return sorted(found, key=lambda comparison: comparison.created, reverse=True)
 
 
-def names_comparison(layout: Layout, name: str) -> bool:
+def names_comparison(store_root: StoreRoot, name: str) -> bool:
     """For commands that take a run or a comparison. A run or a file of that name comes first."""
-    if os.path.exists(name) or name in [run.name for run in layout.runs()]:
+    if os.path.exists(name) or name in [run.name for run in store_root.runs()]:
         return False
     return name == "last" or (
-        len(name) >= 4 and any(known.startswith(name) for known in comparison_ids(layout))
+        len(name) >= 4 and any(known.startswith(name) for known in comparison_ids(store_root))
     )
 
 
-def find_comparison(layout: Layout, name: str) -> Comparison:
-    return _read(_fetched(layout, resolve_id(layout, name)))
+def find_comparison(store_root: StoreRoot, name: str) -> Comparison:
+    return _read(_fetched(store_root, resolve_id(store_root, name)))
 
 
-def resolve_id(layout: Layout, name: str) -> str:
+def resolve_id(store_root: StoreRoot, name: str) -> str:
     """From an id, the start of one, or `last`."""
-    known = comparison_ids(layout)
+    known = comparison_ids(store_root)
     if name == "last" and known:
-        return all_comparisons(layout)[0].id
+        return all_comparisons(store_root)[0].id
     matches = [option for option in known if name and option.startswith(name)]
     if len(matches) > 1:
         raise OtelreplayError(
@@ -82,16 +86,16 @@ def resolve_id(layout: Layout, name: str) -> str:
         )
     if not matches:
         hint = did_you_mean(name, known) or "; `otelreplay history` lists them"
-        raise OtelreplayError(f"no comparison '{name}' in {layout.name}{hint}")
+        raise OtelreplayError(f"no comparison '{name}' in {store_root.name}{hint}")
     return matches[0]
 
 
-def delete_comparison(layout: Layout, comparison_id: str) -> None:
-    if layout.remote:
-        layout.remote.bucket.delete(_table_key(comparison_id))
-        layout.remote.bucket.delete(_key(comparison_id))
-    (layout.root / _table_key(comparison_id)).unlink(missing_ok=True)
-    _path(layout, comparison_id).unlink(missing_ok=bool(layout.remote))
+def delete_comparison(store_root: StoreRoot, comparison_id: str) -> None:
+    if store_root.remote:
+        store_root.remote.bucket.delete(_table_key(comparison_id))
+        store_root.remote.bucket.delete(_key(comparison_id))
+    (store_root.path / _table_key(comparison_id)).unlink(missing_ok=True)
+    _path(store_root, comparison_id).unlink(missing_ok=bool(store_root.remote))
 
 
 def _key(comparison_id: str) -> str:
@@ -102,17 +106,17 @@ def _table_key(comparison_id: str) -> str:
     return f"divergences/{comparison_id}.pq"  # so that `**/*.parquet` in a store finds only spans
 
 
-def _fetched(layout: Layout, comparison_id: str) -> Path:
-    path = _path(layout, comparison_id)
-    if layout.remote and not path.exists():
+def _fetched(store_root: StoreRoot, comparison_id: str) -> Path:
+    path = _path(store_root, comparison_id)
+    if store_root.remote and not path.exists():
         path.parent.mkdir(exist_ok=True)
         with suppress(FileNotFoundError):  # reading it says so
-            layout.remote.download(_key(comparison_id), path)
+            store_root.remote.download(_key(comparison_id), path)
     return path
 
 
-def _path(layout: Layout, comparison_id: str) -> Path:
-    return layout.root / _key(comparison_id)
+def _path(store_root: StoreRoot, comparison_id: str) -> Path:
+    return store_root.path / _key(comparison_id)
 
 
 def _read(path: Path) -> Comparison:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.store.cache.derived import Derived
 from otelreplay.store.cache.step_tables import CONTENT, STEPS
-from otelreplay.store.root import Layout
+from otelreplay.store.root import StoreRoot
 from otelreplay.store.spans import merges
 from otelreplay.store.spans.columns import SCHEMA
 from otelreplay.store.spans.snapshot import Snapshot
@@ -24,8 +24,8 @@ _NEEDS_CONTENT = "otelreplay: this query reads content"
 
 
 class Views:
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+    def __init__(self, store_root: StoreRoot) -> None:
+        self.store_root = store_root
         self._derived: dict[str, Derived] = {}  # keeps temporary caches alive for lazy frames
 
     def snapshots(self, run: str | None = None) -> list[Snapshot]:
@@ -37,7 +37,8 @@ class Views:
 
     def _snapshots(self, run: str | None = None) -> list[Snapshot]:
         return [
-            Snapshot.of(r) for r in (self.layout.runs() if run is None else [self.layout.existing_run(run)])
+            Snapshot.of(r)
+            for r in (self.store_root.runs() if run is None else [self.store_root.existing_run(run)])
         ]
 
     def derive(self, snapshot: Snapshot) -> Derived:
@@ -93,10 +94,10 @@ class Views:
             rows = [tables.run_row(self.derive(snapshot)) for snapshot in snapshots]
             connection.register(view, pa.Table.from_pylist(rows, tables.RUNS))
         elif view == "comparisons":
-            rows = [tables.comparison_row(c) for c in history.all_comparisons(self.layout)]
+            rows = [tables.comparison_row(c) for c in history.all_comparisons(self.store_root)]
             connection.register(view, pa.Table.from_pylist(rows, tables.COMPARISONS))
         elif view == "divergences":
-            connection.register(view, tables.divergences_table(history.all_comparisons(self.layout)))
+            connection.register(view, tables.divergences_table(history.all_comparisons(self.store_root)))
         else:
             schema, selects = SCHEMA if view == "spans" else STEPS, []
             for at, snapshot in enumerate(snapshots):
