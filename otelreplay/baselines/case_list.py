@@ -15,8 +15,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from otelreplay.model.errors import OtelreplayError, first_line
-from otelreplay.store.root import whole_file
+from otelreplay.model.errors import OtelreplayError, check_version, first_line
+from otelreplay.store.files import whole_file
 
 if sys.platform != "win32":
     import fcntl
@@ -45,11 +45,7 @@ def read_case_list(path: Path) -> set[str] | None:
         raise OtelreplayError(f"{path}: {first_line(error)}; restore it from git") from error
     if not (found := re.fullmatch(rf"{_HEAD} (\d{{1,9}})\s*".encode(), head)):
         raise _bad_line(path, 1, head, f"`{_HEAD} {FORMAT}`")
-    if int(found[1]) > FORMAT:
-        raise OtelreplayError(
-            f"{path}: from a newer version (format {int(found[1])}; this one reads {FORMAT}); "
-            "upgrade otelreplay"
-        )
+    check_version(int(found[1]), FORMAT, path)
     return {_case(path, number, line) for number, line in enumerate(lines, 2) if line.strip()}
 
 

@@ -23,9 +23,9 @@ from otelreplay.baselines.interning import restored, with_shared
 from otelreplay.content.decimals import read_decimal
 from otelreplay.content.values import to_json
 from otelreplay.model.call import Call
-from otelreplay.model.errors import OtelreplayError, first_line
+from otelreplay.model.errors import OtelreplayError, check_version, first_line
 from otelreplay.model.span import Event, Link, Resource, Scope, Span
-from otelreplay.store.root import whole_file
+from otelreplay.store.files import whole_file
 
 FORMAT = 1
 SUFFIX = ".jsonl"
@@ -134,11 +134,8 @@ def _add(cassette: Cassette, record: dict[str, Any], shared: dict[str, Any]) -> 
 
 def _check_format(lines: list[bytes], path: Path) -> None:
     found = re.match(rb'\{"cassette":(\d{1,9})', lines[0]) if lines else None
-    if found and int(found[1]) > FORMAT:
-        raise OtelreplayError(
-            f"{path}: from a newer version (format {int(found[1])}; this one reads {FORMAT}); "
-            "upgrade otelreplay"
-        )
+    if found:
+        check_version(int(found[1]), FORMAT, path)
 
 
 def _check_chain(lines: list[bytes], path: Path) -> None:

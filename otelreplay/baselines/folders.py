@@ -19,7 +19,8 @@ from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.model.errors import OtelreplayError, did_you_mean
 from otelreplay.settings import project_file
 from otelreplay.store.calls import add_calls
-from otelreplay.store.root import Run, listing
+from otelreplay.store.files import listing
+from otelreplay.store.root import Run
 from otelreplay.store.spans.ingest import add_spans
 
 _NAME = re.compile(r"\w(?:[\w.-]{0,98}[\w-])?", re.ASCII)

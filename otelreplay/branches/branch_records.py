@@ -11,9 +11,11 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from otelreplay.model.errors import OtelreplayError, first_line
+from otelreplay.model.errors import OtelreplayError, check_version, first_line
 from otelreplay.model.rewrite import Rewrite
-from otelreplay.store.root import Run, StoreRoot, whole_file
+from otelreplay.store.files import whole_file
+from otelreplay.store.opening import open_store
+from otelreplay.store.root import Run, StoreRoot
 
 FORMAT = 1
 _BRANCH, _DEFAULT = "branch.json", "default.json"
@@ -57,7 +59,7 @@ def now() -> str:
 
 
 def local_store(store: str, what: str) -> StoreRoot:
-    store_root = StoreRoot.at(store)
+    store_root = open_store(store)
     if store_root.remote:
         raise OtelreplayError(f"{store_root.name}: {what} cannot be kept in a bucket; give --store a folder")
     return store_root
@@ -66,11 +68,7 @@ def local_store(store: str, what: str) -> StoreRoot:
 def read_record(path: Path, kind: type[_T], newest: int) -> _T | None:
     try:
         data = path.read_bytes()
-        if (version := msgspec.json.decode(data, type=_Versioned).format) > newest:
-            raise OtelreplayError(
-                f"{path}: from a newer version (format {version}; this one reads {newest}); "
-                "upgrade otelreplay"
-            )
+        check_version(msgspec.json.decode(data, type=_Versioned).format, newest, path)
         return msgspec.json.decode(data, type=kind)
     except (FileNotFoundError, NotADirectoryError):
         return None

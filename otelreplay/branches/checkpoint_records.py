@@ -7,7 +7,8 @@ from typing import Any
 from msgspec import Struct
 
 from otelreplay.branches.branch_records import Point, read_record, write_record
-from otelreplay.store.root import StoreRoot, listing
+from otelreplay.store.files import listing
+from otelreplay.store.root import StoreRoot
 
 FORMAT = 1
 

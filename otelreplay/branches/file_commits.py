@@ -16,7 +16,8 @@ from typing import IO
 
 from otelreplay.branches.checkpoint_records import folder_of
 from otelreplay.model.errors import OtelreplayError
-from otelreplay.store.root import StoreRoot, locked
+from otelreplay.store.files import locked
+from otelreplay.store.root import StoreRoot
 
 _PLAIN, _EXECUTABLE = b"100644", b"100755"
 

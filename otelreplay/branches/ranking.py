@@ -23,6 +23,7 @@ from otelreplay.model.step import CONTAINERS, Side, Totals, Trial
 from otelreplay.runner.comparing import side_of_trials
 from otelreplay.runner.sources import open_source, trials_of
 from otelreplay.settings import Settings
+from otelreplay.store.opening import open_store
 from otelreplay.store.root import StoreRoot
 from otelreplay.store.sql.history import save_comparison
 
@@ -68,7 +69,7 @@ def rank(
     """By case, the best first. With no source, the branches that are not abandoned."""
     if baseline is None and not checks:
         raise OtelreplayError("rank needs a measure; give --baseline SOURCE, --checks FILE or both")
-    store_root, rules, cases = StoreRoot.at(settings.store), Rules(settings), find_cases(checks)
+    store_root, rules, cases = open_store(settings.store), Rules(settings), find_cases(checks)
     sources = sources or [f"run:{it.name}" for it in list_branches(store_root) if it.abandoned is None]
     if not sources:
         raise OtelreplayError(

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from otelreplay.branches.branch_records import Point
 from otelreplay.content.values import valid_text
 from otelreplay.model.errors import OtelreplayError, did_you_mean
+from otelreplay.model.globs import matches
 from otelreplay.model.step import Step, Trial
-from otelreplay.runner.sources import Source, is_chosen
+from otelreplay.runner.sources import Source
 from otelreplay.store.root import StoreRoot
 
 _MOST_IDS = 5
@@ -16,7 +17,7 @@ def chosen_trials(trials: Sequence[Trial], glob: str | None, source: str) -> lis
     """In start order. Finding none is an error."""
     if not trials:
         raise OtelreplayError(f"'{source}' has no steps; `otelreplay doctor` says what spoils a recording")
-    if not (chosen := [trial for trial in trials if is_chosen(trial.info.case_name, glob)]):
+    if not (chosen := [trial for trial in trials if matches(trial.info.case_name, glob)]):
         hint = did_you_mean(glob or "", {trial.info.case_name for trial in trials})
         mend = hint or f"; `otelreplay show {source}` lists them"
         raise OtelreplayError(f"no case in '{source}' matches '{glob}'{mend}")

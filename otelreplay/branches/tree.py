@@ -16,6 +16,7 @@ from otelreplay.model.errors import OtelreplayError, did_you_mean
 from otelreplay.model.step import Totals
 from otelreplay.settings import Settings
 from otelreplay.store.cache.derived import Derived
+from otelreplay.store.opening import open_store
 from otelreplay.store.root import Run, StoreRoot
 from otelreplay.store.spans.snapshot import Snapshot
 from otelreplay.store.sql.history import all_comparisons
@@ -82,7 +83,7 @@ def abandon(names: list[str], reason: str, settings: Settings) -> list[Run]:
 
 def default_branch(settings: Settings) -> str | None:
     """For a command that was given no run. A gate must not depend on what somebody switched to."""
-    run = None if os.environ.get("CI") else branch_records.default_run(StoreRoot.at(settings.store))
+    run = None if os.environ.get("CI") else branch_records.default_run(open_store(settings.store))
     return run.name if run else None
 
 

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from otelreplay.branches.file_commits import File
 from otelreplay.model.errors import OtelreplayError, first_line
-from otelreplay.store.root import whole_file
+from otelreplay.store.files import whole_file
 
 _log = logging.getLogger("otelreplay")
 _MOST_NAMES = 3

@@ -28,11 +28,11 @@ def _start(complete: bool) -> "Run | None":
     _started = True
     from otelreplay.capture import instrumentors, propagation, providers, recorder
     from otelreplay.settings import load_settings
-    from otelreplay.store.root import StoreRoot
+    from otelreplay.store.opening import open_store
 
     try:
         settings = load_settings()
-        run = StoreRoot.at(settings.store).run(os.environ["OTELREPLAY_RUN"])
+        run = open_store(settings.store).run(os.environ["OTELREPLAY_RUN"])
     except OtelreplayError as error:
         print(f"otelreplay: nothing is recorded: {error}", file=sys.stderr)
         return None

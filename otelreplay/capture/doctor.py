@@ -19,6 +19,7 @@ from otelreplay.conventions.content_flags import (
 )
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.settings import Settings, load_settings
+from otelreplay.store.opening import open_store
 from otelreplay.store.root import StoreRoot
 
 _LOW_DISK = 200 << 20
@@ -39,7 +40,7 @@ class Diagnosis(Struct):
 def examine(store: str | None) -> list[Diagnosis]:
     try:
         settings = load_settings(store=store)
-        store_root = StoreRoot.at(settings.store)
+        store_root = open_store(settings.store)
     except OtelreplayError as error:
         fault, _, mend = str(error).rpartition("; ")
         return [Diagnosis("problem", "settings", fault or mend, mend if fault else None), *_variables()]

@@ -7,7 +7,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from otelreplay.capture import propagation, recorder
 from otelreplay.settings import load_settings
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 
 
 class ParquetSpanProcessor(SpanProcessor):
@@ -21,7 +21,7 @@ class ParquetSpanProcessor(SpanProcessor):
         settings = load_settings(store=store)
         name = run if run is not None else os.environ.get("OTELREPLAY_RUN") or "default"
         self._recorder: recorder.Recorder | None = recorder.acquire(
-            StoreRoot.at(settings.store).run(name), settings
+            open_store(settings.store).run(name), settings
         )
         propagation.install()
 

@@ -20,7 +20,8 @@ from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.conventions.names import TRIAL, is_genai, is_genai_scope
 from otelreplay.model.span import Attributes
 from otelreplay.settings import Settings
-from otelreplay.store.root import Run, StoreRoot
+from otelreplay.store.opening import open_store
+from otelreplay.store.root import Run
 
 STAGE = "_OTELREPLAY_STAGE"  # the scratch run that stands in for OTELREPLAY_RUN during `record`
 
@@ -228,7 +229,7 @@ def acquire(run: Run, settings: Settings) -> Recorder:
         stage
         and store
         and run.name == os.environ.get("OTELREPLAY_RUN")
-        and run.store_root == StoreRoot.at(store)
+        and run.store_root == open_store(store)
     ):
         run = Run(run.store_root, stage)
     with _registry_lock:

@@ -14,8 +14,9 @@ from otelreplay.capture.commit import current_commit
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.model.errors import first_line
 from otelreplay.model.span import Span
+from otelreplay.store.files import listing
 from otelreplay.store.journal import ENDED, HANDED_ON, STARTED, Journal
-from otelreplay.store.root import Run, listing
+from otelreplay.store.root import Run
 from otelreplay.store.s3.uploader import Uploader
 
 _log = logging.getLogger("otelreplay")

@@ -20,12 +20,13 @@ from otelreplay.checks.registry import build_check, split_spec
 from otelreplay.content.redaction.redactor import REDACTED, Redactor
 from otelreplay.content.values import digest, parse, to_json
 from otelreplay.model.errors import OtelreplayError, did_you_mean
+from otelreplay.model.globs import matches
 from otelreplay.model.step import Step, Trial, TrialInfo
 from otelreplay.reports.terminal import safe
-from otelreplay.runner.sources import is_chosen, open_source
+from otelreplay.runner.sources import open_source
 from otelreplay.settings import Settings
 from otelreplay.store.cache.derived import Derived
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from otelreplay.store.spans.snapshot import Snapshot
 
 _ID = re.compile(r"[0-9a-fA-F]{6,32}")
@@ -42,7 +43,7 @@ class Draft:
 
 def trial_to_draft(given: str, glob: str | None, settings: Settings) -> Trial:
     """The newest trial of the one case that a source, a trace's id or a step's id leads to."""
-    runs = StoreRoot.at(settings.store).runs()
+    runs = open_store(settings.store).runs()
     if _ID.fullmatch(given) and not any(run.name == given for run in runs) and not os.path.exists(given):
         sources = [Derived(Snapshot.of(run)) for run in runs]
         found = [(info, source) for source in sources for info in _holding(source, given.lower())]
@@ -66,7 +67,7 @@ def _holding(source: Derived, start: str) -> list[TrialInfo]:
 def _newest(found: list[tuple[TrialInfo, Derived]], given: str, glob: str | None) -> Trial:
     if not found:
         raise OtelreplayError(f"'{given}' has no steps; `otelreplay doctor` says what spoils a recording")
-    chosen = [(info, it) for info, it in found if is_chosen(info.case_name, glob)]
+    chosen = [(info, it) for info, it in found if matches(info.case_name, glob)]
     if len(names := sorted({info.case_name for info, _ in chosen or found})) > 1 or not chosen:
         hint = did_you_mean(glob or "", names) or f"; choose one with --case, such as '{cut(names[0], 60)}'"
         raise OtelreplayError(f"'{given}' has {f'{len(names)} cases' if chosen else 'no such case'}{hint}")

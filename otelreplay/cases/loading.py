@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from otelreplay.model.errors import OtelreplayError, did_you_mean, first_line
+from otelreplay.model.globs import matches
 
 if TYPE_CHECKING:
     from otelreplay.cases.schema import Case
@@ -62,7 +62,7 @@ def find_cases(paths: Sequence[str]) -> "list[Case]":
 
 
 def chosen_cases(cases: "list[Case]", glob: str | None) -> "list[Case]":
-    if glob is None or (chosen := [it for it in cases if it.name == glob or fnmatchcase(it.name, glob)]):
+    if glob is None or (chosen := [it for it in cases if matches(it.name, glob)]):
         return cases if glob is None else chosen
     hint = did_you_mean(glob, [case.name for case in cases]) or f"; there is '{cases[0].name}', for one"
     raise OtelreplayError(f"no case matches '{glob}'{hint}")

@@ -9,8 +9,9 @@ from otelreplay.checks.faults import are_within, is_measured, what_of
 from otelreplay.checks.source_checks import regression_faults
 from otelreplay.model.checks import FORMAT, CaseRun, CheckResult, SuiteRun
 from otelreplay.model.comparison import worst
-from otelreplay.model.errors import OtelreplayError
-from otelreplay.store.root import Run, whole_file
+from otelreplay.model.errors import OtelreplayError, check_version
+from otelreplay.store.files import whole_file
+from otelreplay.store.root import Run
 
 _FOLDER, _FILE = "checks", "results.json"
 
@@ -47,8 +48,7 @@ def earlier_results(given: str, current: Run) -> SuiteRun:
     is_file = path.is_file() or path.suffix == ".json"
     data = path.read_bytes().removeprefix(b"\xef\xbb\xbf") if is_file else _kept(given, current)
     try:
-        if (version := msgspec.json.decode(data, type=_Versioned).format) > FORMAT:
-            raise OtelreplayError(f"{path}: format {version} is from a newer version; upgrade otelreplay")
+        check_version(msgspec.json.decode(data, type=_Versioned).format, FORMAT, path)
         return msgspec.json.decode(data, type=SuiteRun)
     except (ValueError, RecursionError) as error:
         mend = "give what `otelreplay test --format json` prints, in UTF-8"

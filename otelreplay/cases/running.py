@@ -33,7 +33,9 @@ from otelreplay.runner.replay_stats import add_tally
 from otelreplay.runner.sources import open_cassettes, open_source, trials_of
 from otelreplay.settings import Settings
 from otelreplay.store.calls import add_calls, read_calls
-from otelreplay.store.root import Run, StoreRoot, unique_name
+from otelreplay.store.files import unique_name
+from otelreplay.store.opening import open_store
+from otelreplay.store.root import Run
 from otelreplay.store.spans.parquet import write_spans
 from otelreplay.store.sql.history import save_comparison
 
@@ -246,7 +248,7 @@ def _run_checks(
             settings, losses = check.at_level(evidence.settings), [*recording.losses, *evidence.losses]
             found = compare_trial(case.baseline or "", recording.trials, evidence.trial, settings, losses)
             if found.verdict != "pass":
-                save_comparison(StoreRoot.at(settings.store), found)
+                save_comparison(open_store(settings.store), found)
             attempt.comparison, result = found, check.result_of(found)
         result.line = case.tree.line(placed.keys)
         attempt.results[placed.keys] = result

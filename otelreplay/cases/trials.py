@@ -35,7 +35,7 @@ from otelreplay.runner.process.autostart import PLAN
 from otelreplay.runner.recording import recording
 from otelreplay.runner.sources import Source, trials_of
 from otelreplay.store.calls import read_calls
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from otelreplay.store.spans.parquet import fold_finished
 from otelreplay.store.spans.snapshot import Snapshot
 
@@ -58,7 +58,7 @@ def taking(name: str, plan: Plan) -> Iterator[SessionResult]:
     taken = SessionResult()
     with tempfile.TemporaryDirectory(prefix="otelreplay-", ignore_cleanup_errors=True) as folder:
         save_plan(plan, folder)
-        run = StoreRoot.at(f"{folder}/store").run("case")
+        run = open_store(f"{folder}/store").run("case")
         run.folder("spans")
         with recording(run, run, plan.settings, [Player(plan, folder)], {PLAN: folder}), in_case(name):
             yield taken

@@ -11,10 +11,10 @@ from otelreplay.checks.source_checks import NoRegression, read_trials
 from otelreplay.model.checks import CheckResult
 from otelreplay.model.comparison import Level, worst
 from otelreplay.model.errors import OtelreplayError, did_you_mean
+from otelreplay.model.globs import matches
 from otelreplay.model.step import Totals, Trial, TrialInfo
 from otelreplay.reports.checks import failure_text
 from otelreplay.runner.comparing import compare_sources
-from otelreplay.runner.sources import is_chosen
 from otelreplay.settings import load_settings
 
 
@@ -48,7 +48,7 @@ def evidence_in(subject: Any, case: str | None) -> list[Evidence]:
             f"a {type(subject).__name__} holds no trial; give the otelreplay_trial fixture, "
             "or the name of a run, a baseline or a trace file"
         )
-    chosen = [trial for trial in trials if is_chosen(trial.info.case_name, case)]
+    chosen = [trial for trial in trials if matches(trial.info.case_name, case)]
     if trials and not chosen:
         hint = did_you_mean(case or "", {trial.info.case_name for trial in trials})
         raise OtelreplayError(f"no case matches '{case}'{hint or '; `otelreplay show` lists them'}")

@@ -23,7 +23,7 @@ from otelreplay.reports.terminal import line, table
 from otelreplay.runner.baselines import CassetteChange, plan_change
 from otelreplay.runner.sources import open_source
 from otelreplay.settings import load_settings
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from otelreplay.store.sql.history import save_comparison
 
 _NONE_YET = "`otelreplay baseline set NAME RUN` makes one"
@@ -32,11 +32,11 @@ _NONE_YET = "`otelreplay baseline set NAME RUN` makes one"
 def save(arguments: Namespace) -> int:
     settings, baseline = load_settings(store=arguments.store), baseline_named(arguments.name)
     # A baseline is seldom made from itself, so here a name that is both means the run.
-    is_run = any(run.name == arguments.source == baseline.name for run in StoreRoot.at(settings.store).runs())
+    is_run = any(run.name == arguments.source == baseline.name for run in open_store(settings.store).runs())
     with open_source(f"run:{arguments.source}" if is_run else arguments.source, settings) as source:
         change = plan_change(baseline, source, settings, arguments.case, arguments.force)
     if change.difference:
-        save_comparison(StoreRoot.at(settings.store), change.difference)
+        save_comparison(open_store(settings.store), change.difference)
     cases = {
         "new": [cassette.case for cassette in change.new],
         "changed": [cassette.case for cassette in change.changed],

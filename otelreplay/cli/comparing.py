@@ -2,12 +2,12 @@
 
 from argparse import Namespace
 from datetime import datetime
-from fnmatch import fnmatchcase
 
 from otelreplay.cli.options import judging_settings, named_or_default, store_of
 from otelreplay.cli.output import EXIT_CODES, emit, emit_document, say
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.errors import OtelreplayError, did_you_mean
+from otelreplay.model.globs import matches
 from otelreplay.reports.comparison import comparison_text
 from otelreplay.reports.junit import comparison_junit
 from otelreplay.reports.markdown import comparison_markdown
@@ -43,7 +43,7 @@ def diff(arguments: Namespace) -> int:
     comparison = find_comparison(store_of(arguments), arguments.comparison)
     if glob := arguments.case:
         names = [case.case_name for case in comparison.cases]
-        chosen = {name for name in names if name == glob or fnmatchcase(name, glob)}
+        chosen = {name for name in names if matches(name, glob)}
         if not chosen:
             raise OtelreplayError(f"no case in {comparison.id} matches '{glob}'{did_you_mean(glob, names)}")
         comparison.cases = [case for case in comparison.cases if case.case_name in chosen]

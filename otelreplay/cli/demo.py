@@ -15,7 +15,7 @@ from otelreplay.reports.terminal import line
 from otelreplay.runner.comparing import compare_sources
 from otelreplay.runner.recording import describe_status, record_command
 from otelreplay.settings import Settings, load_settings
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 
 _GOOD, _BROKEN = "demo-good", "demo-broken"
 _OUTWARD = (
@@ -38,7 +38,7 @@ def demo(arguments: Namespace) -> int:
     settings = Settings(
         store=load_settings(store=arguments.store).store
     )  # a project's masks or level do not apply
-    store_root = StoreRoot.at(settings.store)
+    store_root = open_store(settings.store)
     with serving() as url:
         # Nothing in the user's environment may send the demo's calls or traces elsewhere.
         variables: dict[str, str | None] = {

@@ -10,7 +10,7 @@ from otelreplay.reports.figures import counted
 from otelreplay.runner import exporting
 from otelreplay.runner.sources import open_source
 from otelreplay.settings import load_settings
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from otelreplay.store.sql.history import find_comparison, names_comparison
 
 
@@ -20,7 +20,7 @@ def export(arguments: Namespace) -> int:
             "export needs --endpoint URL or --output FILE, or else OTEL_EXPORTER_OTLP_ENDPOINT"
         )
     settings = load_settings(store=arguments.store)
-    store_root = StoreRoot.at(settings.store)
+    store_root = open_store(settings.store)
     if names_comparison(store_root, arguments.source):
         return _send(exporting.comparison_documents(find_comparison(store_root, arguments.source)), arguments)
     with open_source(arguments.source, settings) as source:

@@ -5,11 +5,12 @@ from argparse import Namespace
 
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.settings import Settings, load_settings
+from otelreplay.store.opening import open_store
 from otelreplay.store.root import StoreRoot
 
 
 def store_of(arguments: Namespace) -> StoreRoot:
-    return StoreRoot.at(load_settings(store=arguments.store).store)
+    return open_store(load_settings(store=arguments.store).store)
 
 
 def judging_settings(arguments: Namespace) -> Settings:

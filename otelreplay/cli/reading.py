@@ -4,7 +4,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from fnmatch import fnmatchcase
 from typing import Any
 
 import msgspec
@@ -15,6 +14,7 @@ from otelreplay.cli.options import named_or_default, store_of
 from otelreplay.cli.output import emit, say
 from otelreplay.content.values import to_json
 from otelreplay.model.errors import OtelreplayError, did_you_mean
+from otelreplay.model.globs import matches
 from otelreplay.model.step import Step, Trial
 from otelreplay.reports.figures import counted, dollars
 from otelreplay.reports.terminal import line, table
@@ -100,7 +100,7 @@ def show_source(arguments: Namespace) -> int:
 def _chosen(derived: Derived, arguments: Namespace) -> list[str]:
     infos = sorted(derived.infos, key=lambda info: (info.start_ns, info.id))
     if glob := arguments.case:
-        infos = [info for info in infos if info.case_name == glob or fnmatchcase(info.case_name, glob)]
+        infos = [info for info in infos if matches(info.case_name, glob)]
     for column, wanted in (("user_id", arguments.user), ("session_id", arguments.session)):
         if wanted is not None:
             having = {

@@ -16,7 +16,7 @@ from otelreplay.model.errors import OtelreplayError
 from otelreplay.reports.figures import counted
 from otelreplay.reports.terminal import wrapped
 from otelreplay.settings import load_settings
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from otelreplay.store.spans.ingest import add_spans
 
 _LOSS = "broken records were skipped; mend the file, and ingest it as a new run"
@@ -25,7 +25,7 @@ _LISTED = 20
 
 def ingest(arguments: Namespace) -> int:
     settings = load_settings(store=arguments.store)
-    run = StoreRoot.at(settings.store).run(arguments.run)
+    run = open_store(settings.store).run(arguments.run)
     reading = Reading([Path(name) for name in arguments.files], arguments.skip_bad)
     if STDIN in reading.paths and (sys.stdin is None or sys.stdin.isatty()):
         raise OtelreplayError("-: nothing is piped in; pipe a trace file, or give its name")

@@ -18,6 +18,7 @@ from otelreplay.cli.output import emit
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.settings import load_settings
+from otelreplay.store.opening import open_store
 from otelreplay.store.root import StoreRoot
 
 _YOUNG_OBJECTS = 200_000  # spans hold no cycles, and at Python's 700 a tenth of the time goes on looking
@@ -36,7 +37,7 @@ def serve(arguments: Namespace) -> int:
     ports = running.Ports(arguments.host, arguments.port, arguments.grpc_port, tls)
     access = (LoopbackAccess if _is_loopback(arguments.host) else Access)(_token(arguments.token_file))
     settings = load_settings(store=arguments.store)
-    run = StoreRoot.at(settings.store).run(arguments.run)
+    run = open_store(settings.store).run(arguments.run)
     _check_writable(run.store_root)
 
     def ready(http: str, grpc: str) -> None:

@@ -18,13 +18,13 @@ from otelreplay.reports.check_documents import suite_junit, suite_markdown
 from otelreplay.reports.checks import case_text, ending_text
 from otelreplay.runner.recording import staged
 from otelreplay.settings import load_settings
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 
 
 def test(arguments: Namespace) -> int:
     junit = _emptied(Path(arguments.junit)) if arguments.junit else None
     settings = load_settings(store=arguments.store)
-    run = StoreRoot.at(settings.store).run(arguments.run)
+    run = open_store(settings.store).run(arguments.run)
     cases = chosen_cases(find_cases(arguments.paths or ["."]), arguments.case)
     if arguments.record and not any(case.baseline for case in cases):
         raise OtelreplayError(

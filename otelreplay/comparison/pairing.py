@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 from rapidfuzz import fuzz, process
 
 from otelreplay.content.redaction.first_release import former_names
+from otelreplay.model.globs import matches
 from otelreplay.model.step import TrialDigest
 
 _ALIKE = 70  # of 100: below it, two unnamed cases are a lost one and a new one
@@ -29,7 +29,7 @@ def pair_cases(
     for side, digests in enumerate((baseline, candidate)):
         for digest in sorted(digests, key=lambda digest: (digest.info.start_ns, digest.info.id)):
             name = former.get(digest.info.case_name, digest.info.case_name)
-            if glob is None or name == glob or fnmatchcase(name, glob):
+            if matches(name, glob):
                 case = cases.setdefault(name, PairedCase(name, [], []))
                 (case.candidate if side else case.baseline).append(digest)
     lost = [

@@ -1,7 +1,6 @@
 """What one comparison goes by."""
 
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 
 from msgspec.structs import asdict
 
@@ -10,6 +9,7 @@ from otelreplay.content.masking.masks import Masks
 from otelreplay.content.paths import PathRule
 from otelreplay.content.values import digest
 from otelreplay.model.errors import OtelreplayError
+from otelreplay.model.globs import matches
 from otelreplay.settings import Settings
 
 _NOT_ATTRIBUTING = ("store", "level", "effects", "threshold", "scorer", "budgets")
@@ -36,7 +36,7 @@ class Rules:
         return digest(asdict(self.settings) | dict.fromkeys(_NOT_ATTRIBUTING)).hex()[:16]
 
     def is_effect(self, tool: str) -> bool:
-        return any(fnmatchcase(tool, pattern) for pattern in self.settings.effects)
+        return any(matches(tool, pattern) for pattern in self.settings.effects)
 
     def tolerates(self, step: str, delta: Delta) -> bool:
         old, new = _number(delta.old), _number(delta.new)

@@ -25,7 +25,8 @@ from otelreplay.runner.recording import command_environment, describe_status, st
 from otelreplay.runner.replay_stats import unguarded
 from otelreplay.runner.sources import Source, trials_of
 from otelreplay.store.calls import read_calls
-from otelreplay.store.root import Run, StoreRoot
+from otelreplay.store.opening import open_store
+from otelreplay.store.root import Run
 from otelreplay.store.spans.snapshot import Snapshot
 
 
@@ -60,7 +61,7 @@ class Rerunner:
         plan, rerun = self.recordings.plan(undone), Rerun(undone)
         with tempfile.TemporaryDirectory(prefix="otelreplay-", ignore_cleanup_errors=True) as folder:
             save_plan(plan, folder)
-            run = self.keep_as() or StoreRoot.at(Path(folder, "store")).run("rerun")
+            run = self.keep_as() or open_store(Path(folder, "store")).run("rerun")
             with staged(run, append=False) as target:
                 environment = command_environment(run, target, {PLAN: folder})
                 status, last_words = run_within(self.command, environment, self.timeout)

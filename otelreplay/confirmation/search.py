@@ -17,7 +17,8 @@ from otelreplay.runner.replay_stats import refuse_unguarded
 from otelreplay.runner.sources import open_source, trials_of
 from otelreplay.settings import Settings
 from otelreplay.store.calls import read_calls
-from otelreplay.store.root import Run, StoreRoot
+from otelreplay.store.opening import open_store
+from otelreplay.store.root import Run
 from otelreplay.store.sql.history import save_comparison
 
 _MOST_SETS = 10_000  # that are looked at, in the search for a smaller one
@@ -37,7 +38,7 @@ def confirm(
     progress: Callable[[str], None] = lambda _: None,
 ) -> Comparison:
     check_command(command)
-    rules, store_root, numbers = Rules(settings, case_glob=case), StoreRoot.at(settings.store), count(1)
+    rules, store_root, numbers = Rules(settings, case_glob=case), open_store(settings.store), count(1)
     with open_source(baseline, settings) as old, open_source(candidate, settings) as new:
         comparison = compare_sides(side_of(old, rules), side_of(new, rules), rules)
         sides = [(trials_of(source), read_calls(source.run)) for source in (old, new)]

@@ -2,12 +2,12 @@
 
 import os
 from collections import deque
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from otelreplay.content.canonical import is_messages
 from otelreplay.content.values import digest, to_text
 from otelreplay.model.call import Call
+from otelreplay.model.globs import matches
 from otelreplay.model.step import Step
 from otelreplay.playback.errors import GuardError
 from otelreplay.settings import Limits
@@ -55,7 +55,7 @@ def may_repeat(step: Step, limits: Limits) -> bool:
     """So may a model call that does nothing but ask for such tools."""
 
     def is_named(name: str) -> bool:
-        return any(name == glob or fnmatchcase(name, glob) for glob in limits.may_repeat)
+        return any(matches(name, glob) for glob in limits.may_repeat)
 
     tools = [str(part.get("name")) for part in _parts(step.output) if part.get("type") == "tool_call"]
     return is_named(step.name) or (step.kind == "llm" and bool(tools) and all(map(is_named, tools)))

@@ -1,7 +1,6 @@
 """Runs the rules on lists of tools, and scores them."""
 
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from otelreplay.lint.rules import CHECKS, Subject
@@ -10,6 +9,7 @@ from otelreplay.lint.similarity import alike
 from otelreplay.lint.words import tokens
 from otelreplay.model.comparison import Verdict, worst
 from otelreplay.model.errors import OtelreplayError
+from otelreplay.model.globs import matches
 from otelreplay.model.lint import Finding, Lint, ListScore, ToolList, ToolScore
 
 # What a rule costs a tool, once however often it trips. Those that lead to a wrong or harmful call cost most.
@@ -84,7 +84,7 @@ def _list_score(listed: ToolList, ignored: Sequence[Ignored], fail_under: float 
 
 def _tool_score(subject: Subject, double: Finding | None, ignored: Sequence[Ignored]) -> ToolScore:
     tool = subject.tool
-    off = {rule for rule, glob in ignored if tool.name == glob or fnmatchcase(tool.name, glob)}
+    off = {rule for rule, glob in ignored if matches(tool.name, glob)}
     found = [finding for check in CHECKS for finding in check(subject)] + ([double] if double else [])
     findings = sorted((finding for finding in found if finding.rule not in off), key=lambda f: f.rule)
     lost = sum(POINTS[rule] for rule in {finding.rule for finding in findings})

@@ -14,7 +14,7 @@ from otelreplay.reports.figures import counted
 from otelreplay.runner.sources import open_source
 from otelreplay.settings import Settings
 from otelreplay.store.cache.derived import Derived
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 
 _MEND = "give MCP's tools/list or OpenAI or Anthropic tools as plain JSON (no comments or fences), or a run"
 _RECORD = "record with content capture on, or lint the tool list or its server"
@@ -23,7 +23,7 @@ _RECORD = "record with content capture on, or lint the tool list or its server"
 def tool_lists(name: str, settings: Settings, say: Callable[[str], None]) -> list[ToolList]:
     path = Path(name)
     # A name that is also a run's or a baseline's is refused as ambiguous when it is opened.
-    is_stored = name in {run.name for run in StoreRoot.at(settings.store).runs()} or find_baseline(name)
+    is_stored = name in {run.name for run in open_store(settings.store).runs()} or find_baseline(name)
     if path == STDIN or (name and path.exists() and not is_stored and not Baseline(path).exists()):
         files = _json_files(path) if path.is_dir() else [path]
         found = {file: read_tool_list(file) for file in files}

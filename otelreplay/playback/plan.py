@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -11,6 +10,7 @@ from msgspec import Struct
 
 from otelreplay.model.call import Answer, Call
 from otelreplay.model.errors import OtelreplayError, did_you_mean
+from otelreplay.model.globs import matches
 from otelreplay.model.rewrite import Rewrite
 from otelreplay.model.step import Step
 from otelreplay.settings import Settings
@@ -42,7 +42,7 @@ class Policy(Struct, frozen=True):
     def is_live(self, kind: str, name: str) -> bool:
         if self.mode == "full" or ("tools" if kind == "tool" else "model") in self.live:
             return True
-        return kind == "tool" and any(name == glob or fnmatchcase(name, glob) for glob in self.tools)
+        return kind == "tool" and any(matches(name, glob) for glob in self.tools)
 
     def may_go_live(self, kind: str, name: str) -> bool:
         return self.is_live(kind, name) or (self.mode == "selective" and kind != "tool")

@@ -16,7 +16,8 @@ from otelreplay.reports.comparison import comparison_text
 from otelreplay.reports.terminal import plain_text
 from otelreplay.runner.attempts import Attempt
 from otelreplay.runner.baselines import CassetteChange
-from otelreplay.store.root import Run, StoreRoot
+from otelreplay.store.opening import open_store
+from otelreplay.store.root import Run
 from otelreplay.store.sql.history import save_comparison
 
 
@@ -83,7 +84,7 @@ class GatedTest:
             return None
         if comparison.replay:
             comparison.replay.misses = [in_pytest_words(miss) for miss in comparison.replay.misses]
-        save_comparison(StoreRoot.at(self.wish.settings.store), comparison)
+        save_comparison(open_store(self.wish.settings.store), comparison)
         report = plain_text(comparison_text(comparison, WIDTH))
         return f"{report}\n\nIf the change is intended: {self.record_command}"
 

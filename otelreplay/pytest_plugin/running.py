@@ -19,7 +19,8 @@ from otelreplay.pytest_plugin import FIXTURE, MARKER, is_under_command
 from otelreplay.pytest_plugin.gate import GatedTest
 from otelreplay.pytest_plugin.markers import Project, wish_of
 from otelreplay.pytest_plugin.summary import RUN, TestRecord
-from otelreplay.store.root import Run, StoreRoot
+from otelreplay.store.opening import open_store
+from otelreplay.store.root import Run
 
 _Wrapper = Generator[None, Any, Any]
 
@@ -37,7 +38,7 @@ class Runner:
 
     @property
     def run(self) -> Run:
-        return Run(StoreRoot.at(self.project.settings.store), self._run_name)
+        return Run(open_store(self.project.settings.store), self._run_name)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> _Wrapper:
@@ -65,7 +66,7 @@ class Runner:
             return
         try:
             wish = wish_of(item, self.project)
-            StoreRoot.at(wish.settings.store)
+            open_store(wish.settings.store)
             if is_read or wish.mode != "off":
                 self.test = GatedTest(item, wish)
         except OtelreplayError as error:

@@ -12,7 +12,7 @@ from otelreplay.model.errors import first_line
 from otelreplay.reports.comparison import comparison_text
 from otelreplay.reports.figures import counted
 from otelreplay.reports.terminal import plain_text, safe
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from otelreplay.store.sql.history import save_comparison
 
 RUN = "pytest"
@@ -44,7 +44,7 @@ def sum_up(reported: list[str], unused: list[list[str]]) -> list[str]:
 
 def _publish(results: list[TestRecord]) -> Iterator[str]:
     for store, name in {(result.store, result.staged) for result in results if result.staged}:
-        store_root = StoreRoot.at(store)
+        store_root = open_store(store)
         try:
             store_root.run(RUN).replace_with(store_root.run(name))
         except OSError as error:
@@ -56,7 +56,7 @@ def _compared(results: list[TestRecord]) -> Iterator[str]:
     if not (parts := [result.comparison for result in results if result.comparison]):
         return
     whole = merged(parts)
-    save_comparison(StoreRoot.at(results[0].store), whole)
+    save_comparison(open_store(results[0].store), whole)
     if any(result.state in _SAVED for result in results):
         if whole.divergences:
             yield "What the new recordings change:"

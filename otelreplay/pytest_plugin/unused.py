@@ -12,7 +12,7 @@ from otelreplay.baselines.folders import Baseline, case_in
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.pytest_plugin import MARKER
 from otelreplay.pytest_plugin.markers import Project, wish_of
-from otelreplay.store.root import listing
+from otelreplay.store.files import listing
 
 _TEST_ID = re.compile(r"(.+?\.py)::")
 

@@ -33,7 +33,9 @@ from otelreplay.runner.replaying import Replay, set_up
 from otelreplay.runner.sources import Source, open_cassettes
 from otelreplay.settings import Settings
 from otelreplay.store.calls import CallIndex, add_calls, call_files, read_calls
-from otelreplay.store.root import Run, StoreRoot, unique_name
+from otelreplay.store.files import unique_name
+from otelreplay.store.opening import open_store
+from otelreplay.store.root import Run
 from otelreplay.store.spans.parquet import write_spans
 from otelreplay.store.spans.snapshot import Snapshot
 
@@ -64,10 +66,10 @@ class Attempt:
         self.case, self._keeps_cases = case, keeps_cases
         self._held, self._running = ExitStack(), ExitStack()
         # It runs in the real store, whose runs it may read. What is made to judge it lies apart.
-        self._settings, self._target = settings, StoreRoot.at(settings.store).run(name).scratch()
+        self._settings, self._target = settings, open_store(settings.store).run(name).scratch()
         self._held.callback(self._target.delete)
         folder = tempfile.TemporaryDirectory(prefix="otelreplay-", ignore_cleanup_errors=True)
-        self._apart = StoreRoot.at(self._held.enter_context(folder)).run(name)
+        self._apart = open_store(self._held.enter_context(folder)).run(name)
         self._replay: Replay | None = None
         self._trial_id, self._begun_ns = os.urandom(16).hex(), 0
         self._before = {

@@ -17,13 +17,14 @@ from otelreplay.conventions.assembly.steps import read_step
 from otelreplay.conventions.assembly.trials import parents_first, split_trials
 from otelreplay.model.call import Call
 from otelreplay.model.comparison import Comparison
-from otelreplay.model.errors import OtelreplayError, did_you_mean
+from otelreplay.model.errors import NewerFormat, OtelreplayError, did_you_mean
+from otelreplay.model.globs import matches
 from otelreplay.model.span import Span
 from otelreplay.model.step import Side, Trial, TrialDigest
 from otelreplay.playback.recordings import calls_by_trial
 from otelreplay.playback.secrets import redacted_call
 from otelreplay.playback.shapes import answer_shape, call_shape, is_id
-from otelreplay.runner.sources import Source, is_chosen, open_cassettes, trials_of
+from otelreplay.runner.sources import Source, open_cassettes, trials_of
 from otelreplay.settings import Settings
 from otelreplay.store.cache.derived import Derived
 from otelreplay.store.calls import read_calls
@@ -48,10 +49,10 @@ def plan_change(
     baseline: Baseline, source: Source, settings: Settings, glob: str | None = None, force: bool = False
 ) -> CassetteChange:
     """With a `glob`, the other cases stay as they are. Without, those that the source lacks go."""
-    trials = [trial for trial in trials_of(source) if is_chosen(trial.info.case_name, glob)]
+    trials = [trial for trial in trials_of(source) if matches(trial.info.case_name, glob)]
     fresh = {cassette.case: cassette for cassette in _cassettes(source, trials, Redactor(settings.redact))}
-    olds = {c.case: c for c in _readable(baseline, set(fresh)) if is_chosen(c.case, glob)}
-    known = {*olds, *(case for case in baseline.missing() if is_chosen(case, glob))}
+    olds = {c.case: c for c in _readable(baseline, set(fresh)) if matches(c.case, glob)}
+    known = {*olds, *(case for case in baseline.missing() if matches(case, glob))}
     if not trials and not (glob and known):
         cases = [info.case_name for info in Derived(source.snapshot).infos]
         hint = did_you_mean(glob or "", cases) or f"; `otelreplay show {source.name}` lists them"
@@ -86,7 +87,7 @@ def _refuse_split_conversations(baseline: Baseline, cases: set[str], glob: str, 
     with open_cassettes(baseline.name, cassettes, settings) as old:
         for info in Derived(old.snapshot).infos:
             held = {homes[turn.trace_id] for turn in info.turns}
-            if len({is_chosen(case, glob) for case in held}) > 1:
+            if len({matches(case, glob) for case in held}) > 1:
                 raise OtelreplayError(
                     f"'{baseline.name}' holds the turns of case '{info.case_name}' as separate cases; "
                     "set it once without --case, which joins them"
@@ -100,7 +101,7 @@ def _readable(baseline: Baseline, replaced: set[str]) -> Iterator[Cassette]:
         try:
             yield baseline.read(path)
         except OtelreplayError as error:
-            if path not in files or "newer version" in str(error):
+            if path not in files or isinstance(error, NewerFormat):
                 raise
 
 

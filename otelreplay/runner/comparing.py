@@ -17,7 +17,8 @@ from otelreplay.runtime.gc import rare_collections
 from otelreplay.settings import Settings
 from otelreplay.store.cache import cache_files
 from otelreplay.store.cache.derived import Derived
-from otelreplay.store.root import Run, StoreRoot
+from otelreplay.store.opening import open_store
+from otelreplay.store.root import Run
 from otelreplay.store.sql.history import save_comparison
 
 _MANY_CHUNKS = 4  # below this, starting workers costs more than it saves
@@ -40,7 +41,7 @@ def compare_sources(
         comparison = compare_sides(
             side_of(old, rules), side_of(new, rules), rules, partial(_judge, pool), memo
         )
-    save_comparison(StoreRoot.at(settings.store), comparison)
+    save_comparison(open_store(settings.store), comparison)
     return comparison
 
 

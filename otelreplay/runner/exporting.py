@@ -17,7 +17,7 @@ from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.model.span import LogRecord, Span
 from otelreplay.reports.otlp import as_telemetry
 from otelreplay.runner.sources import Source
-from otelreplay.store.root import whole_file
+from otelreplay.store.files import whole_file
 
 _BATCH_BYTES = 1 << 20  # gRPC receivers refuse more than 4 MiB by default
 _BATCH_SIZE = 512

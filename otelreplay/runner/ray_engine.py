@@ -24,6 +24,7 @@ from otelreplay.runtime.progress import progress
 from otelreplay.settings import Settings
 from otelreplay.store.cache.cache_files import kept
 from otelreplay.store.cache.shards import Shard, ShardPlan
+from otelreplay.store.opening import open_store
 from otelreplay.store.root import StoreRoot
 from otelreplay.store.sql.history import save_comparison
 
@@ -36,7 +37,7 @@ def compare_on_ray(
     settings: Settings,
     case: str | None = None,
 ) -> Comparison:
-    rules, store_root = Rules(settings, case_glob=case), StoreRoot.at(settings.store)
+    rules, store_root = Rules(settings, case_glob=case), open_store(settings.store)
     with (
         connected(may_stand_in=bool(store_root.remote)) as cluster,
         open_source(baseline, settings) as old_source,

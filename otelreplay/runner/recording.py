@@ -16,7 +16,8 @@ from otelreplay.intercept.call_recorder import CallRecorder
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.runner.process.environment import recording_variables
 from otelreplay.settings import Settings, load_settings
-from otelreplay.store.root import Run, StoreRoot
+from otelreplay.store.opening import open_store
+from otelreplay.store.root import Run
 
 _MOST_RACES = 5
 _Variables = dict[str, str | None]
@@ -33,7 +34,7 @@ def record(run: str, *, store: str | os.PathLike[str] | None = None, append: boo
     is set. Installed instrumentations are on, and sampling and span limits off, for that time.
     """
     settings = load_settings(store=store)
-    named = StoreRoot.at(settings.store).run(run)
+    named = open_store(settings.store).run(run)
     with staged(named, append) as target, recording(named, target, settings):
         yield
 

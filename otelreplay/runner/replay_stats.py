@@ -1,16 +1,15 @@
 """Adds to a replay's comparison how its calls were answered, and fails it for those that were not."""
 
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 
 from otelreplay.model.call import Call
 from otelreplay.model.comparison import Comparison, ReplayStats
 from otelreplay.model.errors import OtelreplayError, did_you_mean
+from otelreplay.model.globs import matches
 from otelreplay.model.step import Step, Trial
 from otelreplay.playback.plan import Plan, Policy
 from otelreplay.playback.recordings import calls_by_trial
 from otelreplay.reports.figures import counted
-from otelreplay.runner.sources import is_chosen
 
 
 def add_tally(
@@ -101,7 +100,7 @@ def _unused(plan: Plan, calls: list[Call], glob: str | None) -> int:
     return sum(
         recorded.trial in followed
         and recorded.call.id not in used
-        and is_chosen(recorded.case, glob)
+        and matches(recorded.case, glob)
         and plan.policy.reaches(recorded)
         and not plan.policy.is_live(recorded.call.kind, recorded.call.name)
         for recorded in plan.recordings
@@ -113,5 +112,5 @@ def _warnings(plan: Plan, calls: list[Call], escaped: list[Step]) -> Iterator[st
         yield f"the tool {name} really ran, since no seam covers it; put @otelreplay.tool on its function"
     tools = {call.name for call in (*calls, *(r.call for r in plan.recordings)) if call.kind == "tool"}
     for glob in plan.policy.tools:
-        if not any(name == glob or fnmatchcase(name, glob) for name in tools):
+        if not any(matches(name, glob) for name in tools):
             yield f"--live tool:{glob} matches no tool that was called{did_you_mean(glob, tools)}"

@@ -24,7 +24,8 @@ from otelreplay.runner.results import Result
 from otelreplay.runner.sources import Source, open_source, trials_of
 from otelreplay.settings import Settings, load_settings
 from otelreplay.store.calls import read_calls
-from otelreplay.store.root import Run, StoreRoot
+from otelreplay.store.opening import open_store
+from otelreplay.store.root import Run
 from otelreplay.store.spans.parquet import fold_finished
 from otelreplay.store.spans.snapshot import Snapshot
 from otelreplay.store.sql.history import save_comparison
@@ -66,7 +67,7 @@ def set_up(
     append: bool = False,
 ) -> Iterator[Replay]:
     rules = Rules(settings, case_glob=case)
-    named = StoreRoot.at(settings.store).run(run if run is not None else f"{_stem(source)}-replay")
+    named = open_store(settings.store).run(run if run is not None else f"{_stem(source)}-replay")
     if named == source.run:
         raise OtelreplayError(
             f"the replay would overwrite its own source, '{named.name}'; give another --run"

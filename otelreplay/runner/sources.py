@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from otelreplay.baselines.cassettes import Cassette
@@ -16,6 +15,7 @@ from otelreplay.model.errors import OtelreplayError, did_you_mean
 from otelreplay.model.step import Trial
 from otelreplay.settings import Settings
 from otelreplay.store.cache.derived import Derived
+from otelreplay.store.opening import open_store
 from otelreplay.store.root import Run, StoreRoot
 from otelreplay.store.spans.ingest import add_spans
 from otelreplay.store.spans.snapshot import Snapshot
@@ -36,7 +36,7 @@ class Source:
 @contextmanager
 def open_source(given: str | os.PathLike[str], settings: Settings) -> Iterator[Source]:
     name = os.fspath(given)
-    found = _resolve(name, StoreRoot.at(settings.store), is_path=not isinstance(given, str))
+    found = _resolve(name, open_store(settings.store), is_path=not isinstance(given, str))
     if isinstance(found, Run):
         yield Source(found.name, Snapshot.of(found))
         return
@@ -45,7 +45,7 @@ def open_source(given: str | os.PathLike[str], settings: Settings) -> Iterator[S
             yield source
         return
     with tempfile.TemporaryDirectory(prefix="otelreplay-") as folder:
-        run = StoreRoot.at(folder).run("file")
+        run = open_store(folder).run("file")
         add_spans(run, read_spans(found), Redactor(settings.redact))
         yield Source(name, Snapshot.of(run))
 
@@ -53,14 +53,10 @@ def open_source(given: str | os.PathLike[str], settings: Settings) -> Iterator[S
 @contextmanager
 def open_cassettes(name: str, cassettes: list[Cassette], settings: Settings) -> Iterator[Source]:
     with tempfile.TemporaryDirectory(prefix="otelreplay-") as folder:
-        run = StoreRoot.at(folder).run("baseline")
+        run = open_store(folder).run("baseline")
         run.folder("spans")
         fill_run(run, cassettes, Redactor(settings.redact))
         yield Source(name, Snapshot.of(run))
-
-
-def is_chosen(case: str, glob: str | None) -> bool:
-    return glob is None or case == glob or fnmatchcase(case, glob)
 
 
 def trials_of(source: Source) -> list[Trial]:

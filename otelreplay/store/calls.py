@@ -15,8 +15,9 @@ import msgspec
 from msgspec import Struct
 
 from otelreplay.model.call import Call
-from otelreplay.model.errors import OtelreplayError, first_line
-from otelreplay.store.root import Run, listing, unique_name
+from otelreplay.model.errors import OtelreplayError, check_version, first_line
+from otelreplay.store.files import listing, unique_name
+from otelreplay.store.root import Run
 
 FORMAT = 1
 T = TypeVar("T")
@@ -136,11 +137,8 @@ def _read(path: Path, size: int, decode: Callable[[bytes], T]) -> Iterator[tuple
             try:
                 if number > 1:
                     yield start, decode(line)
-                elif (version := msgspec.json.decode(line, type=_Header).format) > FORMAT:
-                    raise OtelreplayError(
-                        f"{path}: from a newer version (format {version}; this one reads {FORMAT}); "
-                        "upgrade otelreplay"
-                    )
+                else:
+                    check_version(msgspec.json.decode(line, type=_Header).format, FORMAT, path)
             except ValueError as error:
                 raise _damaged(f"{path}:{number}", error) from error
             start += len(line)

@@ -21,7 +21,8 @@ from msgspec.structs import astuple
 
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.span import Resource, Scope, Span
-from otelreplay.store.root import FORMAT, Run, check_format, unique_name
+from otelreplay.store.files import unique_name
+from otelreplay.store.root import FORMAT, Run, check_format
 
 if sys.platform != "win32":
     import fcntl

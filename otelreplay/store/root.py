@@ -19,44 +19,31 @@ layout of its spool on this machine.
 import hashlib
 import json
 import os
-import re
 import shutil
-import sys
 import tempfile
-import time
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
-from otelreplay.model.errors import OtelreplayError, did_you_mean, first_line
+from otelreplay.model.errors import OtelreplayError, check_version, did_you_mean
+from otelreplay.store.files import listing, unique_name, whole_file
 
-if sys.platform != "win32":
-    import fcntl
 if TYPE_CHECKING:
     from otelreplay.store.s3.remote import Remote
 
 FORMAT = 1
 MARKER = json.dumps({"format": FORMAT}).encode() + b"\n"
 ADDRESS = "bucket.json"  # makes a folder the spool of an s3:// store
-_S3 = re.compile(r"(?i)(?:^|[/\\])s3:[/\\](.*)")  # also once it has been taken for a relative path
 _LONGEST_NAME = 200  # once escaped; file systems stop at 255
-
-
-def unique_name() -> str:
-    """Sorts by time, and differs between processes."""
-    return f"{time.time_ns():016x}-{os.urandom(6).hex()}"
 
 
 def check_format(version: object, place: Path | str) -> None:
     if not isinstance(version, int):
         raise OtelreplayError(f"{place}: no otelreplay format version in it; move the file out of the store")
-    if version > FORMAT:
-        raise OtelreplayError(
-            f"{place}: from a newer version (format {version}; this one reads {FORMAT}); upgrade otelreplay"
-        )
+    check_version(version, FORMAT, place)
 
 
 def check_marker(data: bytes, place: Path | str) -> None:
@@ -66,71 +53,10 @@ def check_marker(data: bytes, place: Path | str) -> None:
         raise OtelreplayError(f'{place}: damaged; write {{"format": {FORMAT}}} to it') from error
 
 
-@contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """A scratch path that becomes `path` only once it is complete and on disk."""
-    scratch = path.with_name(f".{unique_name()}.tmp")
-    try:
-        yield scratch
-        with scratch.open("r+b") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
-    finally:
-        with suppress(OSError):
-            scratch.unlink()
-
-
-def sync_folder(folder: Path) -> None:
-    """A new name outlasts a power cut only once its folder is synced. Some systems cannot do that."""
-    with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """One holder at a time on this machine. Windows has no such lock."""
-    with path.open("ab") as file:
-        if sys.platform != "win32":
-            fcntl.flock(file, fcntl.LOCK_EX)
-        try:
-            yield
-        finally:
-            if sys.platform != "win32":
-                fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough if a child was forked meanwhile
-
-
-def listing(folder: Path) -> list[str]:
-    try:
-        return sorted(name for name in os.listdir(folder) if not name.startswith("."))
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    except OSError as error:
-        raise OtelreplayError(f"{folder}: {first_line(error)}; check its permissions") from error
-
-
 @dataclass(frozen=True)
 class StoreRoot:
     path: Path
     remote: "Remote | None" = None
-
-    @classmethod
-    def at(cls, path: str | os.PathLike[str]) -> "StoreRoot":
-        """Refuses a store from a newer version. A missing store is an empty one."""
-        store_root = cls(Path(os.path.realpath(os.path.expanduser(path))))
-        if (url := _S3.search(os.fspath(path))) or os.path.exists(store_root.path / ADDRESS):
-            from otelreplay.store.s3 import remote, spool  # they build on this module
-
-            root = spool.folder_for(url[1].replace("\\", "/")) if url else store_root.path
-            store_root = cls(root, remote.Remote(spool.bucket_of(root)))
-        elif scheme := re.match(r"(\w{2,})://", os.fspath(path)):
-            raise OtelreplayError(f"a store cannot be {scheme[0]}; give a folder or s3://BUCKET/PREFIX")
-        with suppress(OSError):
-            check_marker(store_root.marker.read_bytes(), store_root.marker)
-        return store_root
 
     @property
     def name(self) -> str:

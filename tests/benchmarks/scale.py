@@ -9,7 +9,8 @@ from pathlib import Path
 
 from otelreplay import Store
 from otelreplay.settings import Settings
-from otelreplay.store.root import StoreRoot, unique_name
+from otelreplay.store.files import unique_name
+from otelreplay.store.opening import open_store
 from otelreplay.store.spans.compaction import compact
 from otelreplay.store.spans.parquet import write_spans
 from otelreplay.store.spans.snapshot import Snapshot
@@ -35,7 +36,7 @@ def bucket(folder):
             wall, cpu = receiving._received(store, bodies)
             say(f"receive into {store}", {"wall": wall, "cpu": cpu}, SPANS)
         os.environ["OTELREPLAY_SPOOL"] = str(folder / "reader")
-        run = StoreRoot.at(url).run("main")
+        run = open_store(url).run("main")
         sizes = [found.size for found in run.store_root.remote.bucket.list("runs").values() if found.size]
         print(f"{sum(map(len, bodies)) / SPANS:,.0f} bytes a span as OTLP, {sum(sizes) / SPANS:,.0f} stored")
         print(f"{SPANS / len(sizes):,.0f} spans an object")
@@ -50,7 +51,7 @@ def bucket(folder):
 
 def small_files(folder):
     """One file of ten spans for each short process."""
-    run, spans = StoreRoot.at("small").run("main"), as_spans(map(short_trace, range(FILES)))
+    run, spans = open_store("small").run("main"), as_spans(map(short_trace, range(FILES)))
     for _ in range(FILES):
         write_spans(run.folder("spans") / f"{unique_name()}.parquet", [next(spans) for _ in range(10)])
 

@@ -15,7 +15,8 @@ from urllib.request import ProxyHandler, build_opener
 
 import pyarrow as pa
 
-from otelreplay.store.root import StoreRoot, unique_name
+from otelreplay.store.files import unique_name
+from otelreplay.store.opening import open_store
 from otelreplay.store.spans import parquet
 from otelreplay.store.spans.columns import to_batch
 from tests.support.receivers import served
@@ -42,7 +43,7 @@ def fill(store, count):
         own = {"trace_id": pa.array([f"{number:08x}{it[8:]}" for it in ids]), "start_time": times}
         return pa.record_batch([own.get(it, template[it]) for it in template.column_names], template.schema)
 
-    folder, groups = StoreRoot.at(store).run("prod").folder("spans"), count // len(ids)
+    folder, groups = open_store(store).run("prod").folder("spans"), count // len(ids)
     for first in range(0, groups, GROUPS_A_FILE):
         numbers = range(first, min(groups, first + GROUPS_A_FILE))
         parquet.write_batches(folder / f"{unique_name()}.parquet", map(group, numbers))

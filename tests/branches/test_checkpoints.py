@@ -12,7 +12,7 @@ from otelreplay import OtelreplayError, create_checkpoint, list_checkpoints, res
 from otelreplay.branches.checkpoint_records import save_checkpoint
 from otelreplay.branches.file_commits import File, commit_files
 from otelreplay.demo import agent as support
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from tests.support import shop
 from tests.support.commands import ROOT, cli, program, sql
 
@@ -136,7 +136,7 @@ def test_nothing_is_written_outside_the_workspace():
     cli(*restore).refused("sub/a.txt", "outside")
     Path("work/sub").unlink()
     assert cli(*restore).code == 0 and Path("work/b.txt").read_text() == "two"
-    store_root = StoreRoot.at(".otelreplay")
+    store_root = open_store(".otelreplay")
     for path in ("../outside/c.txt", ".git/config"):
         try:
             made.commit = commit_files(store_root, "damaged", "", [File(path, b"x", False)])

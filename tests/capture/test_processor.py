@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 
 import otelreplay
 from otelreplay.capture import recorder, sink
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from otelreplay.store.spans.snapshot import Snapshot
 from tests.support.captured_apps import APP, TOOL
 from tests.support.commands import cli, column, program, run, sql
@@ -33,7 +33,7 @@ def tracer(provider):
 
 
 def stored():
-    return {span.name: span for span in Snapshot.of(StoreRoot.at(".otelreplay").run("main")).spans()}
+    return {span.name: span for span in Snapshot.of(open_store(".otelreplay").run("main")).spans()}
 
 
 def names():

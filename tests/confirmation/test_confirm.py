@@ -15,7 +15,7 @@ from otelreplay.playback.plan import load_plan
 from otelreplay.runner import recording
 from otelreplay.runner.process.autostart import PLAN
 from otelreplay.settings import load_settings
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from tests.support import shop
 from tests.support.commands import APPS, cli, column, program
 
@@ -50,7 +50,7 @@ def rerun_here(monkeypatch):
 
     def rerun_here(agent):
         def run_within(command, environment, seconds):
-            store_root, folder = StoreRoot.at(environment["OTELREPLAY_STORE"]), environment[PLAN]
+            store_root, folder = open_store(environment["OTELREPLAY_STORE"]), environment[PLAN]
             (target,) = (run for run in store_root.runs() if "~" in run.name)
             player = player_for(load_plan(folder), folder)
             with recording.recording(target, target, load_settings(), [player]):

@@ -13,7 +13,7 @@ from otelreplay.content.values import parse, to_json, to_text
 from otelreplay.intercept.adapters.http import answer_of
 from otelreplay.model.call import Call
 from otelreplay.store.calls import add_calls, read_calls
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from tests.support.commands import cli
 from tests.support.exports import langsmith_runs, written
 from tests.support.replays import provider, round_trip  # noqa: F401
@@ -76,7 +76,7 @@ def test_a_number_is_written_as_it_was_read(number):
 
 
 def test_a_stored_answer_is_given_back_with_its_digits():
-    body, run = f'{{"score":{LONG},"label":"{LONG}"}}', StoreRoot.at("store").run("main")
+    body, run = f'{{"score":{LONG},"label":"{LONG}"}}', open_store("store").run("main")
     answer = answer_of(200, "application/json", body.encode())
     add_calls(run, [Call(kind="llm", name="chat", request={}, answer=answer)])
     assert to_json(read_calls(run)[0].answer.body) == body

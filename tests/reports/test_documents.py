@@ -12,7 +12,7 @@ from otelreplay.model.comparison import ReplayStats
 from otelreplay.reports import markdown
 from otelreplay.reports.junit import JUnitCase, comparison_junit, junit_xml
 from otelreplay.reports.terminal import safe
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from otelreplay.store.sql.history import save_comparison
 from tests.support.commands import cli, program
 from tests.support.hostile import HOSTILE, hostile_case
@@ -132,7 +132,7 @@ def test_diff_of_one_case_drops_a_smallest_set_that_names_other_causes(workspace
 
     comparison = compared(side(1), side(2))
     comparison.smallest_set = [0, 1]
-    save_comparison(StoreRoot.at(workspace / ".otelreplay"), comparison)
+    save_comparison(open_store(workspace / ".otelreplay"), comparison)
     assert "**Undo:** 1 (a), 2 (b)" in cli("diff", "last", "--format", "markdown").out
     ran = cli("diff", "last", "--case", "b", "--format", "markdown")
     assert ran.code == 0 and "tool `b`" in ran.out and "Undo" not in ran.out

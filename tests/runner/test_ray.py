@@ -11,7 +11,7 @@ import pytest
 
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.store.cache.shards import ShardPlan
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from otelreplay.store.spans.ingest import add_spans
 from otelreplay.store.spans.snapshot import Snapshot
 from tests.support import buckets, clusters
@@ -88,7 +88,7 @@ def fill(store=".otelreplay"):
     for name in ("main", "pr"):
         found, records = traffic(name == "pr")
         for part in (found[0::3], found[1::3], found[2::3], records):
-            add_spans(StoreRoot.at(store).run(name), part, Redactor())
+            add_spans(open_store(store).run(name), part, Redactor())
 
 
 def timeless(ran):
@@ -102,7 +102,7 @@ def on_ray(before, *arguments):
 
 def test_shards_hold_each_trial_once_in_the_order_of_one_machine():
     found, _ = traffic(False)
-    add_spans(main := StoreRoot.at(".otelreplay").run("main"), found[::2], Redactor())
+    add_spans(main := open_store(".otelreplay").run("main"), found[::2], Redactor())
     with receiver() as live:
         assert live.send(found[1::2]).status == 200
         snapshot = Snapshot.of(main)
@@ -132,13 +132,13 @@ def test_workers_read_the_bucket_themselves_even_beside_a_compaction(cluster, wo
         def before(phase, node, argument):
             from otelreplay.store.cache import shards
             from otelreplay.store.spans.compaction import compact
-            from otelreplay.store.root import StoreRoot
+            from otelreplay.store.opening import open_store
 
             # The worker is on another machine, which has no copy of the spool.
             for shard in [argument] if phase == "digest" else [argument.baseline.__self__]:
                 shard.parts = [p._replace(path=here / "absent" / "spans" / p.path.name) for p in shard.parts]
             if phase == "judge" and is_first("compacted"):
-                compact(StoreRoot.at(here / "other").run("main"))
+                compact(open_store(here / "other").run("main"))
     """
     watch = """
         from otelreplay.store.cache.shards import Shard
@@ -153,13 +153,13 @@ def test_workers_read_the_bucket_themselves_even_beside_a_compaction(cluster, wo
     with buckets.seaweed(workspace):
         monkeypatch.setenv("OTELREPLAY_SPOOL", str(workspace / "writer"))
         fill(store := f"s3://{buckets.BUCKET}/store")
-        Path("other").symlink_to(StoreRoot.at(store).root)
+        Path("other").symlink_to(open_store(store).root)
         monkeypatch.setenv("OTELREPLAY_SPOOL", str(workspace / "driver"))
         arguments = "main", "pr", "--store", store, "--format", "json"
         local = cli("compare", *arguments)
         ran = on_ray(before + watch, *arguments)
         assert timeless(ran) == timeless(local) and Path("stood-in").exists()
-        assert StoreRoot.at(store).remote.bucket.has(f"divergences/{ran.json['id']}.pq")
+        assert open_store(store).remote.bucket.has(f"divergences/{ran.json['id']}.pq")
 
 
 @needs_ray

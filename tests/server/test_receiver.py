@@ -21,7 +21,7 @@ from otelreplay.model.span import Resource
 from otelreplay.server.refusals import JSON, PROTOBUF
 from otelreplay.server.routing import RunRouter
 from otelreplay.store import journal
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from otelreplay.store.spans.parquet import batches
 from otelreplay.store.spans.snapshot import Snapshot
 from tests.support.bad_values import JUNK, KEY, places
@@ -40,7 +40,7 @@ def server():
 
 
 def stored(run="main"):
-    return sorted(Snapshot.of(StoreRoot.at(".otelreplay").run(run)).spans(), key=lambda span: span.start_ns)
+    return sorted(Snapshot.of(open_store(".otelreplay").run(run)).spans(), key=lambda span: span.start_ns)
 
 
 @given(SPANS)
@@ -266,7 +266,7 @@ def test_a_wrong_call_is_refused_at_the_start():
 
 def take(body, is_json):
     """Whatever is accepted must also fold, or one span would make its whole run unreadable."""
-    run = StoreRoot.at(".otelreplay").run("main")
+    run = open_store(".otelreplay").run("main")
     sorter = RunRouter(run, "traces", Redactor())
     try:
         for span in decode_request("traces", body, is_json, sorter.reject):

@@ -13,7 +13,7 @@ import pytest
 
 from otelreplay.server.refusals import PROTOBUF
 from otelreplay.store.journal import Journal
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from otelreplay.store.spans import group_commit, parquet
 from otelreplay.store.spans.snapshot import Snapshot
 from tests.support.commands import column
@@ -157,7 +157,7 @@ def test_a_full_disk_gets_a_retryable_answer_and_the_retry_is_stored_once(monkey
 def test_a_run_that_is_deleted_meanwhile_starts_again():
     with receiver() as server:
         server.send(numbered(0, 2))
-        StoreRoot.at(".otelreplay").run("main").delete()
+        open_store(".otelreplay").run("main").delete()
         server.send(numbered(1, 2))
         assert readable() == ids(numbered(1, 2))
 
@@ -203,7 +203,7 @@ def test_reading_20000_spans_and_receiving_do_not_wait_for_each_other(disk, monk
     with receiver() as server, ThreadPoolExecutor(1) as pool:
         for start in range(0, 20_000, 4000):
             server.send(numbered(start, 4000))
-        reading = Snapshot.of(StoreRoot.at(".otelreplay").run("main")).spans()
+        reading = Snapshot.of(open_store(".otelreplay").run("main")).spans()
         next(reading)
         assert server.send(numbered(20_000, 4000)).status == 200  # while a reader is half-way
         disk.free.clear()

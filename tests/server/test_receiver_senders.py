@@ -12,7 +12,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from otelreplay.store.spans.snapshot import Snapshot
 from tests.support.commands import cli, column, run, sql
 from tests.support.receivers import eventually, receiver, rotel, served
@@ -83,7 +83,7 @@ def test_rotel_as_a_forwarder(agent, protocol):
 @pytest.mark.parametrize("protocol", ["http/protobuf", "http/json", "grpc"])
 def test_an_exported_comparison_passes_through_rotel(runs, protocol):
     comparison = cli("compare", "main", "pr/4 81", "--format", "json").json
-    arrived = StoreRoot.at("beyond").run("main")
+    arrived = open_store("beyond").run("main")
     with receiver(store="beyond") as server, rotel(server.http, "http") as collector:
         endpoint = collector.grpc if protocol == "grpc" else collector.http
         flags = "--endpoint", endpoint, "--protocol", protocol, "--format", "json"

@@ -13,7 +13,8 @@ from otelreplay.model.call import Call
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.store import journal
 from otelreplay.store.calls import add_calls, read_calls
-from otelreplay.store.root import StoreRoot, listing, unique_name
+from otelreplay.store.files import listing, unique_name
+from otelreplay.store.opening import open_store
 from otelreplay.store.spans import compaction, merges, parquet
 from otelreplay.store.spans.snapshot import Snapshot
 from tests.support.commands import cli, column, program
@@ -25,7 +26,7 @@ DAY = 86400
 
 
 def main():
-    return StoreRoot.at(".otelreplay").run("main")
+    return open_store(".otelreplay").run("main")
 
 
 def write(found, run=None):
@@ -120,7 +121,7 @@ def test_beside_a_writer_and_another_compaction_no_reader_sees_a_span_twice_or_n
 KILLED = """
     import os, sys
     from otelreplay.store.spans.compaction import compact
-    from otelreplay.store.root import StoreRoot
+    from otelreplay.store.opening import open_store
 
     for step in range(1, 99):
         if not (child := os.fork()):
@@ -129,7 +130,7 @@ KILLED = """
                 if event == "os.rename" and (moves.append(1) or len(moves) == step):
                     os.kill(os.getpid(), 9)
             sys.addaudithook(die)
-            compact(StoreRoot.at(f"store-{step}").run("main"))
+            compact(open_store(f"store-{step}").run("main"))
             os._exit(0)
         if not os.waitpid(child, 0)[1]:
             break
@@ -138,7 +139,7 @@ KILLED = """
 
 
 def test_a_kill_before_any_move_loses_and_doubles_nothing():
-    expected = {step: fill(3, StoreRoot.at(f"store-{step}").run("main")) for step in range(1, 8)}
+    expected = {step: fill(3, open_store(f"store-{step}").run("main")) for step in range(1, 8)}
     assert run_process("python", program(KILLED)).out == "7\n"
     for step, written in expected.items():
         os.rename(f"store-{step}", ".otelreplay")
@@ -191,7 +192,7 @@ def test_wrong_calls_change_nothing_and_a_damaged_run_holds_up_no_other():
     cli("compact", "--older-than", "30").refused("30d")
     cli("compact", "--older-than", "0d").refused("30d")
     cli("compact", "main", "mian", "--older-than", "1h").refused("did you mean 'main'")
-    fill(1, broken := StoreRoot.at(".otelreplay").run("broken"))
+    fill(1, broken := open_store(".otelreplay").run("broken"))
     Path(broken.path, "spans", "bad.parquet").write_bytes(b"no")
     ran = cli("compact")
     assert (ran.code, ran.out) == (2, "main: 2 files, now 1\n") and "bad.parquet" in ran.err

@@ -37,7 +37,7 @@ from otelreplay.settings import Settings
 from otelreplay.store.cache import derive
 from otelreplay.store.cache.derived import Derived
 from otelreplay.store.cache.trial_codec import TrialPacker, Unpacker
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from otelreplay.store.spans import group_commit, parquet
 from otelreplay.store.spans.ingest import add_spans
 from otelreplay.store.spans.snapshot import Snapshot
@@ -114,7 +114,7 @@ def test_linear_rates_give_the_price_tables_own_figure():
 
 @pytest.fixture
 def runs(tmp_path):
-    made = [StoreRoot.at(tmp_path / "store").run(name) for name in "ab"]
+    made = [open_store(tmp_path / "store").run(name) for name in "ab"]
     for side, run in enumerate(made):
         traces = (long_trace(number, 3, side) for number in [*range(31), 0, 1])  # two cases have two trials
         add_spans(run, as_spans(traces, side), Redactor())

@@ -12,7 +12,7 @@ from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.formats.otlp import json_codec, json_logs, proto_codec
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.span import NO_SPAN, NO_TRACE, LogRecord, Resource, Scope
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from otelreplay.store.spans.ingest import add_spans
 from otelreplay.store.spans.snapshot import Snapshot
 from tests.support.bad_values import JUNK, KEY, places
@@ -42,7 +42,7 @@ def messages(span):
 
 
 def run(name="main"):
-    return StoreRoot.at(".otelreplay").run(name)
+    return open_store(".otelreplay").run(name)
 
 
 def add(items, name="main"):

@@ -9,7 +9,8 @@ import pytest
 
 import otelreplay
 from otelreplay.content.redaction.redactor import Redactor
-from otelreplay.store.root import StoreRoot, listing
+from otelreplay.store.files import listing
+from otelreplay.store.opening import open_store
 from otelreplay.store.spans import merges, written
 from otelreplay.store.spans.compaction import compact
 from otelreplay.store.spans.ingest import add_spans
@@ -21,7 +22,7 @@ from tests.support.traces import NOW, save, spans, ticket
 
 
 def fill(count=3, store=".otelreplay"):
-    run = StoreRoot.at(store).run("main")
+    run = open_store(store).run("main")
     for at in range(count):
         add_spans(run, spans(ticket(name=f"c{at}"), NOW + 100 * at), Redactor())
     return run
@@ -49,7 +50,7 @@ def test_a_lost_file_is_named_until_it_is_restored():
 
 
 def test_a_recording_knows_its_files_and_a_new_one_starts_afresh():
-    task, run = otelreplay.tool(name="greet")(lambda: "Hi"), StoreRoot.at(".otelreplay").run("main")
+    task, run = otelreplay.tool(name="greet")(lambda: "Hi"), open_store(".otelreplay").run("main")
     recorded(task)
     files(run)[0].unlink()
     assert len(run.notes("loss")) == 1
@@ -120,7 +121,7 @@ def test_in_a_bucket(workspace, monkeypatch):
 
     def losses(machine):
         monkeypatch.setenv("OTELREPLAY_SPOOL", str(workspace / machine))
-        return Snapshot.of(StoreRoot.at(store).run("main")).run.notes("loss")
+        return Snapshot.of(open_store(store).run("main")).run.notes("loss")
 
     (workspace / "weed").mkdir()
     with buckets.seaweed(workspace / "weed") as server, closing(buckets.Gate(server[0])) as gate:

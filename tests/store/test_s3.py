@@ -14,7 +14,8 @@ from otelreplay.model.call import Call
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.span import LogRecord
 from otelreplay.store.calls import add_calls, read_calls
-from otelreplay.store.root import StoreRoot, listing
+from otelreplay.store.files import listing
+from otelreplay.store.opening import open_store
 from otelreplay.store.s3 import remote_merges, uploader
 from otelreplay.store.s3.bucket import Bucket, Unreachable
 from otelreplay.store.spans import group_commit, merges
@@ -60,7 +61,7 @@ def gate(server, workspace, monkeypatch):
 
 def machine(name):
     os.environ["OTELREPLAY_SPOOL"] = os.path.abspath(name)
-    return StoreRoot.at(os.environ["OTELREPLAY_STORE"])
+    return open_store(os.environ["OTELREPLAY_STORE"])
 
 
 def ids(run):

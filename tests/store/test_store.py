@@ -14,7 +14,7 @@ import otelreplay
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.store import journal
 from otelreplay.store.cache import cache_files, derived
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from otelreplay.store.spans import parquet
 from tests.support.commands import ROOT, cli, column, run, sql
 from tests.support.traces import save, spans, ticket
@@ -44,7 +44,7 @@ def only_file(run="main"):
 
 
 def write_journal(run, trace):
-    file = journal.Journal(StoreRoot.at(".otelreplay").run(run))
+    file = journal.Journal(open_store(".otelreplay").run(run))
     for span in trace:
         file.append(journal.ENDED, Redactor().span(span)[1])
     file.close()

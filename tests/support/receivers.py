@@ -28,7 +28,7 @@ from otelreplay.server import running
 from otelreplay.server.access import Access
 from otelreplay.server.receiver import Receiver, ReceiverLimits
 from otelreplay.server.refusals import JSON, PROTOBUF
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from tests.support.commands import BIN
 
 
@@ -109,7 +109,7 @@ def receiver(token=None, store=".otelreplay", **limits):
 
     def serve():
         try:
-            with closing(Receiver(StoreRoot.at(store), "main", Redactor(), ReceiverLimits(**limits))) as own:
+            with closing(Receiver(open_store(store), "main", Redactor(), ReceiverLimits(**limits))) as own:
                 ports = running.Ports("127.0.0.1", 0, 0)
                 running.serve(own, Access(token), ports, lambda *found: urls.set_result(found), stop)
         except Exception as error:

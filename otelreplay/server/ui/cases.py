@@ -20,7 +20,7 @@ from otelreplay.reports.html import _HIDDEN, _ROOM_AT_ONCE, comparison_body
 from otelreplay.server.ui.folders import cases_folder, inside
 from otelreplay.server.ui.jobs import Job, jobs
 from otelreplay.server.ui.site import PageError, Visit, go_to
-from otelreplay.store.root import whole_file
+from otelreplay.store.files import whole_file
 
 _FILES_A_PAGE = 25
 _BLANK = f"""\

@@ -17,7 +17,7 @@ import msgspec
 import xxhash
 import zstandard
 
-from otelreplay.store.root import listing, whole_file
+from otelreplay.store.files import listing, whole_file
 from otelreplay.store.spans.snapshot import Snapshot
 
 T = TypeVar("T")

@@ -18,7 +18,7 @@ from otelreplay.runtime.progress import progress
 from otelreplay.store.cache import cache_files
 from otelreplay.store.cache.step_tables import CONTENT, write_steps
 from otelreplay.store.cache.trial_codec import Unpacker
-from otelreplay.store.root import whole_file
+from otelreplay.store.files import whole_file
 from otelreplay.store.spans.snapshot import Snapshot
 
 Digester = tuple[str, Callable[[Trial], TrialDigest]]  # the masks' key, and the function that uses them

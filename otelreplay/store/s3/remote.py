@@ -18,7 +18,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from otelreplay.model.errors import OtelreplayError
-from otelreplay.store.root import MARKER, Run, StoreRoot, check_marker, listing, unique_name, whole_file
+from otelreplay.store.files import listing, unique_name, whole_file
+from otelreplay.store.root import MARKER, Run, StoreRoot, check_marker
 from otelreplay.store.s3 import spool
 from otelreplay.store.s3.bucket import Bucket, Object, Unreachable
 from otelreplay.store.s3.spool import SyncState

@@ -19,7 +19,8 @@ import msgspec
 
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.store import journal
-from otelreplay.store.root import ADDRESS, Run, StoreRoot, listing, locked, whole_file
+from otelreplay.store.files import listing, locked, whole_file
+from otelreplay.store.root import ADDRESS, Run, StoreRoot
 from otelreplay.store.s3.bucket import Bucket
 
 FETCHED = 2**63  # the stamp of another writer's file, which is never sent from here

@@ -13,6 +13,7 @@ import threading
 from contextlib import suppress
 
 from otelreplay.model.errors import OtelreplayError, first_line
+from otelreplay.store.opening import open_store
 from otelreplay.store.root import StoreRoot
 
 _log = logging.getLogger("otelreplay")
@@ -91,7 +92,7 @@ class Uploader:
 
 def _main() -> None:
     try:
-        if remote := (store_root := StoreRoot.at(sys.argv[1])).remote:
+        if remote := (store_root := open_store(sys.argv[1])).remote:
             remote.send_all(store_root)
     except OtelreplayError as error:
         sys.exit(str(error))

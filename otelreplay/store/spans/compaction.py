@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from otelreplay.model.errors import OtelreplayError, first_line
-from otelreplay.store.root import Run, listing, locked, unique_name
+from otelreplay.store.files import listing, locked, unique_name
+from otelreplay.store.root import Run
 from otelreplay.store.s3 import remote_merges, spool
 from otelreplay.store.spans import merges, parquet
 from otelreplay.store.spans.snapshot import Bundles, Snapshot

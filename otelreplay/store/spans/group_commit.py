@@ -17,8 +17,9 @@ from threading import Thread
 
 from otelreplay.runtime.workers import Workers, cores
 from otelreplay.store import journal
+from otelreplay.store.files import sync_folder
 from otelreplay.store.journal import Journal
-from otelreplay.store.root import Run, StoreRoot, sync_folder
+from otelreplay.store.root import Run, StoreRoot
 from otelreplay.store.s3.uploader import Uploader
 from otelreplay.store.spans.logs import Entry, Framer
 from otelreplay.store.spans.parquet import fold_journals

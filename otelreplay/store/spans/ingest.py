@@ -11,7 +11,8 @@ from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.model.pages import Export
 from otelreplay.model.span import LogRecord, Span
 from otelreplay.store import journal
-from otelreplay.store.root import Run, unique_name
+from otelreplay.store.files import unique_name
+from otelreplay.store.root import Run
 from otelreplay.store.spans import pages, parquet, written
 from otelreplay.store.spans.logs import Framer, LogPacker, Logs
 from otelreplay.store.spans.snapshot import Snapshot

@@ -19,7 +19,8 @@ from otelreplay.conventions.logs import join
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.span import LogRecord, Resource, Span
 from otelreplay.store import journal
-from otelreplay.store.root import Run, listing
+from otelreplay.store.files import listing
+from otelreplay.store.root import Run
 
 _FRAME_BYTES = 1 << 20  # what is unpacked to fetch one span's records
 _CACHED_FRAMES = 32

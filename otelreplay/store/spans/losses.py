@@ -5,7 +5,8 @@ from pathlib import Path
 
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.store import journal
-from otelreplay.store.root import Run, listing
+from otelreplay.store.files import listing
+from otelreplay.store.root import Run
 from otelreplay.store.s3 import spool
 from otelreplay.store.spans import merges, pages, written
 

@@ -18,7 +18,8 @@ from pathlib import Path
 import msgspec
 
 from otelreplay.model.errors import OtelreplayError, first_line
-from otelreplay.store.root import FORMAT, Run, check_format, listing, sync_folder, whole_file
+from otelreplay.store.files import listing, sync_folder, whole_file
+from otelreplay.store.root import FORMAT, Run, check_format
 from otelreplay.store.spans import written
 
 GRACE_SECONDS = 3600.0  # how long a read may take beside a compaction

@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.model.span import Span
 from otelreplay.store import journal
-from otelreplay.store.root import Run, check_format, listing, sync_folder, whole_file
+from otelreplay.store.files import listing, sync_folder, whole_file
+from otelreplay.store.root import Run, check_format
 from otelreplay.store.s3.uploader import Uploader
 from otelreplay.store.spans import merges, written
 from otelreplay.store.spans.columns import FORMAT_KEY, SCHEMA, to_batch

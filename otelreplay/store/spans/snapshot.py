@@ -15,7 +15,8 @@ from otelreplay.model.span import LogRecord, Span
 from otelreplay.model.step import Trial
 from otelreplay.store import journal
 from otelreplay.store.calls import CallIndex, call_files
-from otelreplay.store.root import Run, listing
+from otelreplay.store.files import listing
+from otelreplay.store.root import Run
 from otelreplay.store.spans import merges, parquet
 from otelreplay.store.spans.columns import from_batch
 from otelreplay.store.spans.logs import Logs, log_files

@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from otelreplay.content.values import digest
-from otelreplay.store.root import Run, StoreRoot, listing
+from otelreplay.store.files import listing
+from otelreplay.store.root import Run, StoreRoot
 from otelreplay.store.s3.bucket import Bucket, Object
 
 _BUCKET_SECONDS = 10  # a bucket is paid by the request, so a page that watches it lists it no more often

@@ -9,7 +9,8 @@ import msgspec
 
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.errors import OtelreplayError, did_you_mean, first_line
-from otelreplay.store.root import FORMAT, StoreRoot, check_format, listing, whole_file
+from otelreplay.store.files import listing, whole_file
+from otelreplay.store.root import FORMAT, StoreRoot, check_format
 
 
 class _Stored(msgspec.Struct):

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from otelreplay.settings import load_settings
 from otelreplay.store.cache.step_tables import STEPS
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.opening import open_store
 from otelreplay.store.spans.columns import SCHEMA
 from otelreplay.store.sql.tables import KEY
 from otelreplay.store.sql.views import Views, has_twins
@@ -23,7 +23,7 @@ class Store:
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self._views = Views(StoreRoot.at(load_settings(store=path).store))
+        self._views = Views(open_store(load_settings(store=path).store))
 
     def __repr__(self) -> str:
         return f"Store({str(self._views.store_root.path)!r})"

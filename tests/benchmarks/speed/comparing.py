@@ -13,11 +13,11 @@ _PEER_PAIRS = 2000  # its cost a pair does not depend on their number
 
 def fill(store, cases, calls, side):
     from otelreplay.content.redaction.redactor import Redactor
-    from otelreplay.store.root import StoreRoot
+    from otelreplay.store.opening import open_store
     from otelreplay.store.spans.ingest import add_spans
 
     traces = (long_trace(number, calls, side) for number in range(cases))
-    return {"spans": add_spans(StoreRoot.at(store).run("ab"[side]), as_spans(traces, side), Redactor())[0]}
+    return {"spans": add_spans(open_store(store).run("ab"[side]), as_spans(traces, side), Redactor())[0]}
 
 
 def derive(store, *runs):
