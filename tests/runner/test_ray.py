@@ -153,7 +153,7 @@ def test_workers_read_the_bucket_themselves_even_beside_a_compaction(cluster, wo
     with buckets.seaweed(workspace):
         monkeypatch.setenv("OTELREPLAY_SPOOL", str(workspace / "writer"))
         fill(store := f"s3://{buckets.BUCKET}/store")
-        Path("other").symlink_to(open_store(store).root)
+        Path("other").symlink_to(open_store(store).path)
         monkeypatch.setenv("OTELREPLAY_SPOOL", str(workspace / "driver"))
         arguments = "main", "pr", "--store", store, "--format", "json"
         local = cli("compare", *arguments)
