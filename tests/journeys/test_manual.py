@@ -70,7 +70,8 @@ def test_commands_and_settings_in_samples_exist(path):
 
 
 def test_the_readme_lists_every_page():
-    assert [path.name for path in PAGES[1:] if f"(docs/{path.name})" not in PAGES[0].read_text()] == []
+    readme = PAGES[0].read_text()
+    assert [path.name for path in PAGES[1:] if f"({path.relative_to(ROOT)})" not in readme] == []
 
 
 def test_the_reference_names_every_command_setting_and_public_name():
@@ -88,7 +89,21 @@ def test_the_readme_shows_what_the_demo_prints():
     assert steady(shown) in steady(run("otelreplay", "demo", COLUMNS="100").out)
 
 
-@pytest.mark.parametrize("name", ["README.md", "comparing.md", "replay.md", "store.md", "files.md"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "README.md",
+        "comparing.md",
+        "replay.md",
+        "store.md",
+        "files.md",
+        "how-to/record-an-agent.md",
+        "how-to/test-a-change.md",
+        "how-to/fix-a-false-alarm.md",
+        "how-to/gate-pull-requests.md",
+        "how-to/query-traces.md",
+    ],
+)
 def test_shell_samples_run(name, project):
     assert cli("compare", "main", "pr-481").code == 1
     assert commands(page(name))
@@ -97,7 +112,9 @@ def test_shell_samples_run(name, project):
         assert ran.code in ((0, 1) if words[0] in ("compare", "diff") else (0,)), (words, ran)
 
 
-@pytest.mark.parametrize("name", ["capture.md", "comparing.md", "replay.md", "store.md"])
+@pytest.mark.parametrize(
+    "name", ["how-to/record-an-agent.md", "comparing.md", "replay.md", "how-to/query-traces.md"]
+)
 def test_python_samples_run(name, project):
     assert blocks(page(name), "python")
     ran = run(sys.executable, program(AGENT, GIVEN, *blocks(page(name), "python"), name="sample.py"))

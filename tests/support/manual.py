@@ -6,7 +6,7 @@ import textwrap
 
 from tests.support.commands import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 _FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 
 
@@ -14,8 +14,13 @@ def page(name):
     return ROOT / name if name == "README.md" else ROOT / "docs" / name
 
 
+def samples(path):
+    """The language and the text of each code block, in order."""
+    return [(language, textwrap.dedent(body)) for language, body in _FENCE.findall(path.read_text())]
+
+
 def blocks(path, language):
-    return [textwrap.dedent(body) for kind, body in _FENCE.findall(path.read_text()) if kind == language]
+    return [text for kind, text in samples(path) if kind == language]
 
 
 def prose(path):
