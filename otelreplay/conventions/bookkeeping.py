@@ -4,41 +4,32 @@ import re
 from fnmatch import translate
 from functools import lru_cache
 
-# Attributes under these names describe a call. So do those under the name of the span's own provider.
-NAMESPACES = (
-    *("gen_ai", "llm", "embedding", "retrieval", "reranker", "tool", "tool_call", "agent", "mcp", "ai"),
-    *("input", "output", "prompt", "traceloop", "ioa_observe", "langfuse.observation", "langsmith"),
-    *("openai", "anthropic", "aws.bedrock", "azure.ai", "gcp.vertex", "gcp.gemini", "gcp.gen_ai"),
-    *("model_request_parameters", "final_result", "smolagents"),
-)
+from otelreplay.conventions.dialects.registry import DIALECTS
 
-ATTRIBUTES = {
+# Attributes in these namespaces describe a call. So do those in the namespace of the span's provider.
+NAMESPACES = tuple(name for dialect in DIALECTS for name in dialect.namespaces)
+
+# These globs are not tied to one producer. Each dialect declares those that only its producer writes.
+_COMMON_ATTRIBUTES = {
     "ids": (
         *("*.response.id", "*.previous_response.id", "*.request.id", "*.conversation.id", "*.session.id"),
-        *("*.agent.id", "*.task.id", "*.parent.id", "*.correlation.id", "*.call.id", "*.toolCall.id"),
-        *("tool.id", "tool_call.id", "*.observation.id", "*.run.id", "*.workspace.id", "*.organization.id"),
-        *("*.user", "*.observation.*_id", "*.run.*_id", "*.run.*_ids", "*.dotted_order"),
+        *("*.agent.id", "*.task.id", "*.parent.id", "*.correlation.id", "*.call.id", "*.workspace.id"),
+        *("*.organization.id", "*.user"),
     ),
-    "times": ("*time_to_*", "*_time", "*.duration", "*.msTo*", "*PerSecond"),
-    "usage": ("*.usage.*", "*_usage", "*.usage_*", "*.token_count.*", "*.cost.*", "*_cost", "*cost_details"),
+    "times": ("*time_to_*", "*_time", "*.duration"),
+    "usage": ("*.usage.*", "*_usage", "*.usage_*", "*.cost.*", "*_cost"),
     "transport": (
-        *("*.stream_cursor", "*.is_streaming", "*.api_version", "*.api.type", "*.api_type", "*.mime_type"),
-        *("*.request.attempt", "*.chunk", "*.protocol.version", "*.response.service_tier"),
+        *("*.stream_cursor", "*.is_streaming", "*.api_version", "*.api.type", "*.api_type"),
+        *("*.request.attempt", "*.chunk", "*.response.service_tier"),
     ),
     "labels": (
-        *("*.operation.name", "*.operationId", "*.request.type", "*.span.kind", "*.task.kind", "*.run_type"),
-        *("*.observation.type", "*.observation.level", "*.observation.version", "*.environment"),
-        *("*agent.name", "*.task.name", "*.workflow.*", "*.entity.name", "*.entity.path", "*.session_name"),
-        *("*.association.*", "*.metadata.*", "*.telemetry.*", "*.serialized*", "*.run.events"),
-        *(
-            "gen_ai.evaluation.*",
-            "*.feedback_stats",
-            "*.app_path",
-            "*.trace.name",
-            "*.span.tags",
-            "*.trace.session_id",
-        ),
+        *("*.operation.name", "*.request.type", "*.span.kind", "*.task.kind", "*.environment"),
+        *("*agent.name", "*.task.name", "*.workflow.*", "*.metadata.*"),
     ),
+}
+ATTRIBUTES = {
+    row: (*globs, *(glob for dialect in DIALECTS for glob in dialect.bookkeeping.get(row, ())))
+    for row, globs in _COMMON_ATTRIBUTES.items()
 }
 
 # Keys inside a request, an answer or an instrumentation's envelope, and the last part of an attribute's

@@ -1,25 +1,17 @@
-"""The variables that make each producer record content, or hide it."""
+"""The environment variables that make producers record or hide content, and the advice that names them."""
 
-OFFICIAL_CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
-TRACELOOP_CONTENT = "TRACELOOP_TRACE_CONTENT"
-ANTHROPIC_CONTENT = "ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE"
-OPENINFERENCE_HIDE = "OPENINFERENCE_HIDE_"
+from collections.abc import Iterator, Mapping
 
-CUT = "its content was cut; unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT, or use `otelreplay record`"
-_MENDS = {
-    "openinference": f"unset {OPENINFERENCE_HIDE}*",
-    "adk": "set ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS=true",
-    "vercel": "leave recordInputs and recordOutputs on in the AI SDK's telemetry settings",
-    "langsmith": "unset LANGSMITH_HIDE_INPUTS and LANGSMITH_HIDE_OUTPUTS, and export whole runs",
-    "langfuse": "export the observations with their input and output",
-    "monocle": "export Monocle's spans with their events",
-    "mcp": "instrument the framework that calls the MCP tool, or use `otelreplay record`",
-    "any-agent": "any-agent keeps only the first prompt, so compare with --level actions",
-}
+from otelreplay.conventions.dialects import genai
+from otelreplay.conventions.dialects.registry import DIALECTS, dialect_of
+from otelreplay.model.step import Step
 
-CONTENT_ON = {OFFICIAL_CONTENT: "SPAN_ONLY", TRACELOOP_CONTENT: "true", ANTHROPIC_CONTENT: "content"}
+OFFICIAL_CONTENT = genai.CONTENT_VARIABLE
+CONTENT_ON = {name: value for dialect in DIALECTS for name, value in dialect.content_on.items()}
+HIDE_PREFIXES = tuple(prefix for dialect in DIALECTS for prefix in dialect.hide_prefixes)
 
-# The start of each family's module path, in the order in which one is chosen.
+# The families of instrumentors that the `instrumentation` setting chooses from, in order of
+# preference, each with the start of its packages' module paths.
 FAMILIES = {
     "traceloop": "opentelemetry.instrumentation.",
     "official": "opentelemetry.instrumentation.genai.",
@@ -35,14 +27,18 @@ def family_of(module: str) -> str:
     )
 
 
-def content_mend(dialect: str, scope: str) -> str:
-    """How to make the producer of a span record its content."""
-    if dialect in _MENDS:
-        return _MENDS[dialect]
-    if scope.startswith("pydantic"):
-        return "set include_content=True in pydantic-ai's InstrumentationSettings"
-    if scope.startswith("com.anthropic"):
-        variable = ANTHROPIC_CONTENT
-    else:
-        variable = TRACELOOP_CONTENT if dialect == "traceloop" else OFFICIAL_CONTENT
-    return f"set {variable}={CONTENT_ON[variable]}"
+def hiding_variables(environ: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Yields each variable that turns content off, with its effect. The values must be in lower case."""
+    for name, on in CONTENT_ON.items():
+        if on == "true" and (environ.get(name) or on) != on:
+            yield name, "spans hold no messages"
+    for name, value in environ.items():
+        if name.startswith(HIDE_PREFIXES) and value == "true":
+            yield name, "content is hidden"
+
+
+def not_recorded(step: Step) -> str:
+    """Says that a step has no content, and how to make its producer record it."""
+    dialect = dialect_of(step)
+    by_scope = (fix for scope, fix in dialect.scope_fixes.items() if step.producer.startswith(scope))
+    return f"its content was not recorded; {next(by_scope, dialect.content_fix)}"

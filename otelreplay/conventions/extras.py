@@ -13,6 +13,7 @@ from otelreplay.content.values import MAX_DEPTH, parse, plain, to_text
 from otelreplay.conventions import bookkeeping, message_cache
 from otelreplay.conventions.attributes import literal, structure
 from otelreplay.conventions.bookkeeping import plain_key
+from otelreplay.conventions.dialects.registry import DIALECTS
 from otelreplay.conventions.messages import conversation, definitions
 from otelreplay.model.span import Span
 from otelreplay.model.step import Extras, Step
@@ -50,7 +51,8 @@ _FACET_WORDS = (
     ("input", ("input", "prompt", "message", "args", "query", "llm_request")),
 )
 _OWN_FIRST = ("output", "parameters")
-_EVENTS = ("gen_ai.", "data.", "metadata")
+_DECLARED_FACETS = {prefix: facet for dialect in DIALECTS for prefix, facet in dialect.facets.items()}
+_EVENTS = tuple(prefix for dialect in DIALECTS for prefix in dialect.events)
 _HISTORY, _ANSWER = "gen_ai.input.messages", "gen_ai.output.messages"
 # The conventions' own parts, of which a step keeps every field.
 _PLAIN_PARTS = {
@@ -60,14 +62,22 @@ _PLAIN_PARTS = {
 }
 
 
+def declared_facet(attribute: str) -> str | None:
+    """Returns the facet that a dialect declares for the attribute. The longest matching prefix decides."""
+    prefixes = [prefix for prefix in _DECLARED_FACETS if attribute.startswith(prefix)]
+    return _DECLARED_FACETS[max(prefixes, key=len)] if prefixes else None
+
+
 @lru_cache(maxsize=16384)
 def facet_of(attribute: str) -> str:
     """The part of a step that an attribute belongs to, by its name."""
-    if attribute.startswith(("gen_ai.prompt.name", "gen_ai.prompt.version", "llm.invocation")):
+    if declared := declared_facet(attribute):
+        return declared
+    if attribute.startswith(("gen_ai.prompt.name", "gen_ai.prompt.version")):
         return "parameters"
     if attribute.startswith("gen_ai.request.") and attribute != "gen_ai.request.model":
         return "parameters"
-    if attribute.startswith(("gen_ai.prompt.", "llm.input_messages.")):
+    if attribute.startswith("gen_ai.prompt."):
         return "input"
     return next((facet for facet, words in _FACET_WORDS if any(w in attribute for w in words)), "parameters")
 

@@ -1,6 +1,5 @@
 """Attribute names that several layers need, and the quick test for a GenAI span."""
 
-from collections.abc import Iterable
 from typing import Any
 
 CASE = "otelreplay.case"
@@ -25,35 +24,7 @@ LANGFUSE = "langfuse.observation."
 
 BAGGAGE = (CASE, TRIAL, USER, SESSION)
 
-_PREFIXES = (
-    "gen_ai.",
-    "openinference.",
-    "llm.",
-    "traceloop.",
-    "mcp.",
-    "test.case.",
-    "ai.operationId",
-    "gcp.vertex.agent.",
-    "ioa_observe.",
-    "langfuse.",
-    "langsmith.",
-    "monocle_apptrace.",
-)
-_SCOPES = ("opentelemetry.instrumentation.langchain", "opentelemetry.instrumentation.genai", "openinference.")
-
 
 def labels(metadata: dict[str, Any]) -> dict[str, Any]:
     """What a tool's free-form metadata says about the case and its outcome."""
     return {key: metadata[key] for key in (CASE, TRIAL, TEST_CASE, TEST_STATUS) if key in metadata}
-
-
-def is_genai(keys: Iterable[str]) -> bool:
-    for key in keys:  # noqa: SIM110  (a generator takes three times as long, on every span of an app)
-        if key.startswith(_PREFIXES) or key == CASE:
-            return True
-    return False
-
-
-def is_genai_scope(name: str) -> bool:
-    """These producers add their attributes only after a span has started."""
-    return name.startswith(_SCOPES)

@@ -9,9 +9,10 @@ from typing import Any
 from otelreplay.content.values import is_cut_json
 from otelreplay.conventions import langchain_objects
 from otelreplay.conventions.attributes import content, count, literal, setting, table, text
-from otelreplay.conventions.content_flags import CUT
 from otelreplay.conventions.messages import Message, conversation, definitions
 from otelreplay.model.step import Step
+
+CUT = "its content was cut; unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT, or use `otelreplay record`"
 
 _PROMPTS = ("messages", "contents", "input", "prompt", "prompts")
 _SYSTEMS = ("system", "instructions", "system_instruction", "systemInstruction")

@@ -7,8 +7,8 @@ from typing import Any
 from otelreplay.content.prefilter import screen
 from otelreplay.content.values import is_cut_json, parse
 from otelreplay.conventions import bookkeeping
-from otelreplay.conventions.content_flags import CUT
 from otelreplay.conventions.extras import facet_of, leaves
+from otelreplay.conventions.payloads import CUT
 from otelreplay.model.span import Span
 from otelreplay.model.step import Step
 
@@ -133,7 +133,7 @@ def cut_at_limit(span: Span, longest: int) -> dict[str, str]:
     for key, value in long.items():
         # Backends count bytes, and step back to the start of a character.
         size = len(value) if value.isascii() else len(value.encode("utf-8", "replace"))
-        limits = [len(value)] * (len(value) == longest)
+        limits = [longest] if len(value) == longest else []
         if size > len(value) and size >= max(longest, 1024):
             limits += [limit for limit in range(size, size + 4) if not limit & (limit - 1)]
         limit = next((limit for limit in limits if limit in sizes or _is_round(limit)), None)

@@ -4,13 +4,14 @@ from typing import Any
 
 from otelreplay.content.values import to_json, to_text
 from otelreplay.conventions.attributes import text
-from otelreplay.conventions.dialects import genai
-from otelreplay.model.span import Attributes, Span
+from otelreplay.conventions.dialects.registry import DIALECTS
+from otelreplay.model.span import Attributes
 from otelreplay.model.step import Step
 
 MCP_ERROR = "tool_error"  # the `error.type` of a result that says that the tool failed
 _OPERATIONS = {"llm": "chat", "embedding": "embeddings", "tool": "execute_tool", "agent": "invoke_agent"}
-_OPENINFERENCE = {"LLM": "llm", "EMBEDDING": "embedding", "TOOL": "tool"}
+_KIND_READERS = [dialect.kind_while_open for dialect in DIALECTS if dialect.kind_while_open]
+_TOOL_KEYS = [key for dialect in DIALECTS for key in dialect.tool_keys]
 
 
 def span_name(step: Step) -> str:
@@ -52,7 +53,8 @@ def attributes_for(step: Step) -> Attributes:
 
 def reported(attributes: Attributes) -> tuple[str | None, set[str | None]]:
     """A span's kind of step, and for a tool the name and call id that it goes by."""
-    kind = _OPENINFERENCE.get(text(attributes, "openinference.span.kind") or "")
-    keys = ("gen_ai.tool.name", "gen_ai.tool.call.id", "tool.name", "tool.id")
-    names = {text(attributes, key) for key in keys} - {None}
-    return kind or genai.kind_of(Span("", "", None, "", 0, None, attributes)), names
+    names = {text(attributes, key) for key in _TOOL_KEYS} - {None}
+    for kind_of in _KIND_READERS:
+        if kind := kind_of(attributes):
+            return kind, names
+    return None, names

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 
 from otelreplay.content.canonical import is_messages
 from otelreplay.content.values import digest, to_text
+from otelreplay.conventions.dialects.registry import dialect_of
 from otelreplay.conventions.extras import beside
 from otelreplay.conventions.messages import calls, texts
 from otelreplay.model.step import Step
@@ -86,7 +87,7 @@ def _may_be_inside(outer: Step, inner: Step, siblings: int) -> bool:
     if outer.kind == "llm":
         return True
     same_input = outer.input is None or inner.input is None or outer.input == inner.input
-    if inner.dialect == "mcp" and inner.input is None and outer.name.endswith(inner.name):
+    if dialect_of(inner).is_protocol and inner.input is None and outer.name.endswith(inner.name):
         return True  # a framework may put the server's name before the tool's
     if outer.kind == "tool":  # a tool that calls itself is two steps
         return inner.name == outer.name and (same_input or inner.producer != outer.producer)
@@ -196,5 +197,5 @@ def _absorb(keeper: Step, double: Step, gone: dict[str, Step | None]) -> None:
     report = f"{double.producer} as {double.name}"  # one producer may report a call at several depths
     more = {report if source == double.producer else source: found for source, found in double.extras.items()}
     keeper.extras = {report: {}} | more | keeper.extras
-    if double.dialect != "mcp":
+    if not dialect_of(double).is_protocol:
         keeper.extras[f"{report}, beside {keeper.name}"] = beside(double, keeper)

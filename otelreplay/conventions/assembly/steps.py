@@ -8,46 +8,22 @@ from otelreplay.content.values import is_cut_json, to_text
 from otelreplay.conventions import endings, extras, message_cache, names, payloads, stand_ins
 from otelreplay.conventions.assembly import exact_calls
 from otelreplay.conventions.attributes import text
-from otelreplay.conventions.content_flags import CUT, content_mend
-from otelreplay.conventions.dialects import (
-    adk,
-    genai,
-    langfuse,
-    langsmith,
-    mcp,
-    monocle,
-    openinference,
-    traceloop,
-    vercel,
-)
+from otelreplay.conventions.content_flags import not_recorded
+from otelreplay.conventions.dialects import registry
 from otelreplay.conventions.messages import tool_result
 from otelreplay.model.call import Call
 from otelreplay.model.span import STATUS_ERROR, Span
 from otelreplay.model.step import Step
 
-# Each has `claims(span)` and `read(span)`. What none claims is read as plain `gen_ai.*`.
-# A framework's own attributes come first, since a processor may have added a second spelling.
-_DIALECTS = (vercel, adk, monocle, openinference, langsmith, traceloop, mcp)
 _RUN_ID = re.compile(r"[ ._:-]?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 _parts_of = itemgetter("parts")
 
 _UNFINISHED = "it never ended; let the agent finish, and record again"
 _DROPPED = "attributes were dropped; raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT, or use `otelreplay record`"
-_JSON_KEYS = (
-    "gen_ai.input.messages",
-    "gen_ai.output.messages",
-    "gen_ai.system_instructions",
-    "gen_ai.tool.definitions",
-)
-_OTHER_JSON_KEYS = (
-    "ai.prompt.messages",
-    "ai.response.toolCalls",
-    "ai.response.object",
-    "gen_ai.prompt",
-    "gen_ai.completion",
-    "gen_ai.output",
-)
+_JSON_KEYS = [key for dialect in registry.DIALECTS for key in dialect.json_keys]
+_JSON_ARRAY_KEYS = [key for dialect in registry.DIALECTS for key in dialect.json_array_keys]
+_TRUNCATION_FLAGS = [flag for dialect in registry.DIALECTS for flag in dialect.truncation_flags.items()]
 _OUTPUT_WORDS = ("output", "result", "completion", "documents", "response")
 
 
@@ -57,11 +33,7 @@ def read_step(span: Span, call: Call | None = None, longest: int = 0) -> Step | 
     `call` is the exact call that the span reports, and `longest` the length of its trace's longest value.
     """
     attributes = span.attributes
-    step = _read(span)
-    if step is not None and step.dialect in ("openinference", "monocle"):
-        _complete(step, span)
-    if langfuse.claims(span):
-        step = langfuse.read(span, step)
+    step = registry.read(span)
     if step is None:
         return None
     if step.kind == "llm":
@@ -97,29 +69,6 @@ def _note_stand_ins(span: Span, step: Step, longest: int) -> None:
             step.partial.append(facet)
 
 
-def _read(span: Span) -> Step | None:
-    for dialect in _DIALECTS:
-        if dialect.claims(span):
-            step: Step | None = dialect.read(span)
-            return step
-    return genai.read(span)
-
-
-def _complete(step: Step, span: Span) -> None:
-    """A span may have its kind in one convention and its content or usage in `gen_ai.*`."""
-    if step.kind not in ("llm", "tool") or openinference.HIDDEN in span.attributes.values():
-        return
-    wanted = (
-        ("input", "output")
-        if step.kind == "tool"
-        else ("input", "output", "model", "input_tokens", "output_tokens")
-    )
-    if missing := [name for name in wanted if getattr(step, name) is None]:
-        other = genai.read_as(span, step.kind, step.dialect)
-        for name in missing:
-            setattr(step, name, getattr(other, name))
-
-
 def _error(span: Span, is_unanswered: bool) -> str | None:
     """OpenInference gives a tool that LangGraph interrupted the status OK, an exception and no answer."""
     kind = text(span.attributes, "error.type")
@@ -140,31 +89,30 @@ def _gaps(span: Span, step: Step) -> dict[str, str]:
     gaps = {}
     if not step.is_container and step.kind != "embedding":
         if _is_withheld(step, step.input):
-            step.input, gaps["input"] = None, _absent(step)
+            step.input, gaps["input"] = None, not_recorded(step)
         if _is_withheld(step, step.output) and step.error is None:
-            step.output, gaps["output"] = None, _absent(step)
+            step.output, gaps["output"] = None, not_recorded(step)
     cut = attributes.get(names.TRUNCATED)
     cut = [str(key) for key in cut] if isinstance(cut, list) else []
-    cut += [key for key in _JSON_KEYS if key in attributes and _is_broken(attributes[key])]
-    cut += [key for key in _OTHER_JSON_KEYS if key in attributes and is_cut_json(attributes[key])]
-    cut += ["input"] * is_cut_json(step.input) + ["output"] * is_cut_json(step.output)
+    cut += [key for key in _JSON_ARRAY_KEYS if key in attributes and _is_broken(attributes[key])]
+    cut += [key for key in _JSON_KEYS if key in attributes and is_cut_json(attributes[key])]
+    if is_cut_json(step.input):
+        cut.append("input")
+    if is_cut_json(step.output):
+        cut.append("output")
     if step.tools and any(map(is_cut_json, step.tools)):
         gaps["input"] = "its tool definitions were cut; export them whole, as with Langfuse's expandMetadata"
     for key in cut:
-        gaps["output" if any(word in key for word in _OUTPUT_WORDS) else "input"] = CUT
-    if attributes.get("anthropic.content.truncated") is True:
-        gaps["input"] = gaps["output"] = (
-            "the SDK cut it; raise ANTHROPIC_OPEN_TELEMETRY_TRACES_MAX_CONTENT_BYTES"
-        )
+        is_output = extras.declared_facet(key) == "output" or any(word in key for word in _OUTPUT_WORDS)
+        gaps["output" if is_output else "input"] = payloads.CUT
+    for key, why in _TRUNCATION_FLAGS:
+        if attributes.get(key) is True:
+            gaps["input"] = gaps["output"] = why
     if span.dropped_attributes or span.dropped_events:
         gaps["input"] = gaps["output"] = _DROPPED
     if span.end_ns is None:
         gaps = dict.fromkeys({*gaps, "output"}, _UNFINISHED)
     return gaps
-
-
-def _absent(step: Step) -> str:
-    return f"its content was not recorded; {content_mend(step.dialect, step.producer)}"
 
 
 def _is_withheld(step: Step, value: Any) -> bool:

@@ -4,10 +4,10 @@ from collections import defaultdict
 from typing import Any
 
 from otelreplay.conventions.attributes import content
+from otelreplay.conventions.dialects.registry import dialect_of
 from otelreplay.conventions.messages import calls
 from otelreplay.model.step import Step
 
-_BARE_VALUES = ("openinference", "langsmith", "langfuse", "monocle")
 _RECENT = 200  # how many open requests for one tool are searched when there is no call id
 
 
@@ -53,7 +53,7 @@ def _sole_value(arguments: Any) -> Any:
 
 def _restore_arguments(tool: Step, asked: Any) -> None:
     """Some producers write `{"city": "Paris"}` as `Paris`, and some leave `{}` out."""
-    if tool.input is not None and tool.dialect in _BARE_VALUES and _sole_value(asked) == tool.input:
+    if tool.input is not None and dialect_of(tool).has_bare_arguments and _sole_value(asked) == tool.input:
         tool.input = asked
     elif tool.input in (None, "") and asked == {} and (tool.output is not None or tool.error):
         tool.input = {}

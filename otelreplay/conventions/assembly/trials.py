@@ -15,7 +15,7 @@ from otelreplay.conventions.assembly.steps import read_step
 from otelreplay.conventions.assembly.tool_links import link_requests
 from otelreplay.conventions.assembly.trace_links import links_of
 from otelreplay.conventions.attributes import text
-from otelreplay.conventions.content_flags import content_mend
+from otelreplay.conventions.content_flags import not_recorded
 from otelreplay.conventions.endings import read_finish
 from otelreplay.conventions.stand_ins import longest_value
 from otelreplay.model.call import Call
@@ -243,8 +243,7 @@ def _note_remote_agents(steps: list[Step]) -> None:
         if step.kind == "agent" and step.key not in parents:
             read_finish(step)
             if step.model and step.output is None and step.error is None:
-                fix = content_mend(step.dialect, step.producer)
-                step.gaps.setdefault("output", f"its content was not recorded; {fix}")
+                step.gaps.setdefault("output", not_recorded(step))
 
 
 def _name_and_price(steps: list[Step]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from otelreplay.conventions import payloads
 from otelreplay.conventions.attributes import recorded
 from otelreplay.conventions.dialects import genai
+from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.model.span import Span
 from otelreplay.model.step import Step
 
@@ -51,3 +52,13 @@ def _content(span: Span, key: str) -> Any:
     value = recorded(span.attributes, _PREFIX + key)
     inner = value.get("result") if isinstance(value, dict) and len(value) == 1 else None
     return None if value in _PLACEHOLDERS or inner in _PLACEHOLDERS[:2] else value
+
+
+DIALECT = Dialect(
+    name="adk",
+    prefixes=(_PREFIX,),
+    namespaces=("gcp.vertex",),
+    claims=claims,
+    read=read,
+    content_fix="set ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS=true",
+)

@@ -4,9 +4,14 @@ from typing import Any
 
 from otelreplay.conventions import memory, message_cache, payloads
 from otelreplay.conventions.attributes import count, first, indexed, recorded, setting, structure, table, text
+from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.conventions.messages import Message, conversation, definitions, tool_result
 from otelreplay.model.span import KIND_CLIENT, Attributes, Event, Span
 from otelreplay.model.step import Kind, Step
+
+CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+_ANTHROPIC_VARIABLE = "ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE"
+_ANTHROPIC_CUT = "the SDK cut it; raise ANTHROPIC_OPEN_TELEMETRY_TRACES_MAX_CONTENT_BYTES"
 
 _KINDS: dict[str, Kind] = {
     "chat": "llm",
@@ -37,6 +42,7 @@ _RESULTS = ("gen_ai.tool.call.result", "tool_response", "gen_ai.output", "gen_ai
 _SYSTEM = "gen_ai.system_instructions"
 _DEFAULT_AGENT = "OpenAI Agent"  # what that instrumentation calls every agent on a model span
 _NOT_PARAMETERS = ("model", "stream", "stream_cursor", "type", "previous_response.id", "previous_response_id")
+_FILLED = {"tool": ("input", "output"), "llm": ("input", "output", "model", "input_tokens", "output_tokens")}
 _PREVIOUS = ("gen_ai.request.previous_response.id", "gen_ai.request.previous_response_id")
 
 
@@ -95,8 +101,17 @@ def blank_step(span: Span, kind: Kind, dialect: str) -> Step:
 
 def read(span: Span) -> Step | None:
     kind = kind_of(span)
-    is_any_agent = span.attributes.get("gen_ai.operation.name") == "call_llm"
-    return read_as(span, kind, "any-agent" if is_any_agent else "gen_ai") if kind else None
+    return read_as(span, kind, "gen_ai") if kind else None
+
+
+def fill_missing(step: Step, span: Span) -> None:
+    """A span may have its kind in another dialect, and its content or usage in `gen_ai.*`."""
+    if step.kind not in _FILLED:
+        return
+    if missing := [name for name in _FILLED[step.kind] if getattr(step, name) is None]:
+        other = read_as(span, step.kind, step.dialect)
+        for name in missing:
+            setattr(step, name, getattr(other, name))
 
 
 def read_as(span: Span, kind: Kind, dialect: str) -> Step:
@@ -275,3 +290,29 @@ def _read_pydantic_ai(step: Step, attributes: Attributes) -> None:
         earlier, new = conversation(history[:start]), conversation(history[start:])
         asked = next((at for at, message in enumerate(new) if message["role"] == "assistant"), len(new))
         step.input = [message for message in earlier + new[:asked] if message["role"] != "system"] or None
+
+
+DIALECT = Dialect(
+    name="gen_ai",
+    prefixes=("gen_ai.",),
+    namespaces=(
+        *("gen_ai", "openai", "anthropic", "aws.bedrock", "azure.ai", "gcp.gemini", "gcp.gen_ai"),
+        *("model_request_parameters", "final_result"),  # pydantic-ai
+    ),
+    claims=lambda _: True,
+    read=read,
+    content_fix=f"set {CONTENT_VARIABLE}=SPAN_ONLY",
+    scope_fixes={
+        "pydantic": "set include_content=True in pydantic-ai's InstrumentationSettings",
+        "com.anthropic": f"set {_ANTHROPIC_VARIABLE}=content",
+    },
+    content_on={CONTENT_VARIABLE: "SPAN_ONLY", _ANTHROPIC_VARIABLE: "content"},
+    json_keys=("gen_ai.prompt", "gen_ai.completion"),
+    json_array_keys=("gen_ai.input.messages", "gen_ai.output.messages", _SYSTEM, "gen_ai.tool.definitions"),
+    truncation_flags={"anthropic.content.truncated": _ANTHROPIC_CUT},
+    bookkeeping={"labels": ("gen_ai.evaluation.*",)},
+    events=("gen_ai.",),
+    scopes=("opentelemetry.instrumentation.genai",),
+    kind_while_open=lambda attributes: kind_of(Span("", "", None, "", 0, None, attributes)),
+    tool_keys=("gen_ai.tool.name", "gen_ai.tool.call.id"),
+)

@@ -6,8 +6,8 @@ from typing import Any
 
 from otelreplay.conventions import langchain_objects, payloads
 from otelreplay.conventions.attributes import count, recorded, structure, table, text, under
-from otelreplay.conventions.content_flags import CUT
 from otelreplay.conventions.dialects import genai, langsmith
+from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.conventions.names import LANGFUSE
 from otelreplay.model.span import Attributes, Span
 from otelreplay.model.step import Kind, Step
@@ -27,7 +27,7 @@ def claims(span: Span) -> bool:
     return not span.attributes.keys().isdisjoint(_KEYS)
 
 
-def read(span: Span, step: Step | None) -> Step | None:
+def read_over(span: Span, step: Step | None) -> Step | None:
     """`step` is what the other conventions make of the span."""
     own = under(span.attributes, LANGFUSE)
     asked, answered = (_content(span.attributes, facet) for facet in ("input", "output"))
@@ -52,7 +52,7 @@ def read(span: Span, step: Step | None) -> Step | None:
         payloads.read_content(step, asked, answered)
     for facet, value in (("input", asked), ("output", answered)):
         if isinstance(value, str) and value.endswith(_TRUNCATED):
-            step.gaps[facet] = CUT
+            step.gaps[facet] = payloads.CUT
     return step
 
 
@@ -100,3 +100,19 @@ def _read_model_call(step: Step, own: Attributes, metadata: Attributes) -> None:
         step.cache_write_tokens = count(usage, "input_cache_creation", "cache_creation_input_tokens")
     elif not usage.keys() & {"input", "output"}:  # zeros there mean that nothing was counted
         payloads.read_usage(step, usage or own)
+
+
+DIALECT = Dialect(
+    name="langfuse",
+    prefixes=("langfuse.",),
+    namespaces=("langfuse.observation",),
+    claims=claims,
+    read_over=read_over,
+    content_fix="export the observations with their input and output",
+    bookkeeping={
+        "ids": ("*.observation.id", "*.observation.*_id"),
+        "usage": ("*cost_details",),
+        "labels": ("*.observation.type", "*.observation.level", "*.observation.version"),
+    },
+    has_bare_arguments=True,
+)

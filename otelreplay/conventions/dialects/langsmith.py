@@ -5,6 +5,7 @@ from typing import Any
 from otelreplay.conventions import langchain_objects, payloads
 from otelreplay.conventions.attributes import count, literal, recorded, table, text, under
 from otelreplay.conventions.dialects import genai
+from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.conventions.names import LANGSMITH_RUN
 from otelreplay.model.span import Span
 from otelreplay.model.step import Kind, Step
@@ -69,3 +70,21 @@ def _opened(value: Any, *keys: str) -> Any:
         (inner,) = value.values()
         return "null" if inner is None else inner
     return value
+
+
+DIALECT = Dialect(
+    name="langsmith",
+    prefixes=("langsmith.",),
+    namespaces=("langsmith",),
+    claims=claims,
+    read=read,
+    content_fix="unset LANGSMITH_HIDE_INPUTS and LANGSMITH_HIDE_OUTPUTS, and export whole runs",
+    bookkeeping={
+        "ids": ("*.run.id", "*.run.*_id", "*.run.*_ids", "*.dotted_order"),
+        "labels": (
+            *("*.run_type", "*.session_name", "*.serialized*", "*.run.events", "*.feedback_stats"),
+            *("*.app_path", "*.trace.name", "*.span.tags", "*.trace.session_id"),
+        ),
+    },
+    has_bare_arguments=True,
+)

@@ -5,6 +5,7 @@ import re
 from otelreplay.conventions import payloads
 from otelreplay.conventions.attributes import recorded, setting, text, under
 from otelreplay.conventions.dialects import genai
+from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.model.span import Span
 from otelreplay.model.step import Step
 
@@ -39,3 +40,15 @@ def _read_other(span: Span, method: str) -> Step:
     step.input = text(span.attributes, "mcp.resource.uri", "gen_ai.prompt.name") or method
     step.output = ""
     return step
+
+
+DIALECT = Dialect(
+    name="mcp",
+    prefixes=("mcp.",),
+    namespaces=("mcp",),
+    claims=claims,
+    read=read,
+    content_fix="instrument the framework that calls the MCP tool, or use `otelreplay record`",
+    bookkeeping={"transport": ("*.protocol.version",)},
+    is_protocol=True,
+)

@@ -4,7 +4,8 @@ from typing import Any
 
 from otelreplay.conventions import payloads
 from otelreplay.conventions.attributes import first, indexed, literal, structure, text
-from otelreplay.conventions.dialects import genai
+from otelreplay.conventions.dialects import genai, openinference
+from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.conventions.messages import conversation
 from otelreplay.model.span import Attributes, Span
 from otelreplay.model.step import Kind, Step
@@ -56,6 +57,8 @@ def read(span: Span) -> Step | None:
         step.output = None if answered is None else conversation(_messages(answered), "assistant")
     else:
         payloads.read_content(step, _sole(asked), _sole(answered))
+    if openinference.HIDDEN not in span.attributes.values():
+        genai.fill_missing(step, span)
     return step
 
 
@@ -95,3 +98,15 @@ def _calls(said: Any) -> list[Any] | None:
     return (
         listed if all(isinstance(item, dict) and item.get("type") == "tool_call" for item in listed) else None
     )
+
+
+DIALECT = Dialect(
+    name="monocle",
+    prefixes=("monocle_apptrace.",),
+    namespaces=(),  # Its content is in events.
+    claims=claims,
+    read=read,
+    content_fix="export Monocle's spans with their events",
+    events=("data.", "metadata"),
+    has_bare_arguments=True,
+)

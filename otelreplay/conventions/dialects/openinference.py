@@ -4,8 +4,8 @@ import re
 
 from otelreplay.conventions import langchain_objects, payloads
 from otelreplay.conventions.attributes import count, indexed, recorded, structure, table, text
-from otelreplay.conventions.content_flags import OPENINFERENCE_HIDE
-from otelreplay.conventions.dialects.genai import blank_step
+from otelreplay.conventions.dialects.base import Dialect
+from otelreplay.conventions.dialects.genai import blank_step, fill_missing
 from otelreplay.conventions.messages import Message, conversation, definitions
 from otelreplay.model.span import Attributes, Span
 from otelreplay.model.step import Kind, Step
@@ -19,7 +19,9 @@ _KINDS: dict[str, Kind] = {
     "AGENT": "agent",
 }
 HIDDEN = "__REDACTED__"
-_UNSET = f"its content was hidden; unset {OPENINFERENCE_HIDE}*"
+_OPEN_KINDS: dict[str, Kind] = {"LLM": "llm", "EMBEDDING": "embedding", "TOOL": "tool"}
+_HIDE = "OPENINFERENCE_HIDE_"
+_UNSET = f"its content was hidden; unset {_HIDE}*"
 
 
 def claims(span: Span) -> bool:
@@ -52,6 +54,8 @@ def read(span: Span) -> Step:
         step.input, step.output = payloads.state(step.input), payloads.state(step.output)
     if HIDDEN in attributes.values():
         _forget_hidden(step, attributes)
+    else:
+        fill_missing(step, span)
     return step
 
 
@@ -143,3 +147,27 @@ def _message(item: Attributes) -> Message:
         "tool_calls": calls,
         "tool_call_id": item.get("message.tool_call_id"),
     }
+
+
+DIALECT = Dialect(
+    name="openinference",
+    prefixes=("openinference.", "llm."),
+    namespaces=(
+        *("llm", "embedding", "retrieval", "reranker", "tool", "tool_call", "agent"),
+        *("input", "output", "prompt", "smolagents"),
+    ),
+    claims=claims,
+    read=read,
+    content_fix=f"unset {_HIDE}*",
+    hide_prefixes=(_HIDE,),
+    bookkeeping={
+        "ids": ("tool.id", "tool_call.id"),
+        "usage": ("*.token_count.*",),
+        "transport": ("*.mime_type",),
+    },
+    facets={"llm.invocation": "parameters", "llm.input_messages.": "input"},
+    scopes=("openinference.",),
+    kind_while_open=lambda attributes: _OPEN_KINDS.get(text(attributes, "openinference.span.kind") or ""),
+    tool_keys=("tool.name", "tool.id"),
+    has_bare_arguments=True,
+)

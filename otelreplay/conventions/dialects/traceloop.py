@@ -5,9 +5,12 @@ from typing import Any
 from otelreplay.conventions import langchain_objects
 from otelreplay.conventions.attributes import content, literal, recorded, text, under
 from otelreplay.conventions.dialects import genai
+from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.model.span import Span
 from otelreplay.model.step import Kind, Step
 
+_CONTENT_VARIABLE = "TRACELOOP_TRACE_CONTENT"
+_LANGCHAIN_SCOPE = "opentelemetry.instrumentation.langchain"
 _FORK = "ioa_observe."  # AGNTCY's SDK writes the same attributes under this name
 _KINDS: dict[str, Kind] = {"workflow": "workflow", "task": "workflow", "agent": "agent", "tool": "tool"}
 
@@ -18,7 +21,7 @@ def claims(span: Span) -> bool:
         "traceloop.span.kind" in attributes
         or "traceloop.entity.path" in attributes
         or "ioa_observe.span.kind" in attributes
-        or span.scope.name == "opentelemetry.instrumentation.langchain"
+        or span.scope.name == _LANGCHAIN_SCOPE
     )
 
 
@@ -71,3 +74,17 @@ def _opened(envelope: Any, *keys: str) -> Any:
     if not present or not envelope.keys() <= {*keys, "kwargs", "tags", "metadata", "count"}:
         return envelope
     return literal(next((value for value in present if value is not None), None))
+
+
+DIALECT = Dialect(
+    name="traceloop",
+    prefixes=("traceloop.", _FORK),
+    namespaces=("traceloop", "ioa_observe"),
+    claims=claims,
+    read=read,
+    content_fix=f"set {_CONTENT_VARIABLE}=true",
+    scope_fixes=genai.DIALECT.scope_fixes,  # Traceloop also adds its attributes to those SDKs' spans.
+    content_on={_CONTENT_VARIABLE: "true"},
+    bookkeeping={"labels": ("*.entity.name", "*.entity.path", "*.association.*")},
+    scopes=(_LANGCHAIN_SCOPE,),
+)

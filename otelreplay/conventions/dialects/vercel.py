@@ -3,6 +3,7 @@
 from otelreplay.conventions import payloads
 from otelreplay.conventions.attributes import count, first, recorded, structure, text, under
 from otelreplay.conventions.dialects import genai
+from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.conventions.messages import conversation
 from otelreplay.model.span import Attributes, Span
 from otelreplay.model.step import Kind, Step
@@ -82,3 +83,19 @@ def _read_answer(step: Step, own: Attributes) -> None:
     thought = [{"type": "reasoning", "content": words}] if (words := text(own, "response.reasoning")) else []
     parts = [*thought, {"type": "text", "content": text({"said": said}, "said")}]
     step.output = conversation({"content": parts, "tool_calls": calls}, "assistant")
+
+
+DIALECT = Dialect(
+    name="vercel",
+    prefixes=("ai.operationId",),
+    namespaces=("ai",),
+    claims=claims,
+    read=read,
+    content_fix="leave recordInputs and recordOutputs on in the AI SDK's telemetry settings",
+    json_keys=("ai.prompt.messages", "ai.response.toolCalls", "ai.response.object"),
+    bookkeeping={
+        "ids": ("*.toolCall.id",),
+        "times": ("*.msTo*", "*PerSecond"),
+        "labels": ("*.operationId", "*.telemetry.*"),
+    },
+)

@@ -3,10 +3,11 @@
 from typing import Any
 
 from otelreplay.content.values import to_text
-from otelreplay.conventions.providers import wire
-from otelreplay.conventions.providers.wire import Json
+from otelreplay.conventions.providers.base import Json
+from otelreplay.conventions.providers.registry import FORMATS
 
-APIS = (wire.CHAT, wire.RESPONSES, wire.MESSAGES)
+_SETTERS = {each.name: each.with_system_prompt for each in FORMATS if each.with_system_prompt}
+APIS = tuple(_SETTERS)  # the APIs whose requests can be changed
 
 
 def system_prompt(messages: Any) -> str | None:
@@ -18,16 +19,7 @@ def system_prompt(messages: Any) -> str | None:
 
 
 def with_system_prompt(api: str, body: Json, text: str) -> Json:
-    if api == wire.MESSAGES:
-        return body | {"system": text}
-    key = "input" if api == wire.RESPONSES else "messages"
-    listed = body.get(key)
-    first = listed[0] if isinstance(listed, list) and listed else None
-    is_listed = isinstance(first, dict) and first.get("role") in ("system", "developer")
-    if api == wire.RESPONSES and (body.get("instructions") or not is_listed):
-        return body | {"instructions": text}
-    role = body[key][0]["role"] if is_listed else "system"
-    return body | {key: [{"role": role, "content": text}, *body[key][is_listed:]]}
+    return _SETTERS[api](body, text)
 
 
 def with_settings(body: Json, model: str | None, parameters: Json) -> Json:
