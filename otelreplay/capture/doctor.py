@@ -11,12 +11,7 @@ from typing import Literal
 from msgspec import Struct
 
 from otelreplay.capture import instrumentors
-from otelreplay.conventions.content_flags import (
-    OFFICIAL_CONTENT,
-    OPENINFERENCE_HIDE,
-    TRACELOOP_CONTENT,
-    family_of,
-)
+from otelreplay.conventions.content_flags import OFFICIAL_CONTENT, family_of, hiding_variables
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.settings import Settings, load_settings
 from otelreplay.store.opening import open_store
@@ -137,13 +132,7 @@ def _variables() -> Iterator[Diagnosis]:
     for name in ("OTEL_ATTRIBUTE_COUNT_LIMIT", "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"):
         if environ.get(name) and not (environ[name].isdecimal() and int(environ[name]) >= 128):
             spoilers.append(("limits", name, "attributes are dropped"))
-    if (environ.get(TRACELOOP_CONTENT) or "true") != "true":
-        spoilers.append(("content", TRACELOOP_CONTENT, "spans hold no messages"))
-    spoilers += [
-        ("content", name, "content is hidden")
-        for name, value in environ.items()
-        if name.startswith(OPENINFERENCE_HIDE) and value == "true"
-    ]
+    spoilers += [("content", name, effect) for name, effect in hiding_variables(environ)]
     for subject, name, effect in spoilers:
         yield Diagnosis(
             "problem", subject, f"{name} is {os.environ[name]}, so {effect}", f"unset it{_OR_RECORD}"

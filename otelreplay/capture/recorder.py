@@ -17,7 +17,8 @@ from otelreplay.capture.convert import Begun, Converter, attributes_of
 from otelreplay.capture.sink import Sink, folding
 from otelreplay.capture.ticks import delay_ns
 from otelreplay.content.redaction.redactor import Redactor
-from otelreplay.conventions.names import TRIAL, is_genai, is_genai_scope
+from otelreplay.conventions.dialects.registry import is_genai, is_genai_scope
+from otelreplay.conventions.names import TRIAL
 from otelreplay.model.span import Attributes
 from otelreplay.settings import Settings
 from otelreplay.store.opening import open_store

@@ -1,1 +1,1 @@
-"""The only place that knows how a producer spells an attribute."""
+"""Turns spans and providers' HTTP bodies into steps. Only this package knows producers' attribute names."""

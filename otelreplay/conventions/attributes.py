@@ -1,4 +1,4 @@
-"""Reading attribute values, which producers type as they please."""
+"""Reads attribute values. Producers differ in the types that they use for the same attribute."""
 
 import ast
 import json
@@ -29,7 +29,7 @@ def text(attributes: Attributes, *keys: str) -> str | None:
 
 
 def count(attributes: Attributes, *keys: str) -> int | None:
-    """A token count, also when it is written as "1970" or 1970.0."""
+    """Reads a token count, even if it is written as "1970" or 1970.0."""
     for key in keys:
         value = attributes.get(key)
         if value is None or isinstance(value, bool):
@@ -46,7 +46,7 @@ def count(attributes: Attributes, *keys: str) -> int | None:
 
 
 def structure(value: Any) -> Any:
-    """An attribute as JSON, whether it holds JSON text or the structure itself."""
+    """Returns an attribute's JSON value, whether it holds JSON text or the structure itself."""
     return parse(value) if isinstance(value, str) else plain(value)
 
 
@@ -56,26 +56,29 @@ def table(value: Any) -> dict[str, Any]:
 
 
 def content(value: Any) -> Any:
-    """Content that was recorded: an object, an array or text. A model reads 120 and "120" alike."""
+    """Returns an object, an array or text.
+
+    A number becomes text, because a model reads 120 and "120" alike.
+    """
     value = parse(value)
     return value if isinstance(value, _CONTENT) else to_text(value)
 
 
 def recorded(attributes: Attributes, *keys: str) -> Any:
-    """The first key's content, or `None` when nothing was recorded."""
+    """Returns the content of the first key that is set, or `None` if none is."""
     value = first(attributes, *keys)
     return None if value is None else content(structure(value))
 
 
 def setting(value: Any) -> Any:
-    """A parameter. Some backends keep every value as text, so "0.2" is 0.2."""
+    """Reads a parameter. Some backends store every value as text, so "0.2" becomes 0.2."""
     if isinstance(value, str) and (_NUMBER.fullmatch(value) or value in ("true", "false")):
         return json.loads(value)
     return structure(value)
 
 
 def python_tree(source: str) -> ast.expr:
-    """Raises one of `NOT_PYTHON`."""
+    """Parses a Python expression. It raises one of `NOT_PYTHON` for any other text."""
     with warnings.catch_warnings(action="ignore"):
         return ast.parse(source, mode="eval").body
 
@@ -84,7 +87,7 @@ NOT_PYTHON = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 
 
 def literal(value: Any) -> Any:
-    """The object that a text spells, also as Python's `repr` writes one."""
+    """Parses JSON text or the `repr` of a dict. Any other value is returned unchanged."""
     if not isinstance(value, str) or not value.startswith("{'"):
         return parse(value)
     try:
@@ -98,7 +101,7 @@ def under(attributes: Attributes, prefix: str) -> Attributes:
 
 
 def indexed(attributes: Attributes, prefix: str) -> list[Attributes]:
-    """Undo flattening: `prefix.0.a` and `prefix.1.a` become `[{"a"}, {"a"}]`."""
+    """Undoes flattening: `prefix.0.a` and `prefix.1.a` become `[{"a": ...}, {"a": ...}]`."""
     items: dict[int, Attributes] = {}
     start = prefix + "."
     for key, value in attributes.items():

@@ -1,4 +1,4 @@
-"""What is known to be bookkeeping, and so is not compared. docs/bookkeeping.md gives the same lists."""
+"""Lists the attributes and fields that are not compared. docs/bookkeeping.md has the same lists."""
 
 import re
 from fnmatch import translate
@@ -32,8 +32,8 @@ ATTRIBUTES = {
     for row, globs in _COMMON_ATTRIBUTES.items()
 }
 
-# Keys inside a request, an answer or an instrumentation's envelope, and the last part of an attribute's
-# name. Case and underscores are ignored. What the step itself holds, such as an argument, always counts.
+# These keys are ignored inside a request, a response or an instrumentation's wrapper object, and as the
+# last part of an attribute's name. Case and underscores do not matter. Tool arguments always count.
 FIELDS = {
     "ids": (
         *("id", "call_id", "tool_call_id", "tool_use_id", "item_id", "response_id", "previous_response_id"),
@@ -42,7 +42,8 @@ FIELDS = {
     ),
     "encrypted": (
         *("signature", "thought_signature", "encrypted_content", "encrypted_index", "encrypted_stdout"),
-        *("redacted_thinking.data", "reasoning.data", "message_content.data"),  # `data` in such a part
+        # `data` in a part of that type
+        *("redacted_thinking.data", "reasoning.data", "message_content.data"),
     ),
     "times": (
         "created",
@@ -64,7 +65,7 @@ FIELDS = {
     ),
     "labels": ("metadata", "provider_metadata", "tags", "labels", "runtime", "color", "lc"),
 }
-# In an answer, these say how the provider served it. In a request they count.
+# In a response, these keys only say how the provider served it. In a request they are compared.
 ANSWER_FIELDS = ("service_tier",)
 
 
@@ -88,9 +89,9 @@ def is_compared(attribute: str, provider: str = "") -> bool:
     if not f"{attribute}.".startswith((*_PREFIXES, f"{provider}.")) or _ATTRIBUTE.match(attribute):
         return False
     *above, last = attribute.split(".")
-    if "variable" in above or "argument" in above:  # the last part is the user's own name
+    if "variable" in above or "argument" in above:  # The user chose the last part of this name.
         return True
     if above and is_field(f"{above[-1]}.{last}"):
         return False
-    # A guardrail's or a store's id is a choice, and only a flattened message's is generated.
+    # The id of a guardrail or a store is a setting. Only the id of a flattened message is generated.
     return not is_field(last) or (last == "id" and not any(part.isdecimal() for part in above))

@@ -1,4 +1,4 @@
-"""How a step ended: an answer that was cut off, filtered, refused or blocked, or a pause that is no error."""
+"""Reads how a step ended: with a truncated, filtered or refused answer, or with a pause."""
 
 import re
 from collections.abc import Iterator
@@ -19,19 +19,19 @@ _FAILURES = {
     "failed": "error|fail|cancel|malformed|unexpectedtoolcall|timeout|abort",
 }
 _BAD_STATUSES = ("failed", "incomplete", "cancelled")
-# Frameworks raise these to pause an agent, or to hand the turn to another.
+# Frameworks raise these exceptions to pause an agent, so they are not errors.
 _PAUSES = ("GraphInterrupt", "NodeInterrupt", "GraphBubbleUp", "CallDeferred", "ApprovalRequired")
 _CONTROL = re.compile(rf"(?:[\w.]+\.)?({'|'.join(_PAUSES)}|ParentCommand)\b:? ?")
 
 
 def read_finish(step: Step) -> None:
-    """Producers put the reason in many places, and each of them ends up among the step's extras."""
+    """Sets `step.finish` from the step's extras, which hold the reason wherever the producer wrote it."""
     reasons = sorted(set(_reasons(step)))
     failures = [(reason, said) for reason in reasons if (said := _failure(reason))]
     if failures:
         step.finish = failures[0][0]
         step.error = step.error or f"the answer {failures[0][1]} ({step.finish})"
-    elif reasons:  # a reason that is new to us is no error, but a change to it fails as one does
+    elif reasons:  # An unknown reason is not an error, but a change in it still fails the comparison.
         step.finish = reasons[0]
 
 
@@ -40,7 +40,7 @@ def _failure(reason: str) -> str | None:
 
 
 def _word(reason: str) -> str:
-    return plain_key(reason.rpartition(".")[2]).replace("-", "")  # an enum prints with its class
+    return plain_key(reason.rpartition(".")[2]).replace("-", "")  # An enum is printed with its class name.
 
 
 def _reasons(step: Step) -> Iterator[str]:
@@ -66,7 +66,7 @@ def _reasons(step: Step) -> Iterator[str]:
 
 
 def read_control_flow(step: Step) -> None:
-    """What the exception carried, such as the question for a person, is the step's output."""
+    """Turns a pause or handoff exception into output, such as the question that is put to a person."""
     if step.error is None or not (found := _CONTROL.match(step.error)):
         return
     step.paused = found[1] in _PAUSES

@@ -1,8 +1,8 @@
-"""Keeps whatever a span or an exact call says that its step does not already hold.
+"""Collects the values of a span or an exact call that its step does not already hold.
 
-A dialect brings what it knows into one shape, and drops the rest. Rather than teach each dialect every
-field, this module sets the source beside the step, and keeps each value that is neither in the step nor
-known to be bookkeeping. So a field that is new to us is compared, and a second copy costs nothing.
+A dialect reads only the fields that it knows. This module checks the source against the step, and keeps
+each value that is neither in the step nor listed as bookkeeping. So an unknown field is still compared, and
+a second copy of a known value is ignored.
 """
 
 from collections.abc import Iterator
@@ -18,24 +18,24 @@ from otelreplay.conventions.messages import conversation, definitions
 from otelreplay.model.span import Span
 from otelreplay.model.step import Extras, Step
 
-Known = set[Any]  # each value as text, and as a pair with its key
+Known = set[Any]  # holds each value as text, and also as a (key, text) pair
 Found = dict[str, Any]
 
-# Producers have many names for these, so here the value alone shows that the step has it.
+# Producers use many names for content, so under these keys a value is known whatever its key in the step.
 _CONTENT_KEYS = {
     *("content", "text", "value", "parts", "messages", "input", "inputs", "inputstr", "output", "outputs"),
     *("arguments", "args", "result", "response", "toolresponse", "prompt", "prompts", "completion", "query"),
     *("system", "instructions", "systeminstruction", "systeminstructions", "finalresult", "message"),
     *("model", "modelname", "modelversion", "toolname", "thinking", "reasoning", "pagecontent", "topk"),
 }
-# These only say what kind of thing stands beside them, which the step's shape says too.
+# These values only name the type of a message or a part, which the step's structure already shows.
 _KIND_WORDS = {
     *("system", "developer", "user", "human", "assistant", "ai", "model", "tool", "message", "constructor"),
     *("text", "inputtext", "outputtext", "function", "functioncall", "functioncalloutput", "toolcall"),
     *("tooluse", "toolresult", "toolcallresponse", "aimessagechunk", "chatgeneration", "chatgenerationchunk"),
     *("success", "completed"),
 }
-_USERS_OWN = ("arguments", "properties", "artifact")  # nothing beneath these is bookkeeping
+_USER_DATA_KEYS = ("arguments", "properties", "artifact")  # Nothing under these keys is bookkeeping.
 _KIND_KEYS = ("type", "role", "status")
 _FACET_WORDS = (
     ("parameters", ("output.type", "request.response_format", "structured_output")),
@@ -50,11 +50,11 @@ _FACET_WORDS = (
     ),
     ("input", ("input", "prompt", "message", "args", "query", "llm_request")),
 )
-_OWN_FIRST = ("output", "parameters")
+_SMALL_FACETS = ("output", "parameters")
 _DECLARED_FACETS = {prefix: facet for dialect in DIALECTS for prefix, facet in dialect.facets.items()}
 _EVENTS = tuple(prefix for dialect in DIALECTS for prefix in dialect.events)
 _HISTORY, _ANSWER = "gen_ai.input.messages", "gen_ai.output.messages"
-# The conventions' own parts, of which a step keeps every field.
+# A step keeps every field of these standard parts, so they have no extras.
 _PLAIN_PARTS = {
     "text": {"type", "content"},
     "tool_call": {"type", "id", "name", "arguments"},
@@ -70,7 +70,7 @@ def declared_facet(attribute: str) -> str | None:
 
 @lru_cache(maxsize=16384)
 def facet_of(attribute: str) -> str:
-    """The part of a step that an attribute belongs to, by its name."""
+    """Returns the facet of a step that an attribute belongs to, judging by the attribute's name."""
     if declared := declared_facet(attribute):
         return declared
     if attribute.startswith(("gen_ai.prompt.name", "gen_ai.prompt.version")):
@@ -97,19 +97,22 @@ def of_span(span: Span, step: Step) -> Extras:
             continue
         for key, value in event.attributes.items():
             is_attribute = key.startswith("gen_ai.")
-            if bookkeeping.is_compared(key) if is_attribute else not _is_events_own(key):
+            if bookkeeping.is_compared(key) if is_attribute else not _is_event_bookkeeping(key):
                 facet = facet_of(f"{event.name}.{key}")
                 if rest := reader.rest(value, f"{event.name}.{at}.{key}", facet):
                     found.setdefault(facet, {}).update(rest)
     return found
 
 
-def _is_events_own(key: str) -> bool:
+def _is_event_bookkeeping(key: str) -> bool:
     return key == "event.name" or bookkeeping.is_field(key)
 
 
 def _is_read(key: str, value: Any, step: Step) -> bool:
-    """A quick answer for the attributes that nearly every span has."""
+    """Returns whether the step already holds the value.
+
+    This is a fast path for the most common attributes.
+    """
     if key == "gen_ai.tool.name":
         return bool(value == step.name)
     if key in ("gen_ai.request.model", "gen_ai.response.model"):
@@ -122,7 +125,7 @@ def _is_read(key: str, value: Any, step: Step) -> bool:
 
 
 class Reader:
-    """Finds what values hold beyond one step."""
+    """Finds the parts of attribute values that one step does not hold."""
 
     def __init__(self, step: Step) -> None:
         self._step = step
@@ -130,19 +133,20 @@ class Reader:
 
     def rest(self, value: Any, path: str, facet: str) -> Found:
         key = next((part for part in reversed(path.split(".")) if not part.isdecimal()), "")
-        if facet == "tools" and type(value) is str:  # every call repeats them
+        if facet == "tools" and type(value) is str:  # Every call repeats the tools, so they are cached.
             defined, rest = message_cache.shared().once(_beyond_definitions, value)
             if defined and all(tool in self._step.tools for tool in defined):
                 return {f"{path}.{inner}": leaf for inner, leaf in rest.items()}
         found: Found = {}
         _collect(value, path, key, self._known_for(facet), found, facet == "output", 0)
-        if facet in _OWN_FIRST and found and found != {path: value}:  # a lone setting repeats no message
+        # A scalar cannot be a copy of a message.
+        if facet in _SMALL_FACETS and found and found != {path: value}:
             found.clear()
             _collect(value, path, key, self._known_for(""), found, facet == "output", 0)
         return found
 
     def history(self, value: Any) -> Found:
-        """Every prompt repeats the messages before it, so each is looked at once."""
+        """Returns the extras of a prompt. Prompts repeat earlier messages, so each is examined only once."""
         shared, asked = message_cache.shared(), self._step.input
         items = shared.parse(value) if type(value) is str else None
         if type(items) is not list or not items or type(asked) is not list or not asked:
@@ -150,7 +154,7 @@ class Reader:
         if items[-1] != asked[-1] and conversation(items)[-1] is not asked[-1]:
             return self.rest(value, _HISTORY, "input")
         found: Found = {}
-        for at in shared.places(items, _says_more):
+        for at in shared.places(items, _has_extras):
             _collect(items[at], f"{_HISTORY}.{at}", "messages", self._known_for(""), found, False, 0)
         return found
 
@@ -164,15 +168,15 @@ class Reader:
         return self.rest(items, _ANSWER, "output")
 
     def _known_for(self, facet: str) -> Known:
-        """A request may be long, so an answer or a setting is first held against its own kind."""
-        facet = facet if facet in _OWN_FIRST else ""
+        """A request may be long, so output and parameters are first checked against their own facet alone."""
+        facet = facet if facet in _SMALL_FACETS else ""
         if facet not in self._known:
             step, known = self._step, Known()
             own: dict[str, Any] = {"name": step.name, "error": step.error}
-            if not step.is_container:  # a container's own model is not among what is compared
+            if not step.is_container:  # A container's model is not compared, so it does not count as known.
                 own["model"] = [step.model, step.response_model]
-            _learn([own, step.parameters], "", known)
-            known.add(("modelprovider", step.provider))  # LangChain repeats it, unless it streams
+            _add_known([own, step.parameters], "", known)
+            known.add(("modelprovider", step.provider))  # LangChain repeats it, except in a stream.
             contents = {"output": [step.output], "parameters": [], "": [step.output, step.input, step.tools]}
             for value in contents[facet]:
                 for item in value if type(value) is list and step.kind == "llm" else [value]:
@@ -190,7 +194,7 @@ def _is_plain(message: Any) -> bool:
     )
 
 
-def _says_more(message: Any) -> bool:
+def _has_extras(message: Any) -> bool:
     if _is_plain(message):
         return False
     found: Found = {}
@@ -207,33 +211,33 @@ def _beyond_definitions(text: str) -> tuple[list[Any], Found]:
 
 def known_in(value: Any) -> Known:
     known = Known()
-    _learn(value, "", known)
+    _add_known(value, "", known)
     return known
 
 
-def _learn(value: Any, key: str, known: Known, depth: int = 0) -> None:
+def _add_known(value: Any, key: str, known: Known, depth: int = 0) -> None:
     if type(value) is dict:
         for name, item in value.items():
-            _learn(item, name, known, depth + 1)
+            _add_known(item, name, known, depth + 1)
     elif type(value) is list:
         for item in value:
-            _learn(item, key, known, depth + 1)
+            _add_known(item, key, known, depth + 1)
     elif value is not None:
         text = _text(value)
         known.update((text, (_plain(key), text)))
         if depth < MAX_DEPTH and (inner := literal(value)) is not value:
-            _learn(inner, key, known, depth + 1)
+            _add_known(inner, key, known, depth + 1)
 
 
 def beyond(value: Any, path: str, known: Known, in_answer: bool = False) -> Found:
-    """Each leaf of a provider's or a framework's value that is neither known nor bookkeeping."""
+    """Returns each leaf of a provider's or a framework's value that is neither known nor bookkeeping."""
     found: Found = {}
     _collect(value, path, path.rpartition(".")[2], known, found, in_answer, 0)
     return found
 
 
 def beside(step: Step, other: Step) -> Extras:
-    """What one report of a call holds that another report of it lacks."""
+    """Returns the values that `step` holds and `other`, a second report of the same call, lacks."""
     models = {"model": [other.model, other.response_model]}
     known = known_in([other.input, other.output, other.tools, other.parameters, models])
     own: dict[str, Any] = {
@@ -247,7 +251,7 @@ def beside(step: Step, other: Step) -> Extras:
 
 
 def leaves(value: Any, path: str = "", key: str = "") -> Iterator[tuple[str, str, Any]]:
-    """Each leaf of a user's value, with its path and its key. No key there is bookkeeping."""
+    """Yields the path, key and value of each leaf. This is for user data, where no key is bookkeeping."""
     if type(value) is dict:
         for name, item in value.items():
             yield from leaves(item, f"{path}.{name}", name)
@@ -272,31 +276,31 @@ def _collect(
         for name, item in value.items():
             is_encrypted = name == "data" and bookkeeping.is_field(f"{value.get('type')}.data")
             inner = f"{path}.{name}" if path else name
-            if name in _USERS_OWN and type(data := literal(item)) in (dict, list):
+            if name in _USER_DATA_KEYS and type(data := literal(item)) in (dict, list):
                 rest = leaves(plain(data), inner, name)
                 found.update((at, leaf) for at, own, leaf in rest if not is_known(own, leaf, known))
             elif not is_encrypted and not bookkeeping.is_field(name, in_answer):
                 _collect(item, inner, name, known, found, in_answer, depth + 1)
     elif type(value) in (list, tuple):
-        for place, item in zip(_places(value), value, strict=True):
+        for place, item in zip(_path_keys(value), value, strict=True):
             _collect(item, f"{path}.{place}" if path else str(place), key, known, found, in_answer, depth + 1)
     elif value is not None and value != "" and not is_known(key, value, known):
-        if depth < MAX_DEPTH and (unfolded := _unfolded(value)) is not value:
-            _collect(unfolded, path, key, known, found, in_answer, depth + 1)
+        if depth < MAX_DEPTH and (decoded := _decoded(value)) is not value:
+            _collect(decoded, path, key, known, found, in_answer, depth + 1)
         else:
             found[path] = plain(value)
 
 
-def _unfolded(value: Any) -> Any:
-    """Some exports write JSON text as a JSON string once more."""
+def _decoded(value: Any) -> Any:
+    """Decodes nested JSON. Some exports encode JSON text a second time, as a JSON string."""
     if type(value) is str and len(value) > 1 and value[0] == value[-1] == '"':
         inner = parse(f"[{value}]")
         return inner[0] if type(inner) is list and len(inner) == 1 else value
     return literal(value)
 
 
-def _places(items: Any) -> Any:
-    """Tools go by their names, since their order is not compared."""
+def _path_keys(items: Any) -> Any:
+    """Returns each item's key in a path. Tools are keyed by name, because their order is not compared."""
     names = [_name(item) for item in items] if items and _name(items[0]) else []
     return names if names and all(names) and len(set(names)) == len(names) else range(len(items))
 

@@ -1,6 +1,6 @@
-"""Tools that the provider runs or defines: hosted MCP, search, code, shell and custom tools.
+"""Reads the tools that a provider runs or defines: hosted MCP, search, code, shell and custom tools.
 
-They are known by the ending of their type, so that one which a provider adds later is an action too.
+They are recognised by the suffix of their type, so a tool that a provider adds later is recognised too.
 """
 
 from typing import Any
@@ -12,7 +12,7 @@ CALL, RESPONSE = "server_tool_call", "server_tool_call_response"
 _CALL_ENDS = ("_call", "_tool_use", "_approval_request")
 _RESPONSE_ENDS = ("_call_output", "_tool_result", "_call_response", "_approval_response", "_list_tools")
 _FUNCTIONS = ("tool_call", "function_call", "function_call_output", "tool_call_response", "invalid_tool_call")
-# Gemini gives a part no type: its one key says what it is.
+# Gemini's parts have no `type`. Their only key says what they are.
 _KEYED = {
     **dict.fromkeys(("executableCode", "executable_code"), "code_execution_call"),
     **dict.fromkeys(("codeExecutionResult", "code_execution_result"), "code_execution_call_output"),
@@ -26,7 +26,7 @@ _ENCRYPTED = ("encrypted_content", "encrypted_index", "encrypted_stdout")
 
 
 def part(block: dict[str, Any]) -> list[dict[str, Any]]:
-    """The block as a call, a response or both, in the GenAI conventions' shape. Empty for any other block."""
+    """Converts a block to a GenAI call part, response part or both. Any other block gives an empty list."""
     kind = block.get("type")
     if kind is None and (key := next((key for key in _KEYED if isinstance(block.get(key), dict)), None)):
         block, kind = block[key], _KEYED[key]
@@ -40,7 +40,8 @@ def part(block: dict[str, Any]) -> list[dict[str, Any]]:
     if kind.endswith(_RESPONSE_ENDS):
         return [{"type": RESPONSE, "id": call_id, RESPONSE: fields}]
     results = {key: fields.pop(key) for key in _RESULTS if key in fields}
-    if isinstance(action := fields.get("action"), dict) and "sources" in action:  # what a search found
+    # These are a search's results.
+    if isinstance(action := fields.get("action"), dict) and "sources" in action:
         results["sources"] = action.pop("sources")
     name = block.get("name") or given.get("type") or block.get("toolType") or kind
     call = {"type": CALL, "id": call_id, "name": str(name).removesuffix("_call"), CALL: fields}
@@ -48,7 +49,7 @@ def part(block: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def has_failed(response: dict[str, Any]) -> bool:
-    """OpenAI gives an `error`, and Anthropic `is_error` or content of an error's type."""
+    """OpenAI sets `error`. Anthropic sets `is_error`, or gives the content a type that ends in `_error`."""
     fields = response.get(RESPONSE)
     if not isinstance(fields, dict):
         return False
@@ -58,7 +59,7 @@ def has_failed(response: dict[str, Any]) -> bool:
 
 
 def _readable(value: Any) -> Any:
-    """Encrypted content differs on every run."""
+    """Removes encrypted content, which differs on every run."""
     if isinstance(value, dict):
         return {key: _readable(item) for key, item in value.items() if key not in _ENCRYPTED}
     return [_readable(item) for item in value] if isinstance(value, list) else value

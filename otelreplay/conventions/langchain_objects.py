@@ -1,4 +1,4 @@
-"""LangChain objects as instrumentations serialise them, without the ids and usage that they carry."""
+"""Reads LangChain objects as instrumentations serialise them, and drops their ids and usage."""
 
 from typing import Any
 
@@ -13,11 +13,11 @@ _PAIR_ROLES = ("user", "human", "assistant", "ai", "system")
 
 
 def _fields(value: Any) -> dict[str, Any] | None:
-    """A message's own fields, from any of the three ways in which one is written."""
+    """Returns a message's fields from any of its three serialised forms, or `None` for another value."""
     if not isinstance(value, dict):
         return None
     if value.get("lc") and isinstance(value.get("kwargs"), dict):
-        path = value.get("id")  # LangChain.js gives the type only as the class's name
+        path = value.get("id")  # LangChain.js gives the type only as the class name.
         name = str(path[-1]) if isinstance(path, list) and path else ""
         value = {"type": name, "additional_kwargs": {}} | value["kwargs"]
     elif isinstance(value.get("data"), dict) and len(value) == 2 and "type" in value:
@@ -37,7 +37,7 @@ def _as_message(value: Any) -> Message | None:
 
 
 def message(value: Any) -> Any:
-    """A LangChain message's fields; anything else stays as it is."""
+    """Returns a LangChain message's fields. Any other value is returned unchanged."""
     return _as_message(value) or value
 
 
@@ -46,7 +46,7 @@ def is_tool_message(value: Any) -> bool:
 
 
 def state(value: Any) -> Any:
-    """A graph's state or a chain's value, with its messages in the shape that steps use."""
+    """Converts the messages inside a graph's state or a chain's value to the shape that steps use."""
     if isinstance(value, list):
         messages = [_as_message(item) for item in value]
         if messages and all(messages):
@@ -62,7 +62,7 @@ def state(value: Any) -> Any:
 
 
 def read_tool_output(step: Step, value: Any) -> None:
-    """A tool's result, which may be a message with the call's id and an error status."""
+    """Reads a tool's result, which may be a message with the call's id and an error status."""
     fields = _fields(value)
     if fields is None or fields["role"] != "tool":
         step.output = tool_result(state(value))
@@ -74,7 +74,7 @@ def read_tool_output(step: Step, value: Any) -> None:
 
 
 def read_metadata(step: Step, metadata: dict[str, Any]) -> None:
-    """LangGraph runs the nodes of one superstep side by side, however their times fall."""
+    """Reads LangChain's run metadata. The nodes of one LangGraph superstep count as parallel."""
     step.owner = text(metadata, "langgraph_node") or step.owner
     step.user_id = step.user_id or text(metadata, "user_id")
     step.session_id = step.session_id or text(metadata, "session_id", "thread_id")

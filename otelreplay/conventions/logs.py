@@ -1,4 +1,4 @@
-"""Joins GenAI content that came as log records to its span."""
+"""Adds GenAI content that arrived as log records to its span."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from otelreplay.conventions.attributes import table, text
 from otelreplay.model.span import Attributes, Event, LogRecord, Span
 
-_NAME = "event.name"  # where the name stood before OTLP had a field for it
+_NAME = "event.name"  # held the event's name before OTLP had a field for it
 _CONTENT = (
     "gen_ai.input.messages",
     "gen_ai.output.messages",
@@ -20,10 +20,10 @@ _WITHHELD = (None, "<elided>")
 
 
 def join(span: Span, records: Sequence[LogRecord]) -> tuple[Span, list[LogRecord]]:
-    """The span with its records' content, and the records that hold none."""
+    """Returns the span with its records' content added, and the records that have no content."""
     ordered = sorted(records, key=lambda record: (_time(record), record.observed_ns))
     events = [Event(_name(record), _time(record), _fields(record)) for record in ordered]
-    # With content off, producers still log each message's outline, which must not read as an empty one.
+    # With content off, producers still log each message without its text. That is not an empty message.
     has_text = not any(e.name in _PROMPTS and e.attributes.get("content") in _WITHHELD for e in events)
     joined, rest = replace(span, attributes=dict(span.attributes), events=list(span.events)), []
     for record, event in zip(ordered, events, strict=True):

@@ -1,4 +1,4 @@
-"""The GenAI conventions' memory operations. A search is a retrieval, and a write is a tool call."""
+"""Reads the GenAI conventions' memory operations. A search is a retrieval, and a write is a tool call."""
 
 from otelreplay.conventions.attributes import recorded, structure, under
 from otelreplay.model.span import Attributes
@@ -20,4 +20,4 @@ def read(step: Step, attributes: Attributes, operation: str) -> None:
         return
     needs_records = operation.endswith("_memory") and not operation.startswith("delete")
     step.input = None if needs_records and _RECORDS not in attributes else given
-    step.output = ""  # the conventions record no result of a write
+    step.output = ""  # The conventions record no result for a write.

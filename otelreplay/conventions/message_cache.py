@@ -1,6 +1,6 @@
-"""Reads each message of a trace once, though every prompt repeats the history.
+"""Caches parsed messages, because every prompt in a trace repeats the earlier ones.
 
-Inside `sharing()`, prompts hold the same objects for the same messages, so nobody may change one.
+Inside `sharing()`, prompts share the same message objects, so callers must not modify them.
 """
 
 from collections import deque
@@ -13,20 +13,20 @@ from otelreplay.content.values import extends, parse
 
 T = TypeVar("T")
 
-_RECENT = 16  # conversations that may take turns in one trace
+_RECENT = 16  # how many interleaved conversations of one trace are cached
 
 
-class Histories:
+class MessageCache:
     def __init__(self) -> None:
         self._recent: deque[tuple[str, list[Any]]] = deque(maxlen=_RECENT)
-        # By the first item's identity and the default role. Holding the items keeps their ids their own.
+        # The key is the first item's `id` and the default role. Holding the items stops ids being reused.
         self._read: dict[tuple[int, str], tuple[list[Any], list[Any]]] = {}
         self._passed: dict[int, list[Any]] = {}
         self._places: dict[int, tuple[list[Any], list[int]]] = {}
         self._once: dict[tuple[Callable[[Any], Any], str | int], tuple[Any, Any]] = {}
 
     def once(self, read: Callable[[Any], T], given: Any) -> T:
-        """For what every call repeats, such as its tools. Only a text is known by its value."""
+        """Caches `read(given)`. A string is looked up by value, and anything else by identity."""
         key = read, given if type(given) is str else id(given)
         if key not in self._once:
             self._once[key] = given, read(given)
@@ -43,7 +43,7 @@ class Histories:
         return False
 
     def places(self, items: list[Any], is_wanted: Callable[[Any], bool]) -> list[int]:
-        """Where the wanted items stand. Those of a list that this one extends are not tested again."""
+        """Returns the indexes of the wanted items. A prefix that was seen before is not tested again."""
         earlier, found = self._places.get(id(items[0]), ([], []))
         if not extends(items, earlier):
             earlier, found = [], []
@@ -52,7 +52,7 @@ class Histories:
         return found
 
     def read(self, items: list[Any], role: str, messages_in: Callable[[Any, str], list[Any]]) -> list[Any]:
-        """The messages in the items. Those of a list that this one extends are not read again."""
+        """Returns the messages in the items. A prefix that was seen before is not read again."""
         if not items:
             return []
         earlier, said = self._read.get(key := (id(items[0]), role), ([], []))
@@ -63,7 +63,7 @@ class Histories:
         return said
 
     def parse(self, text: str) -> Any:
-        """As `values.parse`. Of a JSON array that extends an earlier one, only the new items are read."""
+        """Works like `values.parse`, but parses only the new items if an array extends an earlier one."""
         if self.is_whole(text):
             return list(self._recent[0][1])
         value = self._extended(text) or parse(text)
@@ -73,7 +73,7 @@ class Histories:
         return value
 
     def is_whole(self, text: str) -> bool:
-        """Whether this very text was just read as a JSON array."""
+        """Returns whether this same string object was the last one to be parsed as a JSON array."""
         return bool(self._recent) and self._recent[0][0] is text
 
     def _extended(self, text: str) -> list[Any] | None:
@@ -88,17 +88,17 @@ class Histories:
         return None
 
 
-_current: ContextVar[Histories | None] = ContextVar("histories", default=None)
+_current: ContextVar[MessageCache | None] = ContextVar("message_cache", default=None)
 
 
-def shared() -> Histories:
-    """Outside `sharing()`, one that knows nothing."""
-    return _current.get() or Histories()
+def shared() -> MessageCache:
+    """Returns the current cache, or an empty one outside `sharing()`."""
+    return _current.get() or MessageCache()
 
 
 @contextmanager
 def sharing() -> Iterator[None]:
-    token = _current.set(Histories())
+    token = _current.set(MessageCache())
     try:
         yield
     finally:

@@ -1,4 +1,4 @@
-"""Brings messages and tool definitions, in any provider's spelling, to the shape that steps use."""
+"""Converts messages and tool definitions from any provider's format to the shape that steps use."""
 
 import ast
 from typing import Any
@@ -12,8 +12,8 @@ Message = dict[str, Any]
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system", "function": "tool"}
 _TEXTS = ("text", "input_text", "output_text")
 _CALLS = ("tool_call", "tool_use", "function_call", "tool-call")
-_ANSWERS = ("tool_call_response", "tool_result", "function_call_output", "tool-result")
-# Gemini and Bedrock give a part no type: its one key says what it is.
+_TOOL_RESPONSES = ("tool_call_response", "tool_result", "function_call_output", "tool-result")
+# Gemini's and Bedrock's parts have no `type`. Their only key says what they are.
 _KEYED = {
     **dict.fromkeys(("function_call", "functionCall", "toolUse"), "tool_call"),
     **dict.fromkeys(("function_response", "functionResponse", "toolResult"), "tool_call_response"),
@@ -29,12 +29,12 @@ _MESSAGE_KEYS = {
     "finish_reason",
     "index",
 }
-_NO_WORDS = ("tool_call", hosted_tools.CALL, hosted_tools.RESPONSE)
+_NOT_TEXT = ("tool_call", hosted_tools.CALL, hosted_tools.RESPONSE)
 _ID_KEYS = ("tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "id")
 
 
 def conversation(value: Any, role: str = "user", system: Any = None) -> list[Message]:
-    """Each tool's answer becomes a message of its own, and leading system messages become one."""
+    """Normalises messages. Each tool result gets its own message, and leading system messages are merged."""
     shared = message_cache.shared()
     result = list(shared.once(_system_messages, system)) if system else []
     said = shared.read(value if isinstance(value, list) else [value], role, _messages)
@@ -43,7 +43,7 @@ def conversation(value: Any, role: str = "user", system: Any = None) -> list[Mes
             result.append(message)
         elif not message["role"] == result[0]["role"] == "system":
             return result + said[at:]
-        elif message != result[0]:  # some producers report the prompt in both places
+        elif message != result[0]:  # Some producers report the system prompt in both places.
             result[0] = {"role": "system", "parts": result[0]["parts"] + message["parts"]}
     return result
 
@@ -56,12 +56,14 @@ def _messages(item: Any, role: str) -> list[Message]:
     if not isinstance(item, dict):
         return [{"role": role, "parts": _parts(item)}]
     if "role" not in item and (
-        item.get("type") in (*_CALLS, *_ANSWERS, "reasoning") or _is_call(item) or hosted_tools.part(item)
+        item.get("type") in (*_CALLS, *_TOOL_RESPONSES, "reasoning")
+        or _is_call(item)
+        or hosted_tools.part(item)
     ):
         item = {"role": "assistant", "parts": [item]}
     elif "role" not in item and item.get("type") in _TEXTS:
         item = {"parts": [item]}
-    elif "role" not in item and not item.keys() <= _MESSAGE_KEYS:  # such as a structured answer
+    elif "role" not in item and not item.keys() <= _MESSAGE_KEYS:  # for example, a structured answer
         return [{"role": role, "parts": [{"type": "object", "content": item}]}]
     role = str(item.get("role") or role).lower()
     role = _ROLES.get(role, role)
@@ -69,8 +71,10 @@ def _messages(item: Any, role: str) -> list[Message]:
         parts = _parts(item["parts"])
     elif role == "tool":
         blocks = item.get("content")
-        is_listed = isinstance(blocks, list) and blocks and all(_kind(block) in _ANSWERS for block in blocks)
-        parts = _parts(blocks) if is_listed else [_answer(item)]
+        is_listed = (
+            isinstance(blocks, list) and blocks and all(_kind(block) in _TOOL_RESPONSES for block in blocks)
+        )
+        parts = _parts(blocks) if is_listed else [_tool_response(item)]
     elif role == "assistant" and (written := _calls_in_text(item)):
         parts = written
     elif item.keys() & {"content", "tool_calls", "toolCalls", "refusal", "function_call"} or item.keys() <= {
@@ -78,7 +82,7 @@ def _messages(item: Any, role: str) -> list[Message]:
     }:
         parts = _parts(item.get("content")) + _parts(item.get("refusal"))
     else:
-        parts = [{"type": "object", "content": item}]  # unknown is kept, or a change in it would pass
+        parts = [{"type": "object", "content": item}]  # An unknown shape is kept, so a change in it fails.
     if calls := _listed_calls(item):
         known = {part.get("id") for part in parts if part["type"] == "tool_call"} - {None}
         listed = [_call(call) for call in calls]
@@ -105,7 +109,7 @@ def _listed_calls(item: Message) -> list[Any]:
 
 
 def _is_call(value: Any) -> bool:
-    """A call with no type, as Vercel, any-agent and OpenAI's chat API write one."""
+    """Recognises a tool call that has no `type`, as Vercel, any-agent and OpenAI's chat API write it."""
     if not isinstance(value, dict):
         return False
     has_function = isinstance(value.get("function"), dict) and "arguments" in value["function"]
@@ -117,7 +121,7 @@ def _is_call(value: Any) -> bool:
 
 
 def _calls_in_text(item: Message) -> list[dict[str, Any]]:
-    """Koog writes the calls as the text of the answer."""
+    """Koog writes tool calls as the text of the answer."""
     listed = parse(item.get("content")) if item.get("finish_reason") == "tool_calls" else None
     return [_call(call) for call in listed] if isinstance(listed, list) and all(map(_is_call, listed)) else []
 
@@ -130,7 +134,7 @@ def _kind(block: Any) -> Any:
 
 
 def _typed(given: Any) -> dict[str, Any]:
-    """The block in a form that has a type."""
+    """Returns the block with a `type`, if one can be inferred."""
     block: dict[str, Any] = given if isinstance(given, dict) else {"type": "text", "content": given}
     kind = block.get("type")
     if kind == "text":
@@ -153,7 +157,7 @@ def _is_text(block: dict[str, Any]) -> bool:
 
 
 def _from_repr(source: str) -> dict[str, Any] | None:
-    """The OpenAI Agents instrumentation writes a call as Python prints it."""
+    """The OpenAI Agents instrumentation writes a tool call as its Python `repr`."""
     try:
         tree = python_tree(source)
         given = {word.arg: word.value for word in tree.keywords} if isinstance(tree, ast.Call) else {}
@@ -177,20 +181,20 @@ def _parts(value: Any) -> list[dict[str, Any]]:
                 parts.append({"type": "withheld"})
         elif kind in _CALLS:
             parts.append(_call(block))
-        elif kind in _ANSWERS:
-            parts.append(_answer(block))
+        elif kind in _TOOL_RESPONSES:
+            parts.append(_tool_response(block))
         elif run := hosted_tools.part(block):
             parts += run
         else:
             opaque = _OPAQUE_THOUGHT if kind in _THOUGHTS else _OPAQUE
             kept = {key: item for key, item in block.items() if item is not None and key not in opaque}
             parts.append(kept | {"type": str(kind or "object")})
-    # Traceloop writes Anthropic's tool_use blocks as text, beside the calls themselves.
+    # Traceloop repeats Anthropic's tool_use blocks as text, next to the calls themselves.
     ids = {part["id"] for part in parts if part["type"] == "tool_call"} if len(parts) > 1 else None
     return [part for part in parts if not _repeats_call(part, ids)] if ids else parts
 
 
-# Different on every run.
+# These fields differ on every run, so they are dropped.
 _OPAQUE = (
     "signature",
     "encrypted_content",
@@ -220,10 +224,10 @@ def _call(call: Any) -> dict[str, Any]:
     }
 
 
-def _answer(block: dict[str, Any]) -> dict[str, Any]:
+def _tool_response(block: dict[str, Any]) -> dict[str, Any]:
     body = _first(block, ("response", "result", "content", "output"))
     if isinstance(body, dict) and body.keys() == {"type", "value"} and body["type"] in ("json", "text"):
-        body = body["value"]  # Vercel's envelope
+        body = body["value"]  # Vercel wraps a result in this object.
     return {"type": "tool_call_response", "id": _id(block), "response": tool_result(body)}
 
 
@@ -240,20 +244,20 @@ def _id(block: dict[str, Any]) -> str | None:
 
 
 def tool_result(body: Any) -> Any:
-    """A tool's answer; a single block of text is that text."""
+    """Normalises a tool's result. A list with a single text block becomes that text."""
     body = content(body)
     block = body[0] if isinstance(body, list) and len(body) == 1 else None
     is_text = (
         isinstance(block, dict)
         and block.get("type", "text") == "text"
         and {"text"} <= block.keys() <= {"type", "text", "id"}
-        and str(block.get("id", "lc_")).startswith("lc_")  # LangChain's own; any other id is data
+        and str(block.get("id", "lc_")).startswith("lc_")  # LangChain generates these; other ids are data.
     )
     return content(block.get("text")) if is_text and isinstance(block, dict) else body
 
 
 def definitions(value: Any) -> list[Any]:
-    """Tool definitions as `{"name", "description", "parameters"}`."""
+    """Normalises tool definitions to `{"name", "description", "parameters"}`."""
     result = []
     for tool in value if isinstance(value, list) else [value] if value else []:
         tool = parse(tool)
@@ -274,10 +278,10 @@ def definitions(value: Any) -> list[Any]:
 
 
 def texts(messages: list[Message], role: str) -> list[str]:
-    """What one role said, a text for each message."""
+    """Returns the text of each message that has this role."""
     said = (
         "\n".join(
-            to_text(part.get("content", part)) for part in message["parts"] if part["type"] not in _NO_WORDS
+            to_text(part.get("content", part)) for part in message["parts"] if part["type"] not in _NOT_TEXT
         )
         for message in messages
         if message["role"] == role

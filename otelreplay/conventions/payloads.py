@@ -1,7 +1,7 @@
-"""Whole requests and responses, as tools that wrap a provider's client record them.
+"""Reads whole requests and responses, as tracers that wrap a provider's client record them.
 
-Ids, usage and timing are left out of the content. A request's other fields become parameters, and
-a body of no known shape is kept whole, so that a change in either is seen.
+Ids, usage and timing are left out of the content. A request's other fields become parameters. A body of
+unknown shape is kept whole, so that a change in it is detected.
 """
 
 from typing import Any
@@ -37,8 +37,8 @@ _OUTPUTS = (
     *("output_tokens", "completion_tokens", "candidates_token_count"),
     *("candidatesTokenCount", "completionTokens", "outputTokens"),
 )
-# What a response says about itself, and not to the user.
-_ABOUT = {
+# These keys are a response's metadata, not its content.
+_RESPONSE_METADATA = {
     *("generation_info", "generationInfo", "finishReason"),
     *_USAGES,
     *(
@@ -62,7 +62,7 @@ _ABOUT = {
         "additional_kwargs",
     ),
 }
-_SIGNS = {
+_WRAPPER_KEYS = {
     *_USAGES,
     *(
         "object",
@@ -89,7 +89,7 @@ def read_settings(step: Step, settings: dict[str, Any]) -> None:
 
 
 def drop_repeated_prompt(step: Step) -> None:
-    """A system prompt that is also among the parameters would diverge twice."""
+    """Removes the system prompt from the parameters, or one change to it would be reported twice."""
     if step.parameters and step.input and step.input[0]["role"] == "system":
         step.parameters = {key: value for key, value in step.parameters.items() if key not in _SYSTEMS}
 
@@ -123,7 +123,7 @@ def read_request(step: Step, body: Any) -> None:
 
 
 def _flat(value: Any) -> list[Any]:
-    """LangChain has a list of messages for each prompt of a batch."""
+    """Flattens a batch, for which LangChain has one list of messages per prompt."""
     items = value if isinstance(value, list) else [value]
     is_batch = all(isinstance(item, list) and langchain_objects.message(item) is item for item in items)
     return [inner for item in items for inner in item] if is_batch else items
@@ -149,12 +149,12 @@ def read_response(step: Step, body: Any) -> None:
 
 
 def read_facts(step: Step, *bodies: Any) -> None:
-    """The id, the model and the usage, wherever a response has them."""
+    """Reads the id, the model and the usage from wherever a response has them."""
     for body in bodies:
         if isinstance(body, dict):
             inner = (table(body.get(key)) for key in ("llm_output", "llmOutput", "response_metadata", "raw"))
             for place in (*inner, body):
-                if "additional_kwargs" not in place:  # LangChain's own id is not the provider's
+                if "additional_kwargs" not in place:  # LangChain's own id is not the provider's.
                     step.call_id = step.call_id or text(place, "id")
                 step.response_model = step.response_model or text(
                     place, "model_name", "model", "model_version"
@@ -168,14 +168,15 @@ def read_usage(step: Step, usage: dict[str, Any]) -> None:
     if not usage or step.input_tokens is not None or step.output_tokens is not None:
         return
     step.input_tokens, step.output_tokens = count(usage, *_INPUTS), count(usage, *_OUTPUTS)
-    if step.output_tokens is not None:  # Gemini counts thinking apart
+    if step.output_tokens is not None:  # Gemini counts thinking tokens separately.
         step.output_tokens += count(usage, "thoughts_token_count", "thoughtsTokenCount") or 0
     parts = usage | {
         key: value
         for name in ("input_token_details", "input_tokens_details", "prompt_tokens_details")
         for key, value in table(usage.get(name)).items()
     }
-    apart = [count(usage, f"cache_{key}_input_tokens") for key in ("read", "creation")]  # as Anthropic does
+    # Anthropic counts cached tokens separately.
+    apart = [count(usage, f"cache_{key}_input_tokens") for key in ("read", "creation")]
     step.cache_read_tokens = apart[0] or count(
         parts, "cache_read", "cached_tokens", "cached_content_token_count"
     )
@@ -185,18 +186,18 @@ def read_usage(step: Step, usage: dict[str, Any]) -> None:
 
 
 def _answers(body: Any) -> list[Any]:
-    """A model's structured answer may use a provider's keys, so only a clear envelope is opened."""
+    """Unwraps a response only if it clearly is a wrapper, since a structured answer may use the same keys."""
     if isinstance(body, list):
         return [answer for item in body for answer in _answers(item)]
     if not isinstance(body, dict) or "role" in body or langchain_objects.message(body) is not body:
         return [body]
     filled = {key: value for key, value in body.items() if value not in (None, {}, [])}
-    if len(filled) > 1 and not body.keys() & _SIGNS:
+    if len(filled) > 1 and not body.keys() & _WRAPPER_KEYS:
         return [body]
     for key in ("generations", "choices", "candidates", "message", "messages", "output", "outputs"):
         if isinstance(filled.get(key), list | dict):
             return _answers(body[key])
-    said = {key: value for key, value in filled.items() if key not in _ABOUT}
+    said = {key: value for key, value in filled.items() if key not in _RESPONSE_METADATA}
     if isinstance(said.get("content"), dict) and "parts" in said["content"]:
         return [said["content"]]
     if str(said.get("type")).startswith(("Generation", "ChatGeneration")):
@@ -207,14 +208,14 @@ def _answers(body: Any) -> list[Any]:
 
 
 def _joined(messages: list[Message]) -> list[Message]:
-    """One answer that came as several items, as in OpenAI's Responses API, is one message."""
+    """Merges an answer that came as several items, as in OpenAI's Responses API, into one message."""
     if len(messages) > 1 and all(message["role"] == "assistant" for message in messages):
         return [{"role": "assistant", "parts": [part for message in messages for part in message["parts"]]}]
     return messages
 
 
 def arguments(value: Any) -> Any:
-    """A tool's arguments, out of Python's `repr` and of the envelopes that decorators put them in."""
+    """Extracts a tool's arguments from a Python `repr`, or from a decorator's `args` and `kwargs`."""
     value = literal(value)
     if isinstance(value, dict) and {"args", "kwargs"} <= value.keys() <= {
         "args",
@@ -226,18 +227,20 @@ def arguments(value: Any) -> Any:
 
 
 def state(value: Any) -> Any:
-    """A container's input or output."""
+    """Normalises the input or output of an agent or a workflow."""
     if isinstance(value, dict) and isinstance(value.get("new_message"), dict):  # the start of an ADK run
         rest = {k: v for k, v in value.items() if k not in ("user_id", "session_id", "invocation_id")}
         return rest | {"new_message": conversation(value["new_message"])}
     if isinstance(value, dict) and {"invocation_id", "author"} <= value.keys():  # an ADK event
-        rest = {k: v for k, v in value.items() if k not in (*_ABOUT, "invocation_id", "timestamp")}
+        rest = {
+            k: v for k, v in value.items() if k not in (*_RESPONSE_METADATA, "invocation_id", "timestamp")
+        }
         return rest | ({"content": conversation(value["content"])} if value.get("content") else {})
     return None if value is None else content(langchain_objects.state(value))
 
 
 def read_content(step: Step, asked: Any, answered: Any) -> None:
-    """Fills in what a step of any kind still lacks."""
+    """Sets the input and output of a step of any kind, unless they are already set."""
     if step.input is None and asked is not None:
         if step.kind == "llm":
             read_request(step, asked)

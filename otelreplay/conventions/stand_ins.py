@@ -1,4 +1,4 @@
-"""Finds content that only stands in for data: a marker, a value cut at a limit, or a repr that hides it."""
+"""Finds content that stands in for the real data: a marker, a truncated value, or a repr that hides it."""
 
 import re
 from collections.abc import Iterable
@@ -35,7 +35,7 @@ _MARKER = re.compile(
 _CUT_END = re.compile(r"(?i)[\[<(](?:content |value |output )?truncated[^\[\]<>()\n]{0,60}[\]>)]\.{0,3}$")
 _ITERATOR = r"<(?:(?:async_)?generator|coroutine|map|filter|zip|enumerate|itertools\.\w+|\w*iterator) object "
 _ONE_OBJECT = r"<[\w.]+[^<>]*(?:<\w+>[^<>]*)* at 0x[0-9a-fA-F]+>"
-# Alone, or in the repr of a list, a dict or a data class. In a sentence it is text like any other.
+# This matches an object's repr alone, or inside that of a list, dict or data class, but not in prose.
 _OBJECT = re.compile(rf"{_ONE_OBJECT}$|(?:[\[{{(]|\w+\()(?=.*?(?:[\[(=]|[,:] )?{_ONE_OBJECT}[,)\]}}])")
 _NO_DATA = re.compile(
     r"<(?:(?:un)?locked |function |built-in |(?:threading|asyncio\.locks)\.|sqlite3\.Connection )"
@@ -54,11 +54,11 @@ _MARKS = (
 _may_be_marked = screen(_MARKS)
 _may_hide = screen(_MARKS + r"| at 0x|rows x |Length: |\xe2\x80\xa6|u2026|\.\.\.|pyarrow\.")
 _SHORTEST_LIMIT = 100
-_ROUND = ("1", "2", "3", "4", "5", "8", "12", "16", "25", "32", "64")  # before the zeros of a usual limit
+_ROUND = ("1", "2", "3", "4", "5", "8", "12", "16", "25", "32", "64")  # the leading digits of common limits
 
 
 def hides_data(text: str, is_argument: bool = False) -> bool:
-    """Whether a text is a repr that leaves data out. An argument may be a handle, such as a connection."""
+    """Returns whether a text is a repr that omits data. An argument may be a handle, such as a connection."""
     if is_argument and not re.search(_ITERATOR, text[:200]):
         return _TABLE.search(text) is not None
     return bool(_OBJECT.match(_NO_DATA.sub("", text[:2000])) or _TABLE.search(text))
@@ -69,7 +69,7 @@ def is_iterator(text: str) -> bool:
 
 
 def find(span: Span, step: Step) -> dict[str, str]:
-    """Why a part of the step's input or output is unknown."""
+    """Returns, for the step's input and output, why a part of it is unknown."""
     found: dict[str, str] = {}
     is_suspect = _may_be_marked if step.kind == "llm" else _may_hide
     for key, value in _described(span):
@@ -95,7 +95,11 @@ def _described(span: Span) -> Iterable[tuple[str, Any]]:
 
 
 def _in_content(step: Step, facet: str) -> str | None:
-    """What a model read is its real input, whatever that looks like, and a graph's state may hold handles."""
+    """Looks for a stand-in.
+
+    A repr is allowed in a model's prompt, which is its real input, and in a graph's state, which may hold
+    handles.
+    """
     value = getattr(step, facet)
     if step.is_container and not isinstance(value, str):
         return None
@@ -109,14 +113,14 @@ def _in_content(step: Step, facet: str) -> str | None:
 
 
 def longest_value(spans: Iterable[Span]) -> int:
-    """A length limit holds for a whole trace, so only its longest values can have been cut."""
+    """A length limit applies to a whole trace, so only its longest values can have been truncated."""
     return max(
         (len(value) for span in spans for value in span.attributes.values() if type(value) is str), default=0
     )
 
 
 def cut_at_limit(span: Span, longest: int) -> dict[str, str]:
-    """Plain text bears no mark of a cut. The sign is a round length, or one that another cut value has."""
+    """Detects truncated plain text, which has no marker, by a round length or that of truncated JSON."""
     if longest < _SHORTEST_LIMIT:
         return {}
     long = {
@@ -131,7 +135,7 @@ def cut_at_limit(span: Span, longest: int) -> dict[str, str]:
     }
     found = {}
     for key, value in long.items():
-        # Backends count bytes, and step back to the start of a character.
+        # Backends count bytes, and then move the cut back to the start of a character.
         size = len(value) if value.isascii() else len(value.encode("utf-8", "replace"))
         limits = [longest] if len(value) == longest else []
         if size > len(value) and size >= max(longest, 1024):
@@ -143,5 +147,5 @@ def cut_at_limit(span: Span, longest: int) -> dict[str, str]:
 
 
 def _is_round(size: int) -> bool:
-    """Such as 500, 2,000, 2,048 or 4,095."""
+    """Returns whether a size looks like a configured limit, such as 500, 2,000, 2,048 or 4,095."""
     return not size & (size - 1) or not size & (size + 1) or str(size).rstrip("0") in _ROUND

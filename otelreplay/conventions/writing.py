@@ -1,4 +1,4 @@
-"""Spells a step as `gen_ai.*` attributes, and tells which call a span that is still open reports."""
+"""Writes a step as `gen_ai.*` attributes, and identifies the call that an open span reports."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from otelreplay.conventions.dialects.registry import DIALECTS
 from otelreplay.model.span import Attributes
 from otelreplay.model.step import Step
 
-MCP_ERROR = "tool_error"  # the `error.type` of a result that says that the tool failed
+MCP_ERROR = "tool_error"  # the `error.type` of an MCP result that reports a failure
 _OPERATIONS = {"llm": "chat", "embedding": "embeddings", "tool": "execute_tool", "agent": "invoke_agent"}
 _KIND_READERS = [dialect.kind_while_open for dialect in DIALECTS if dialect.kind_while_open]
 _TOOL_KEYS = [key for dialect in DIALECTS for key in dialect.tool_keys]
@@ -52,7 +52,7 @@ def attributes_for(step: Step) -> Attributes:
 
 
 def reported(attributes: Attributes) -> tuple[str | None, set[str | None]]:
-    """A span's kind of step, and for a tool the name and call id that it goes by."""
+    """Returns an open span's kind of step and, for a tool, its name and call id."""
     names = {text(attributes, key) for key in _TOOL_KEYS} - {None}
     for kind_of in _KIND_READERS:
         if kind := kind_of(attributes):

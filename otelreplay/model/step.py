@@ -1,4 +1,4 @@
-"""Steps and trials: what spans mean, in one shape whatever produced them."""
+"""Steps and trials, which give spans one shape whatever produced them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from msgspec import Struct
 Kind = Literal["llm", "tool", "retrieval", "embedding", "agent", "workflow"]
 Outcome = Literal["pass", "fail"]
 CONTAINERS = ("agent", "workflow")
-# What a source says of a step beyond the step's own fields: by facet, each value under its dotted path.
+# The values of a source that a step's own fields do not hold, by facet and then by dotted path.
 Extras = dict[str, dict[str, Any]]
 
 
@@ -25,12 +25,12 @@ class Step(Struct, kw_only=True):
 
     trace_id: str
     span_id: str
-    parent_span_id: str | None = None  # of the nearest step above
+    parent_span_id: str | None = None  # the span of the nearest ancestor that is a step
     kind: Kind
     name: str
     start_ns: int
     end_ns: int | None
-    owner: str | None = None  # the node or agent that it ran in
+    owner: str | None = None  # the graph node or agent that the step ran in
     model: str | None = None
     response_model: str | None = None
     provider: str | None = None
@@ -40,11 +40,11 @@ class Step(Struct, kw_only=True):
     output: Any = None
     error: str | None = None
     finish: str | None = None  # why an answer ended, unless that is an ordinary reason
-    paused: bool = False  # it stopped to wait, as for a person's approval
+    paused: bool = False  # The step stopped to wait, for example for a person's approval.
     continues: str | None = None  # the id of the earlier response that a request builds on
     call_id: str | None = None  # a tool call's id, or a model response's
     requested_by: str | None = None  # key of the model step that asked for this tool call
-    batch: str | None = None  # siblings in one batch have no order among themselves
+    batch: str | None = None  # The order of siblings in one batch does not matter.
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_tokens: int | None = None
@@ -52,13 +52,13 @@ class Step(Struct, kw_only=True):
     cost_usd: float | None = None
     user_id: str | None = None
     session_id: str | None = None
-    thread_id: str | None = None  # of its conversation
+    thread_id: str | None = None  # the id of the step's conversation
     origin: str = "live"
     producer: str = ""  # the instrumentation scope
-    dialect: str = ""  # the convention that it was read by
+    dialect: str = ""  # the name of the dialect that read the span
     gaps: dict[str, str] = {}  # "input" or "output" -> why it is unknown, and the fix
-    partial: list[str] = []  # those of the gaps where only a part is unknown
-    extras: dict[str, Extras] = {}  # by source; only a source that both sides have is compared
+    partial: list[str] = []  # the keys of `gaps` for which only a part is unknown
+    extras: dict[str, Extras] = {}  # by source; a source is compared only if both sides have it
     exact: "Step | None" = None  # a model call as it was sent and answered, where `record` saw it
 
     @property
@@ -75,18 +75,18 @@ class Step(Struct, kw_only=True):
 
     @property
     def failure(self) -> str | None:
-        """Why it did not do its work: an error, or a pause."""
+        """Why the step did not complete: its error, or a pause."""
         return "it was paused" if self.paused else self.error
 
     @property
     def until_ns(self) -> int:
-        """The end, or the start for a step that never ended."""
+        """The end time, or the start time of a step that never ended."""
         end = self.end_ns or 0
         return end if end > self.start_ns else self.start_ns
 
 
 class Totals(Struct):
-    """What trials used. The cost is `None` when any model's price is unknown."""
+    """The resources that trials used. The cost is `None` if any model's price is unknown."""
 
     steps: float = 0
     tokens: float = 0
@@ -115,22 +115,22 @@ class Turn(Struct, array_like=True):
 
 
 class TrialInfo(Struct, kw_only=True):
-    """What is known of a trial without its steps."""
+    """A trial's metadata, without its steps."""
 
     id: str
     trace_id: str
     case_name: str
-    named: bool  # by a person; otherwise the name was made from the input
-    is_whole: bool = False  # a `case()` block or a test, which no other trace continues
-    process: str = ""  # the one in which it began, where that is known
+    named: bool  # The user named the case; otherwise its name comes from the input.
+    is_whole: bool = False  # It is a `case()` block or a test, so no other trace continues it.
+    process: str = ""  # the process in which the trial began, if known
     turns: list[Turn] = []  # empty for a trial of one trace
     case_input: str = ""
     outcome: Outcome | None = None
     start_ns: int
     end_ns: int
-    clocks: list[tuple[int, int]] = []  # other stretches that count as "now": a replay's recording
+    clocks: list[tuple[int, int]] = []  # more periods that count as "now", such as a replay's recording
     utc_offsets: list[int] = []  # in seconds, of the machines that recorded it, where they are known
-    secrets_only: bool = False  # a span says that its placeholders stand for secrets alone
+    secrets_only: bool = False  # A span says that redaction replaced only secrets.
     replayed: bool = False
     totals: Totals
     commits: list[str] = []
@@ -138,7 +138,7 @@ class TrialInfo(Struct, kw_only=True):
 
     @property
     def stretches(self) -> list[tuple[int, int]]:
-        """The times that count as "now". The wait between two turns does not."""
+        """The periods that count as "now". They exclude the wait between two turns."""
         own = [(turn.start_ns, turn.end_ns) for turn in self.turns] or [(self.start_ns, self.end_ns)]
         return [*own, *self.clocks]
 
@@ -155,20 +155,20 @@ class TrialDigest(Struct):
 
     info: TrialInfo
     fingerprint: bytes
-    ids: bytes  # for each masked id, a hash of it and of the label that it hashed under
+    ids: bytes  # for each masked id, a hash of the id and of the label that replaced it
     complete: bool
     masked: int
     redacted: int
-    tools: list[str]  # called or defined
+    tools: list[str]  # the names of the tools that were called or defined
     prompts: list[bytes]
-    opening: bytes = b""  # how it began; empty where that says nothing about its task
-    script: bytes = b""  # what the user said in all its turns
-    is_bare_call: bool = False  # one tool call that nothing ties to a case
+    opening: bytes = b""  # a hash of how the trial began; empty if that does not identify its task
+    script: bytes = b""  # a hash of what the user said in all turns
+    is_bare_call: bool = False  # The trial is one tool call that belongs to no case.
 
 
 @dataclass
 class Side:
-    """One side of a comparison. `load` gives the trials with the ids asked for, in any order."""
+    """One side of a comparison. `load` returns the trials with the given ids, in any order."""
 
     name: str
     digests: Sequence[TrialDigest]

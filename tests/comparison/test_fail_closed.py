@@ -258,7 +258,8 @@ def frozen(node):
 def test_the_manual_lists_the_bookkeeping_that_the_code_has():
     rows = re.findall(r"(?m)^\| [A-Z]\w+ \| (`.*`) \|$", (ROOT / "docs/bookkeeping.md").read_text())
     tables = [bookkeeping.NAMESPACES, *bookkeeping.ATTRIBUTES.values(), *bookkeeping.FIELDS.values()]
-    assert [tuple(re.findall("`(.+?)`", row)) for row in rows] == [*tables, bookkeeping.ANSWER_FIELDS]
+    listed = [sorted(re.findall("`(.+?)`", row)) for row in rows]
+    assert listed == [sorted(table) for table in (*tables, bookkeeping.ANSWER_FIELDS)]
 
 
 def test_each_name_in_the_lists_is_left_out():

@@ -1,4 +1,4 @@
-"""What belongs to one conversation is one trial, and only independent attempts excuse each other."""
+"""The traces of one conversation are one trial. Only independent attempts count as repeated trials."""
 
 import random
 import shutil
@@ -71,7 +71,7 @@ def test_each_fresh_start_of_a_task_is_a_trial():
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_conversations_that_take_turns_are_told_apart_in_any_order_of_arrival(seed):
+def test_conversations_that_interleave_are_told_apart_in_any_order_of_arrival(seed):
     chance = random.Random(seed)
     waiting = [loop(task=f"Task {n % 3}.", ids=chance.choice(["call_", f"c{n}_"])) for n in range(6)]
     calls = []
@@ -133,7 +133,7 @@ def test_a_fixed_thread_id_does_not_join_trials():
     assert shapes(turns("gen_ai.conversation.id", "a") * 3) == [("Refund 0.", 4)] * 3
 
 
-def test_a_session_of_tasks_that_run_side_by_side_is_no_conversation():
+def test_a_session_of_tasks_that_run_side_by_side_is_not_a_conversation():
     tasks = [spans(agent("bot", llm(said, "Done."), **{"session.id": "batch"})) for said in ("One", "Two")]
     assert sorted(shapes(tasks)) == [("One", 2), ("Two", 2)]
 
@@ -150,7 +150,7 @@ def replace_attributes(node, more):
     return node
 
 
-def test_an_example_in_a_prompt_continues_nothing():
+def test_an_example_in_a_prompt_does_not_link_traces():
     shots = ["Great!", text("assistant", "positive")]
     assert len(trials([llm([*shots, f"Review {n}"], "positive") for n in range(4)])) == 4
 
@@ -165,7 +165,7 @@ def test_a_resume_with_no_thread_id_follows_the_pause_and_names_no_case():
     ]
 
 
-def test_resumes_whose_start_is_missing_are_no_trials_of_each_other():
+def test_resumes_whose_start_is_missing_are_not_repeated_trials():
     def resumes(scale):
         return [agent("bot", tool("pay", {"usd": n * scale}), asked='{"resume": true}') for n in range(1, 20)]
 
@@ -173,7 +173,7 @@ def test_resumes_whose_start_is_missing_are_no_trials_of_each_other():
     assert compared(resumes(1), resumes(100), level="actions").verdict == "fail"
 
 
-def test_stages_that_are_given_the_same_words_are_no_trials_of_each_other():
+def test_stages_that_are_given_the_same_words_are_not_repeated_trials():
     def stages(last="no", count=12):
         return [llm("The ticket.", last if n == count - 1 else f"{n}", f"Stage {n}.") for n in range(count)]
 
@@ -182,7 +182,7 @@ def test_stages_that_are_given_the_same_words_are_no_trials_of_each_other():
     assert compared(stages(), stages()[:-1]).verdict == "fail"
 
 
-def test_conversations_that_begin_alike_are_no_trials_of_each_other():
+def test_conversations_that_begin_alike_are_not_repeated_trials():
     def talks(wrong=None):
         greeted = ["Hi", text("assistant", "Hello.")]
         paid = [asks(("c", "pay", {"usd": n * (100 if n == wrong else 1)})) for n in range(12)]
@@ -201,7 +201,7 @@ def test_a_prompt_that_varies_from_process_to_process_is_noise():
     assert (comparison.verdict, comparison.cases[0].baseline_trials) == ("pass", 8)
 
 
-def test_the_wait_between_two_turns_is_not_now():
+def test_the_wait_between_two_turns_does_not_count_as_the_current_time():
     def talk(hour):
         said = f"Due 2026-05-29T{hour}:00:07Z"
         turn = [agent("bot", llm(q, a), **{"session.id": "s"}) for q, a in (("Hi", "Yes?"), ("When?", said))]
@@ -245,7 +245,7 @@ def test_files_and_the_receiver_join_alike():
 
 
 def under(provider, *command, name, **variables):
-    provider.requests.clear()  # its answers are numbered
+    provider.requests.clear()  # The mock numbers its answers, so each run starts from zero.
     app = sys.executable, APPS / "conversations.py", name
     return run(
         "otelreplay", *command, "--", *app, OTEL_PYTHON_DISABLED_INSTRUMENTATIONS="openai", **variables

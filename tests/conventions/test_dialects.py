@@ -1,4 +1,4 @@
-"""Each convention's spelling of one run gives the same steps."""
+"""One run gives the same steps in every dialect."""
 
 import json
 
@@ -194,7 +194,7 @@ DIALECTS = {
 
 
 @pytest.mark.parametrize("name", DIALECTS)
-def test_the_same_steps(name):
+def test_each_dialect_gives_the_same_steps(name):
     spans = run_of(**DIALECTS[name])
     assert story_of(spans) == STORY
     assert steps_of(spans)[1].parameters == {}
@@ -244,13 +244,13 @@ def test_content_that_is_off_or_cut_is_unknown(attributes, word):
         lambda n: {"messages": ASKED, "novel_option": n},
     ],
 )
-def test_a_change_in_content_of_no_known_shape_is_seen(shape):
+def test_a_change_in_content_of_unknown_shape_is_seen(shape):
     before, after = (steps_of(run_of(generation(shape(n), shape(n))))[1] for n in (1, 2))
     assert (before.input, before.parameters) != (after.input, after.parameters)
     assert before.output != after.output
 
 
-def test_ids_usage_and_timing_are_no_content():
+def test_ids_usage_and_timing_are_not_content():
     def facts(n):
         response = {
             "id": f"r{n}",

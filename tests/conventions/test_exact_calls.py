@@ -40,7 +40,7 @@ def record(name, agent):
 
 
 def verdicts(old, same, new, **settings):
-    """Of a rerun, and of a change."""
+    """Returns the verdicts of an unchanged rerun and of a changed run."""
     for name, agent in (("old", old), ("same", same), ("new", new)):
         record(name, agent)
     return [otelreplay.compare("old", name, **settings).verdict for name in ("same", "new")]
@@ -198,7 +198,7 @@ def test_a_deployment_that_only_the_url_names_counts(server):
 
 
 @pytest.mark.parametrize("other", [None, 0])
-def test_which_answer_a_request_continues_counts(server, other):
+def test_the_answer_that_a_request_continues_is_compared(server, other):
     def agent(run, at):
         def calling():
             server.queue = [response(id=f"r{run}{n}") for n in range(3)]
@@ -213,7 +213,7 @@ def test_which_answer_a_request_continues_counts(server, other):
 
 @pytest.mark.parametrize("sdk", ["openai", "anthropic"])
 @pytest.mark.parametrize("in_case", [True, False])
-def test_an_sdks_retry_is_transport_but_giving_up_is_not(server, sdk, in_case):
+def test_an_sdks_retry_is_ignored_but_a_final_failure_is_not(server, sdk, in_case):
     import anthropic
     import openai
 
@@ -241,7 +241,7 @@ def test_streamed_calls_with_one_index_stay_two(server):
     assert cli("compare", "main", "main", "--level", "effects", "--effect", "delete").code == 0
 
 
-def test_streaming_is_transport_and_a_run_equals_its_export(server):
+def test_streaming_is_ignored_and_a_run_equals_its_export(server):
     record("main", *answered(server, calls.chat, chat()))
     record("streamed", *answered(server, calls.chat_stream, stream("stop")))
     assert otelreplay.compare("main", "streamed").verdict == "pass"
@@ -330,7 +330,7 @@ def test_a_generator_is_unknown_and_is_left_for_the_app():
     assert result.verdict == "inconclusive"
 
 
-def test_a_text_that_a_tool_really_returns_is_no_stand_in():
+def test_a_text_that_a_tool_really_returns_is_not_a_stand_in():
     record("main", otelreplay.tool(lambda: "x" * 988 + " [truncated]", name="read"))
     assert otelreplay.compare("main", "main").verdict == "pass"
 

@@ -1,4 +1,4 @@
-"""From spans to steps: counting each call once, and knowing what is unknown."""
+"""Spans become steps: each call is counted once, and missing content is marked as unknown."""
 
 import json
 import threading
@@ -101,7 +101,7 @@ def test_a_call_reported_as_three_traces_is_the_same_one_step_in_any_order(order
     ],
     ids=["in a row", "overlapping", "one producer", "two inside one"],
 )
-def test_separate_calls_with_one_answer_are_no_echoes(reports, calls):
+def test_separate_calls_with_one_answer_are_not_duplicates(reports, calls):
     cli("ingest", save("t.jsonl", [_lone(*report) for report in reports]), "--run", "main")
     assert column("SELECT count(*) FROM steps") == [calls]
 
@@ -222,7 +222,7 @@ def test_70_flattened_messages_under_the_limit_of_128_never_pass():
 
 
 @pytest.mark.parametrize(
-    ("call", "mend"),
+    ("call", "fix"),
     [
         (llm(None, None), "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"),
         (llm(None, None, **{"traceloop.entity.path": ""}), "TRACELOOP_TRACE_CONTENT=true"),
@@ -238,10 +238,10 @@ def test_70_flattened_messages_under_the_limit_of_128_never_pass():
         (tool("get", result='{"rows": [1, 2'), "was cut"),
     ],
 )
-def test_missing_or_cut_content_is_inconclusive_and_names_the_mend(call, mend):
+def test_missing_or_cut_content_is_inconclusive_and_names_the_fix(call, fix):
     comparison = compared(case(call), case(call))
     assert comparison.verdict == "inconclusive"
-    assert mend in comparison.cases[0].reason
+    assert fix in comparison.cases[0].reason
 
 
 def test_a_failure_outranks_what_is_unknown():
@@ -251,7 +251,7 @@ def test_a_failure_outranks_what_is_unknown():
     )
 
 
-def test_containers_alone_are_no_evidence():
+def test_containers_alone_are_not_evidence():
     assert compared(case(), case()).verdict == "inconclusive"
 
 

@@ -27,7 +27,7 @@ from otelreplay.content.values import parse
 from otelreplay.conventions.assembly import prices
 from otelreplay.conventions.assembly.steps import read_step
 from otelreplay.conventions.assembly.trials import derive_trials
-from otelreplay.conventions.message_cache import Histories
+from otelreplay.conventions.message_cache import MessageCache
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.runner.comparing import compare_sources, side_of
 from otelreplay.runner.sources import Source
@@ -52,7 +52,7 @@ def test_a_text_that_extends_another_parses_as_it_would_alone():
     chance = random.Random(0)
     pieces = ["1", "true", "1.0", '"a,]"', '{"a": [1]}', "NaN", "[]", "", "]", '"cut', " 2 ", '"\\ud800"']
     for _ in range(500):
-        shared, items = Histories(), []
+        shared, items = MessageCache(), []
         for _ in range(6):
             items = items[: chance.choice([9, 9, 9, 1])] + chance.choices(pieces, k=chance.randint(0, 2))
             written = "[" + ",".join(items) + chance.choice(["]", "]", "]", "] ", ""])

@@ -1,4 +1,4 @@
-"""Names a trial's case after its input, when nobody named it."""
+"""Names a trial's case after its input, if the user gave it no name."""
 
 import re
 from typing import Any
@@ -11,8 +11,8 @@ from otelreplay.conventions.messages import texts
 from otelreplay.model.step import Step
 
 _LONGEST_NAME = 80
-_SETTINGS = ("system", "stream", "reset", "max_steps", "return_full_result")  # beside a task, not part of it
-# Whose id a framework makes for each run. Any other id, such as an order's, says what the task is.
+_OPTIONS = ("system", "stream", "reset", "max_steps", "return_full_result")  # options, not the task itself
+# Frameworks generate these ids for each run. Any other id, such as an order's, is part of the task.
 _RUN_ID = re.compile(
     r"(?i)(?:agent|crew|flow|run|session|thread|conversation|trace|request|correlation|invocation|execution)"
     r"s?[_.-]?(?:uu)?id"
@@ -20,7 +20,10 @@ _RUN_ID = re.compile(
 
 
 def case_input(steps: list[Step], named: bool) -> list[str]:
-    """The outermost step's user input, or else the sorted inputs of the first steps, which may race."""
+    """Returns the outermost step's user input.
+
+    If several steps start in parallel, their inputs are sorted.
+    """
     known = [step for step in steps if step.input is not None]
     if any(step.kind == "llm" for step in known):
         known = [step for step in known if not _describes_agent(step)]
@@ -34,14 +37,14 @@ def case_input(steps: list[Step], named: bool) -> list[str]:
         if parents[step.key] in covered:
             covered.add(step.key)
     outermost = [step for step in firsts if step.parent_key not in covered]
-    if named:  # a tool's arguments, deep in a named case, are the agent's doing
+    if named:  # The agent chose the arguments of a nested tool, so they are not the case's input.
         outermost = [step for step in outermost if step.kind != "tool" or step.parent_key is None]
     inputs = {tuple(_user_input(_task_of(step))) for step in outermost}
     return [text for said in sorted(inputs) for text in said]
 
 
 def _describes_agent(step: Step) -> bool:
-    """CrewAI's agent step holds who acts and with what tools. Only its prompt holds the task."""
+    """CrewAI's agent step holds only the agent's role and tools. The task is in the model's prompt."""
     value = step.input
     if (
         step.kind != "agent"
@@ -53,7 +56,7 @@ def _describes_agent(step: Step) -> bool:
 
 
 def _task_of(step: Step) -> Any:
-    """The input without the ids of the run. Where it holds nothing else, they are the task."""
+    """Returns the input without the run's generated ids, unless they are all that it holds."""
     if step.kind == "tool" or not isinstance(step.input, dict):
         return step.input
     task = _without_run_ids(step.input, "")
@@ -83,23 +86,23 @@ def _user_input(value: Any) -> list[str]:
     said = [text for item in value.values() if is_messages(item) for text in texts(item, "user")]
     if said:
         return said
-    filled = [item for key, item in value.items() if item not in (None, "", [], {}) and key not in _SETTINGS]
+    filled = [item for key, item in value.items() if item not in (None, "", [], {}) and key not in _OPTIONS]
     return filled if len(filled) == 1 and isinstance(filled[0], str) else [to_text(value)]
 
 
 def case_name(said: list[str], fallback: str) -> str:
-    """Readable, and different for different inputs."""
+    """Returns a readable name that differs for different inputs."""
     if not said:
         return fallback
-    said = [_lasting(text) for text in said]
+    said = [_stable(text) for text in said]
     last = " ".join(said[-1].split())
     if len(said) == 1 and 0 < len(last) <= _LONGEST_NAME:
         return last
     return f"{last[: _LONGEST_NAME - 10].rstrip()} #{digest(said).hex()[:8]}"
 
 
-def _lasting(text: str) -> str:
-    """Without temporary paths and memory addresses, which would give each run a new name."""
+def _stable(text: str) -> str:
+    """Replaces temporary paths and memory addresses, which would give each run a new name."""
     pieces: list[str] = []
     at = 0
     for start, end, kind in find_volatile(text) if may_be_volatile(text) else ():

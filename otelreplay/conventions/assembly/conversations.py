@@ -1,6 +1,6 @@
-"""Finds the traces that belong to one conversation, so that they are one trial and excuse nothing as noise.
+"""Groups the traces of one conversation into one trial, so that they are not taken for repeated trials.
 
-Each trace is looked up by hash among those before it, so the work is linear in their number.
+Each trace is looked up by hash among the earlier ones, so the work is linear in the number of traces.
 """
 
 from bisect import bisect_left, bisect_right
@@ -10,15 +10,16 @@ from itertools import islice
 from math import inf
 
 from otelreplay.conventions.assembly.duplicates import are_asked_alike
-from otelreplay.conventions.assembly.trace_links import PAUSED, Links, Need, Report
+from otelreplay.conventions.assembly.trace_links import PAUSED, Links, Reference, Report
 
-_MOST_TRIED = 64  # of the earlier traces that share a mark
-_LONGEST_WAIT_NS = 600 * 10**9  # between a tool call that was asked for, or a failure, and what follows
-_SLACK_NS = 5_000_000  # two callbacks on one event do not fire at the same instant
+_MOST_TRIED = 64  # how many earlier traces with the same key are tried
+# A tool call must follow its request, and a retry its failure, within this time.
+_LONGEST_WAIT_NS = 600 * 10**9
+_SLACK_NS = 5_000_000  # Two callbacks for one event do not fire at the same instant.
 
 
 def conversations(turns: Sequence[Links]) -> list[list[int]]:
-    """The places of each trial's turns, in time order. The trials keep the order of the turns given."""
+    """Returns the indexes of each trial's turns, in time order. Trials keep the order of the given turns."""
     groups = _Groups(turns)
     order = sorted(range(len(turns)), key=lambda at: (turns[at].start_ns, turns[at].id))
     duplicates = set()
@@ -28,18 +29,22 @@ def conversations(turns: Sequence[Links]) -> list[list[int]]:
     open_turns = [at for at in order if not turns[at].is_whole and at not in duplicates]
     continued: set[int] = set()
     followers: dict[int, int] = {}
-    # Tool calls last: which request followed an answer shows which of several equal calls was its own.
+    # Tool calls are linked last, because the next request shows which of several equal calls was an answer's.
     for are_tools in (False, True):
-        needs = {at: [n for n in turns[at].needs if (n.result is not None) == are_tools] for at in open_turns}
-        offers = _Offers(turns, {mark for own in needs.values() for n in own for mark in n.marks}, followers)
+        references = {
+            at: [n for n in turns[at].references if (n.result is not None) == are_tools] for at in open_turns
+        }
+        targets = _TargetIndex(
+            turns, {link_key for own in references.values() for n in own for link_key in n.keys}, followers
+        )
         for at in open_turns:
-            for need in needs[at]:
-                if (earlier := offers.take(need, turns[at])) is not None and groups.join(earlier, at):
+            for reference in references[at]:
+                if (earlier := targets.take(reference, turns[at])) is not None and groups.join(earlier, at):
                     continued.add(at)
-                    if not need.is_shared:
+                    if not reference.is_shared:
                         break
                     followers.setdefault(earlier, at)
-            offers.add(at, turns[at])
+            targets.add(at, turns[at])
     _join_threads(turns, open_turns, continued, groups)
     members: dict[int, list[int]] = defaultdict(list)
     for at in order:
@@ -58,7 +63,7 @@ class _Groups:
         return at
 
     def join(self, earlier: int, later: int) -> bool:
-        """Two cases that a person named stay apart."""
+        """Merges two groups, unless the user gave them different case names."""
         earlier, later = self.find(earlier), self.find(later)
         if not _may_join(self._cases[earlier], self._cases[later]):
             return False
@@ -71,121 +76,137 @@ def _may_join(case: str | None, other: str | None) -> bool:
     return case is None or other is None or case == other
 
 
-class _Offers:
-    """Repeated trials answer alike, so each answer is continued once: the latest, in the same process."""
+class _TargetIndex:
+    """Indexes the link targets of earlier turns.
+
+    Repeated trials give equal answers, so each target is used once. The latest one in the same process is
+    preferred.
+    """
 
     def __init__(self, turns: Sequence[Links], needed: set[int], followers: dict[int, int]) -> None:
         self._turns, self._needed, self._followers = turns, needed, followers
-        # An offer is known by its turn's place and its own number.
+        # A target is identified by its turn's index and its index in that turn.
         self._waiting: dict[Hashable, list[tuple[int, int]]] = defaultdict(list)
         self._taken: set[tuple[int, int]] = set()
         self._last_taken: dict[Hashable, int] = {}
 
     def add(self, at: int, turn: Links) -> None:
-        for number, offer in enumerate(turn.offers):
-            for mark in self._needed.intersection(offer.marks):
-                for key in (mark, (mark, turn.process)) if turn.process else (mark,):
+        for number, target in enumerate(turn.targets):
+            for link_key in self._needed.intersection(target.keys):
+                for key in (link_key, (link_key, turn.process)) if turn.process else (link_key,):
                     self._waiting[key].append((at, number))
 
-    def take(self, need: Need, turn: Links) -> int | None:
+    def take(self, reference: Reference, turn: Links) -> int | None:
         turns = self._turns
-        own: list[Hashable] = [(mark, turn.process) for mark in need.marks if turn.process]
-        for key in (*own, *need.marks):
+        own: list[Hashable] = [(link_key, turn.process) for link_key in reference.keys if turn.process]
+        for key in (*own, *reference.keys):
             waiting = self._waiting.get(key, [])
             while waiting and waiting[-1] in self._taken:
                 self._last_taken[key] = waiting.pop()[0]
             options = [
-                (turns[at].offers[number].end_ns, at, number)
+                (turns[at].targets[number].end_ns, at, number)
                 for at, number in islice(reversed(waiting), _MOST_TRIED)
                 if (at, number) not in self._taken and _may_join(turns[at].case, turn.case)
             ]
-            if not need.is_shared and need.marks != [PAUSED]:
-                options = [option for option in options if need.start_ns - option[0] < _LONGEST_WAIT_NS]
+            if not reference.is_shared and reference.keys != [PAUSED]:
+                options = [option for option in options if reference.start_ns - option[0] < _LONGEST_WAIT_NS]
             if options:
-                _, at, number = min(options, key=lambda option: self._doubt(need, *option[:2]))
+                _, at, number = min(options, key=lambda option: self._rank(reference, *option[:2]))
                 self._taken.add((at, number))
                 return at
-            if (last := self._last_taken.get(key)) is not None and self._may_repeat(need, last):
+            if (last := self._last_taken.get(key)) is not None and self._may_repeat(reference, last):
                 return last
         return None
 
-    def _may_repeat(self, need: Need, at: int) -> bool:
-        """A conversation may branch, and a bug may run a tool twice before the next request."""
-        if need.result is None or at not in self._followers:
-            return need.is_shared
-        return need.start_ns < self._turns[self._followers[at]].start_ns
+    def _may_repeat(self, reference: Reference, at: int) -> bool:
+        """Returns whether a used target may be used again: a conversation may branch, or a tool run twice."""
+        if reference.result is None or at not in self._followers:
+            return reference.is_shared
+        return reference.start_ns < self._turns[self._followers[at]].start_ns
 
-    def _doubt(self, need: Need, end_ns: int, at: int) -> tuple[float, ...]:
-        """Two machines' clocks may disagree, so an offer that seems too late is still a last resort."""
-        if need.result is None:
-            return (end_ns > need.start_ns,)
+    def _rank(self, reference: Reference, end_ns: int, at: int) -> tuple[float, ...]:
+        """Returns a sort key.
+
+        Clocks may disagree, so a target that ends too late is kept as a last resort.
+        """
+        if reference.result is None:
+            return (end_ns > reference.start_ns,)
         if at not in self._followers:
-            return end_ns > need.start_ns, False, True, inf
+            return end_ns > reference.start_ns, False, True, inf
         follower = self._turns[self._followers[at]]
-        is_over = follower.start_ns < need.start_ns
-        return end_ns > need.start_ns, is_over, need.result not in follower.results, follower.start_ns
+        is_over = follower.start_ns < reference.start_ns
+        return (
+            end_ns > reference.start_ns,
+            is_over,
+            reference.result not in follower.results,
+            follower.start_ns,
+        )
 
 
 def _join_threads(turns: Sequence[Links], order: list[int], continued: set[int], groups: _Groups) -> None:
-    """A fixed thread id comes again in every trial. Where its first input does too, a new trial begins."""
-    unfit = _ids_of_no_conversation(turns, [at for at in order if at not in continued])
-    current: dict[Hashable, tuple[int, int]] = {}  # a thread's latest turn, and its conversation's opening
+    """Joins turns by thread id. Trials may reuse a fixed id, so a repeated first input starts a new trial."""
+    batch_ids = _batch_ids(turns, [at for at in order if at not in continued])
+    # This maps each thread to its latest turn and the hash of its first input
+    current: dict[Hashable, tuple[int, int]] = {}
     for at in order:
         turn = turns[at]
-        if turn.thread is None or turn.thread in unfit:
+        if turn.thread is None or turn.thread in batch_ids:
             continue
-        keys = (turn.thread, turn.process), turn.thread
-        earlier, opening = current.get(keys[0]) or current.get(keys[1]) or (at, turn.opening)
-        has_history = any(need.is_shared for need in turn.needs)
+        thread_keys = (turn.thread, turn.process), turn.thread
+        earlier, opening = current.get(thread_keys[0]) or current.get(thread_keys[1]) or (at, turn.opening)
+        has_history = any(reference.is_shared for reference in turn.references)
         if at in continued and turns[groups.find(at)].thread == turn.thread:
             opening = turns[groups.find(at)].opening
         elif (opening == turn.opening and not has_history) or not groups.join(earlier, at):
             opening = turn.opening
-        current.update(dict.fromkeys(keys, (at, opening)))
+        current.update(dict.fromkeys(thread_keys, (at, opening)))
 
 
-def _ids_of_no_conversation(turns: Sequence[Links], order: list[int]) -> set[str]:
-    """An id under which one process runs tasks side by side names a batch, such as an evaluation."""
+def _batch_ids(turns: Sequence[Links], order: list[int]) -> set[str]:
+    """Returns the ids under which one process ran tasks in parallel.
+
+    They name a batch, not a conversation.
+    """
     ends: dict[tuple[str, str], int] = {}
-    unfit = set()
+    batch_ids = set()
     for turn in (turns[at] for at in order):
-        if turn.thread is not None and any(offer.marks for offer in turn.offers):
+        if turn.thread is not None and any(target.keys for target in turn.targets):
             if turn.start_ns < ends.get(key := (turn.thread, turn.process), 0) - _SLACK_NS:
-                unfit.add(turn.thread)
+                batch_ids.add(turn.thread)
             ends[key] = max(turn.end_ns, ends.get(key, 0))
-    return unfit
+    return batch_ids
 
 
 def _duplicates(turns: Sequence[Links], order: list[int]) -> Iterator[tuple[int, int]]:
-    """Each lone call that a second instrumentor made of a call in another trace, with that trace."""
+    """Yields each one-call trace that duplicates a call in another trace, together with that trace."""
     lone = [at for at in order if turns[at].is_lone_call and turns[at].reports and not turns[at].is_whole]
     if not lone:
         return
     known: dict[Hashable, list[tuple[int, int, Report]]] = defaultdict(list)
     for at in order:
         for report in turns[at].reports:
-            for mark in filter(None, (report.call_id, report.answer)):
-                known[mark].append((report.start_ns, at, report))
+            for link_key in filter(None, (report.call_id, report.answer)):
+                known[link_key].append((report.start_ns, at, report))
     for reports in known.values():
         reports.sort(key=lambda entry: entry[0])
-    is_lone, taken, gone = set(lone), set(), set()
-    # By producer, so that the order of the files never decides which report of a call is kept.
+    is_lone, taken, removed = set(lone), set(), set()
+    # Sorting by producer means that the order of the files never decides which report is kept.
     for at in sorted(lone, key=lambda at: turns[at].reports[0].producer):
         own = turns[at].reports[0]
         options = [
             (abs(start - own.start_ns), other, id(report))
-            for mark in filter(None, (own.call_id, own.answer))
-            for start, other, report in _nearest(known[mark], own)
+            for link_key in filter(None, (own.call_id, own.answer))
+            for start, other, report in _nearest(known[link_key], own)
             if _is_same_call(own, report)
             and (other not in is_lone or report.producer < own.producer)
-            and other not in gone
+            and other not in removed
             and (id(report), own.producer) not in taken
             and turns[at].case in (None, turns[other].case or turns[at].case)
         ]
         if options:
             _, other, report_id = min(options)
             taken.add((report_id, own.producer))
-            gone.add(at)
+            removed.add(at)
             yield at, other
 
 

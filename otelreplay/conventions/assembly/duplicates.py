@@ -1,4 +1,4 @@
-"""Makes one step of a call that several instrumentors report. A real retry stays two."""
+"""Merges the reports that several instrumentors make of one call. A real retry stays a separate step."""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
@@ -26,46 +26,52 @@ _FILLED = (
     "continues",
     "exact",
 )
-_SLACK_NS = 5_000_000  # two callbacks on one event do not fire at the same instant
+_SLACK_NS = 5_000_000  # Two callbacks for one event do not fire at the same instant.
 
 
-def merge_doubles(steps: list[Step], nested: bool = True) -> list[Step]:
-    """Steps come in start order, parents first."""
-    gone: dict[str, Step | None] = {}  # key -> the step that stands for it, if any
+def merge_duplicates(steps: list[Step], nested: bool = True) -> list[Step]:
+    """Returns the steps without duplicates. They must be in start order, with parents first."""
+    removed: dict[str, Step | None] = {}  # maps a removed step's key to the step that replaces it, if any
     if nested:
-        _merge_nested(steps, gone)
+        _merge_nested(steps, removed)
     if len({step.producer for step in steps}) > 1:
-        _merge_side_by_side([step for step in steps if step.key not in gone], gone)
-    if not gone:
+        _merge_across_producers([step for step in steps if step.key not in removed], removed)
+    if not removed:
         return steps
     parents = {step.key: step.parent_key for step in steps}
-    kept = [step for step in steps if step.key not in gone]
-    homes: dict[str, str | None] = {}
+    kept = [step for step in steps if step.key not in removed]
+    new_parents: dict[str, str | None] = {}
     for step in steps:
         above = parents[step.key]
-        home = homes.get(above) if above in gone else above
-        if step.key in gone:
-            heir = gone[step.key]
-            while heir is not None and heir.key in gone:
-                heir = gone[heir.key]
-            homes[step.key] = heir.key if heir and heir.trace_id == step.trace_id else home
+        new_parent = new_parents.get(above) if above in removed else above
+        if step.key in removed:
+            replacement = removed[step.key]
+            while replacement is not None and replacement.key in removed:
+                replacement = removed[replacement.key]
+            new_parents[step.key] = (
+                replacement.key if replacement and replacement.trace_id == step.trace_id else new_parent
+            )
         else:
-            step.parent_span_id = home.removeprefix(step.trace_id) if home and home != step.key else None
+            step.parent_span_id = (
+                new_parent.removeprefix(step.trace_id) if new_parent and new_parent != step.key else None
+            )
     return kept
 
 
-def _merge_nested(steps: list[Step], gone: dict[str, Step | None]) -> None:
+def _merge_nested(steps: list[Step], removed: dict[str, Step | None]) -> None:
     children: dict[str | None, list[Step]] = defaultdict(list)
     for step in steps:
         children[step.parent_key].append(step)
     for outer in reversed(steps):
         below = children.get(outer.key, [])
-        inner = [step for step in below if step.key not in gone and _may_be_inside(outer, step, len(below))]
+        inner = [
+            step for step in below if step.key not in removed and _may_be_inside(outer, step, len(below))
+        ]
         if not inner:
             continue
         finished = [step for step in inner if step.error is None] or inner[-1:]
         if len(finished) > 1:
-            if outer.kind == "llm":  # a framework's span around several calls
+            if outer.kind == "llm":  # This is a framework's span around several calls.
                 outer.kind, outer.gaps = "workflow", {}
             continue
         for attempt in inner:
@@ -75,11 +81,11 @@ def _merge_nested(steps: list[Step], gone: dict[str, Step | None]) -> None:
             if attempt.input is None and outer.input is not None:
                 attempt.input, attempt.gaps = outer.input, {}
             outer.start_ns = finished[0].start_ns
-        _absorb(outer, finished[0], gone)
+        _merge_into(outer, finished[0], removed)
 
 
 def _may_be_inside(outer: Step, inner: Step, siblings: int) -> bool:
-    if outer.is_container:  # Traceloop opens two spans for one graph
+    if outer.is_container:  # Traceloop opens two spans for one graph.
         bare = outer.input is None and outer.output is None
         return inner.is_container and inner.name == outer.name and bare and siblings == 1
     if inner.kind != outer.kind:
@@ -88,14 +94,14 @@ def _may_be_inside(outer: Step, inner: Step, siblings: int) -> bool:
         return True
     same_input = outer.input is None or inner.input is None or outer.input == inner.input
     if dialect_of(inner).is_protocol and inner.input is None and outer.name.endswith(inner.name):
-        return True  # a framework may put the server's name before the tool's
-    if outer.kind == "tool":  # a tool that calls itself is two steps
+        return True  # A framework may prefix the tool's name with the server's.
+    if outer.kind == "tool":  # A tool that calls itself is two steps.
         return inner.name == outer.name and (same_input or inner.producer != outer.producer)
     return same_input
 
 
-def _merge_side_by_side(steps: list[Step], gone: dict[str, Step | None]) -> None:
-    """The producer that describes the most keeps its steps; its order never depends on timing."""
+def _merge_across_producers(steps: list[Step], removed: dict[str, Step | None]) -> None:
+    """Keeps the steps of the producer that reports the most, so timing never decides which are kept."""
     size = Counter(step.producer for step in steps if step.is_container)
     content = Counter(step.producer for step in steps if step.input is not None)
     producers = sorted(
@@ -111,25 +117,25 @@ def _merge_side_by_side(steps: list[Step], gone: dict[str, Step | None]) -> None
             if not step.is_container:
                 low = bisect_left(starts, step.start_ns - longest - _SLACK_NS)
                 for other in range(low, bisect_right(starts, step.until_ns + _SLACK_NS)):
-                    if (doubt := _doubt(kept[other], step)) is not None:
-                        matches.append((doubt, at, other))
+                    if (score := _match_score(kept[other], step)) is not None:
+                        matches.append((score, at, other))
         taken: set[int] = set()
         for _, at, other in sorted(matches):
-            if own[at].key not in gone and other not in taken:
+            if own[at].key not in removed and other not in taken:
                 taken.add(other)
-                _absorb(kept[other], own[at], gone)
+                _merge_into(kept[other], own[at], removed)
         own_calls = [step for step in own if not step.is_container]
         if (
             own_calls
-            and all(step.key in gone for step in own_calls)
+            and all(step.key in removed for step in own_calls)
             and any(s.is_container for s in steps if s.producer != producer)
         ):
-            gone.update({step.key: None for step in own if step.is_container})
-        kept = sorted(kept + [s for s in own_calls if s.key not in gone], key=lambda step: step.start_ns)
+            removed.update({step.key: None for step in own if step.is_container})
+        kept = sorted(kept + [s for s in own_calls if s.key not in removed], key=lambda step: step.start_ns)
 
 
-def _doubt(a: Step, b: Step) -> tuple[int, int] | None:
-    """How unsure it is that two producers' steps are one call; `None` if they cannot be."""
+def _match_score(a: Step, b: Step) -> tuple[int, int] | None:
+    """Scores two producers' steps as one call: lower is more certain, and `None` means that they differ."""
     if a.kind != b.kind or (a.kind == "tool" and a.name != b.name) or (a.error is None) != (b.error is None):
         return None
     apart = abs(a.start_ns - b.start_ns) + abs(a.until_ns - b.until_ns)
@@ -154,7 +160,7 @@ def _doubt(a: Step, b: Step) -> tuple[int, int] | None:
 
 
 def answer_of(step: Step) -> bytes:
-    """A hash of a call's answer that two producers agree on."""
+    """Hashes a call's answer in a form that is the same for every producer."""
     if step.kind != "llm" or step.output is None:
         return digest(step.output)
     return digest(
@@ -163,7 +169,7 @@ def answer_of(step: Step) -> bytes:
 
 
 def question_of(step: Step) -> bytes | None:
-    """A hash of the last thing that the user said, which two producers agree on."""
+    """Hashes the last user message in a form that is the same for every producer."""
     for message in reversed(step.input if is_messages(step.input) and "input" not in step.gaps else ()):
         if message["role"] == "user":
             words = (to_text(part["content"]) for part in message["parts"] if part["type"] == "text")
@@ -175,27 +181,34 @@ def are_asked_alike(one: bytes | None, other: bytes | None) -> bool:
     return one is None or other is None or one == other
 
 
-def _absorb(keeper: Step, double: Step, gone: dict[str, Step | None]) -> None:
-    gone[double.key] = keeper
+def _merge_into(original: Step, duplicate: Step, removed: dict[str, Step | None]) -> None:
+    removed[duplicate.key] = original
     for name in _FILLED:
-        if getattr(keeper, name) is None:
-            setattr(keeper, name, getattr(double, name))
-    if double.origin != "live":
-        keeper.origin = double.origin
-    keeper.error = keeper.error or double.error
-    keeper.tools = keeper.tools or double.tools
-    keeper.finish = keeper.finish or double.finish
-    keeper.paused = keeper.paused or double.paused
+        if getattr(original, name) is None:
+            setattr(original, name, getattr(duplicate, name))
+    if duplicate.origin != "live":
+        original.origin = duplicate.origin
+    original.error = original.error or duplicate.error
+    original.tools = original.tools or duplicate.tools
+    original.finish = original.finish or duplicate.finish
+    original.paused = original.paused or duplicate.paused
     for facet in ("input", "output"):
-        if getattr(keeper, facet) is None or facet in keeper.gaps:
-            if getattr(double, facet) is not None and facet not in double.gaps and keeper.end_ns is not None:
-                setattr(keeper, facet, getattr(double, facet))
-                keeper.gaps.pop(facet, None)
-                keeper.partial = [other for other in keeper.partial if other != facet]
-            elif keeper.is_container and facet in double.gaps:
-                keeper.gaps[facet] = double.gaps[facet]
-    report = f"{double.producer} as {double.name}"  # one producer may report a call at several depths
-    more = {report if source == double.producer else source: found for source, found in double.extras.items()}
-    keeper.extras = {report: {}} | more | keeper.extras
-    if not dialect_of(double).is_protocol:
-        keeper.extras[f"{report}, beside {keeper.name}"] = beside(double, keeper)
+        if getattr(original, facet) is None or facet in original.gaps:
+            if (
+                getattr(duplicate, facet) is not None
+                and facet not in duplicate.gaps
+                and original.end_ns is not None
+            ):
+                setattr(original, facet, getattr(duplicate, facet))
+                original.gaps.pop(facet, None)
+                original.partial = [other for other in original.partial if other != facet]
+            elif original.is_container and facet in duplicate.gaps:
+                original.gaps[facet] = duplicate.gaps[facet]
+    report = f"{duplicate.producer} as {duplicate.name}"  # One producer may report a call at several depths.
+    more = {
+        report if source == duplicate.producer else source: found
+        for source, found in duplicate.extras.items()
+    }
+    original.extras = {report: {}} | more | original.extras
+    if not dialect_of(duplicate).is_protocol:
+        original.extras[f"{report}, beside {original.name}"] = beside(duplicate, original)

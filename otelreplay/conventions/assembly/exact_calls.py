@@ -1,4 +1,4 @@
-"""Adds to a step what `record` saw of its call, which is often more than the span shows."""
+"""Adds the call that `record` intercepted to its step. The call often holds more than the span does."""
 
 import re
 from typing import Any
@@ -15,7 +15,7 @@ from otelreplay.model.call import Answer, Call
 from otelreplay.model.span import Span
 from otelreplay.model.step import Extras, Step
 
-CALL = "the exact call"  # as a source of extras, and as the dialect of an exact step
+CALL = "the exact call"  # the name of this source in `Step.extras`
 _PENDING = (
     "the model was still at work in the background, and its answer was fetched by another request; "
     "call it without background=True"
@@ -35,7 +35,7 @@ def add_call(step: Step, span: Span, call: Call) -> None:
 
 
 def as_called(step: Step) -> Step:
-    """The step with the exact request and answer in place of those that its span shows."""
+    """Returns the step with the exact request and answer in place of those that its span shows."""
     if (exact := step.exact) is None:
         return step
     return replace(
@@ -68,7 +68,7 @@ def _model_call(step: Step, call: Call) -> Step:
     if not _read_answer(exact, call, call.answer):
         exact.output, exact.error, exact.finish = step.output, step.error, step.finish
         exact.gaps = {facet: why for facet, why in step.gaps.items() if facet == "output"}
-    elif step.finish is None:  # the SDK or the framework may have raised over a good answer
+    elif step.finish is None:  # The SDK or the framework may have raised an error despite a good answer.
         exact.error = step.error or exact.error
     if step.producer != names.OWN_SCOPE:
         exact.extras[f"{step.producer} beside the call"] = extras.beside(step, exact)
@@ -76,18 +76,19 @@ def _model_call(step: Step, call: Call) -> Step:
 
 
 def _is_setting(key: str, value: Any) -> bool:
-    """A request's `metadata` and `user` are the app's own choice, though a tracer's are labels."""
+    """The app chooses a request's `metadata` and `labels`, so they are compared, unlike a tracer's."""
     return value is not None and (key in ("metadata", "labels") or not bookkeeping.is_field(key))
 
 
 def _read_answer(exact: Step, call: Call, answer: Answer | None) -> bool:
-    """False where the span knows better: how much of a stream was read, or what an error said."""
+    """Returns False if the span's answer should be used, as for an error or a partly read stream."""
     if answer is None or answer.status is None or answer.status >= 300 or answer.error or answer.left:
         return False
     try:
         body = wire_answers.whole_body(call.name, answer.body, answer.events)
         wire_answers.read_body(exact, call.name, body)
-    except (AttributeError, TypeError, KeyError, ValueError):  # no shape that we know, so all of it counts
+    # The shape is unknown, so the whole body is compared.
+    except (AttributeError, TypeError, KeyError, ValueError):
         body = exact.output = answer.body if answer.events is None else answer.events
         exact.output = [{"role": "assistant", "parts": [{"type": "object", "content": body}]}]
     if exact.kind == "llm":
@@ -120,7 +121,7 @@ def _add_tool_call(step: Step, span: Span, call: Call) -> None:
 
 
 def _add_real_values(step: Step, facet: str, real: Any, reprs: list[str]) -> None:
-    """`real` is what `content.real_values` made of the objects. The first release kept only their `reprs`."""
+    """`real` is the objects' data from `content.real_values`. The first release stored only their `reprs`."""
     for at, item in enumerate(real if isinstance(real, list) else reprs):
         if isinstance(item, dict):
             found = {path: leaf for path, _, leaf in extras.leaves(item)}
@@ -131,7 +132,7 @@ def _add_real_values(step: Step, facet: str, real: Any, reprs: list[str]) -> Non
 
 
 def _beyond_step(value: Any, shown: Any, call: Call) -> dict[str, Any]:
-    """A span may show a result as Python prints it, so a field is also looked for in that text."""
+    """Returns the fields that the span lacks. It may show a `repr`, so that text is searched too."""
     if value == shown:
         return {}
     known, printed = extras.known_in(shown), to_text(shown)

@@ -1,4 +1,4 @@
-"""Gives a step to a tool that has no span: an answer asks for it, and a later request holds its result."""
+"""Infers a step for a tool with no span, from the answer that calls it and the request with its result."""
 
 from collections.abc import Collection
 from typing import Any
@@ -8,24 +8,26 @@ from otelreplay.content.values import digest
 from otelreplay.conventions.messages import calls
 from otelreplay.model.step import Step
 
-INFERRED = "inferred"  # as such a step's dialect
-# What frameworks answer to a call that only carries structured output, and runs nothing.
+INFERRED = "inferred"  # the `dialect` of an inferred step
+# Frameworks give these results to a call that only carries structured output and runs no tool.
 _ACKNOWLEDGED = ("Returning structured response", "Final result processed")
 
-_Asked = tuple[Step, int, dict[str, Any]]  # a model step, and one of its calls with its place
+_RequestedCall = tuple[
+    Step, int, dict[str, Any]
+]  # a model step, the index of one of its tool calls, and that call
 
 
 def with_inferred_tools(steps: list[Step], shown: Collection[str]) -> list[Step]:
-    """The tools in `shown` do have spans, so a call to one that has none did not run."""
-    waiting: list[_Asked] = []
+    """Adds the inferred steps. The tools in `shown` are traced, so a call to one with no span did not run."""
+    waiting: list[_RequestedCall] = []
     after: dict[str, list[Step]] = {}
-    # A span may spell a tool's name otherwise than the model does, as with its server's name in front.
+    # A span may name a tool differently from the model, for example with its server's name as a prefix.
     renamed = {step.call_id for step in steps if step.kind == "tool" and not step.requested_by} - {None}
     for step in steps:
         if step.kind != "llm":
             continue
         for part in _latest_results(step.input) if waiting else ():
-            if (at := _asker(waiting, part, step)) is not None:
+            if (at := _matching_call(waiting, part, step)) is not None:
                 asked = waiting.pop(at)
                 if not str(part["response"])[:40].startswith(_ACKNOWLEDGED):
                     after.setdefault(asked[0].key, []).append(_tool(*asked, part["response"], step))
@@ -42,7 +44,7 @@ def with_inferred_tools(steps: list[Step], shown: Collection[str]) -> list[Step]
 
 
 def _latest_results(messages: Any) -> list[dict[str, Any]]:
-    """Those since the assistant last spoke."""
+    """Returns the tool results that follow the assistant's last message."""
     found: list[dict[str, Any]] = []
     listed: list[Any] = messages if type(messages) is list else []
     for message in reversed(listed):
@@ -52,8 +54,11 @@ def _latest_results(messages: Any) -> list[dict[str, Any]]:
     return found[::-1]
 
 
-def _asker(waiting: list[_Asked], result: dict[str, Any], reader: Step) -> int | None:
-    """Gemini may give a call no id; its results then come in the order of the calls."""
+def _matching_call(waiting: list[_RequestedCall], result: dict[str, Any], reader: Step) -> int | None:
+    """Finds the call that a result answers.
+
+    Gemini's calls may have no id; their results then come in order.
+    """
     same = [
         at
         for at, (step, _, call) in enumerate(waiting)
@@ -62,21 +67,21 @@ def _asker(waiting: list[_Asked], result: dict[str, Any], reader: Step) -> int |
     return next((at for at in same if waiting[at][0] is waiting[same[-1]][0]), None)
 
 
-def _tool(asker: Step, at: int, call: dict[str, Any], result: Any, reader: Step) -> Step:
-    start = asker.until_ns
+def _tool(requester: Step, at: int, call: dict[str, Any], result: Any, reader: Step) -> Step:
+    start = requester.until_ns
     return Step(
-        trace_id=asker.trace_id,
-        span_id=digest([asker.key, at]).hex()[:16],
-        parent_span_id=asker.parent_span_id,
+        trace_id=requester.trace_id,
+        span_id=digest([requester.key, at]).hex()[:16],
+        parent_span_id=requester.parent_span_id,
         kind="tool",
         name=call["name"],
         start_ns=start,
         end_ns=max(start, min(reader.start_ns, start + 1000)),
-        owner=asker.owner,
+        owner=requester.owner,
         input=call["arguments"],
         output=result,
         call_id=call["id"],
-        requested_by=asker.key,
-        batch=asker.key,
+        requested_by=requester.key,
+        batch=requester.key,
         dialect=INFERRED,
     )

@@ -1,4 +1,4 @@
-"""What a call cost, by the price table that ships inside genai-prices. Nothing is fetched."""
+"""Prices a call with the table that ships inside genai-prices. Nothing is downloaded."""
 
 from datetime import UTC, datetime
 from decimal import Context, Decimal, localcontext
@@ -13,7 +13,7 @@ _EXACT = Context(prec=60)
 
 
 def cost_of(step: Step) -> float | None:
-    """`None` when the model or its usage is unknown; never 0 for that reason."""
+    """Returns the cost in US dollars, or `None` (never 0) if the model or its usage is unknown."""
     if step.input_tokens is None and step.output_tokens is None:
         return None
     hour = step.start_ns // _HOUR_NS
@@ -25,7 +25,7 @@ def cost_of(step: Step) -> float | None:
 
 
 class _Price:
-    """Holds a price by identity, since genai-prices' own type cannot be hashed."""
+    """Wraps a price so that it hashes by identity, because genai-prices' own type is not hashable."""
 
     def __init__(self, price: Any) -> None:
         self.price = price
@@ -36,7 +36,7 @@ class _Price:
 
 @lru_cache(maxsize=4096)
 def _price(model: str, provider: str, hour: int) -> _Price | None:
-    from genai_prices import Usage, calc_price  # half a second, so only when a price is needed
+    from genai_prices import Usage, calc_price  # The import takes half a second, so it is deferred.
 
     when = datetime.fromtimestamp(hour * 3600, UTC)
     attempts = [(model, provider or None), (model, None), (model.rpartition("/")[2], None)]
@@ -54,7 +54,7 @@ def _price(model: str, provider: str, hour: int) -> _Price | None:
 def _cost(
     price: _Price, input_tokens: int, output_tokens: int, cache_read: int, cache_write: int
 ) -> float | None:
-    if cache_read + cache_write > input_tokens:  # this producer counts the cache beside the total
+    if cache_read + cache_write > input_tokens:  # This producer leaves cached tokens out of the total.
         input_tokens += cache_read + cache_write
     floor = max([1, *(start + 1 for start in price.tier_starts if input_tokens > start)])
     try:
@@ -68,9 +68,10 @@ def _cost(
 
 @lru_cache(maxsize=4096)
 def _rates(price: _Price, floor: int, reads: bool, writes: bool) -> list[Decimal]:
-    """The cost of a tier's smallest call, and of one more token of each kind.
+    """Returns the cost of a tier's smallest call, and of one more token of each kind.
 
-    Within a tier the cost is linear, and asking genai-prices for each call takes a fifth of a first compare.
+    Cost is linear within a tier. Asking genai-prices about every call would take a fifth of the time of a
+    first comparison.
     """
     from genai_prices import Usage
 

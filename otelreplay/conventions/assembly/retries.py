@@ -1,12 +1,12 @@
-"""A request that met a temporary fault and was sent again is transport, if it was answered in the end."""
+"""Drops requests that failed with a transient error, if a retry of the same request succeeded."""
 
 import re
 
 from otelreplay.content.values import digest
 from otelreplay.model.step import Step
 
-# What the providers' SDKs retry, as a span of the HTTP request words it. An exception that reached the
-# agent has its class in front, and so stays an error.
+# This matches the errors that providers' SDKs retry, as the span of an HTTP request reports them. An
+# exception that reached the agent starts with its class name, so it does not match and stays an error.
 _TRANSIENT = re.compile(
     r"(?:408|409|429|5\d\d|(?:Connect|Read|Write|Pool)(?:Error|Timeout)|RemoteProtocolError)(?::|$)"
 )

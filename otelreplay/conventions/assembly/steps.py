@@ -1,4 +1,4 @@
-"""Reads one span as a step, by whichever convention wrote it, and notes what is unknown about it."""
+"""Reads one span as a step with its dialect, and notes which of its content is unknown."""
 
 import re
 from operator import itemgetter
@@ -28,9 +28,10 @@ _OUTPUT_WORDS = ("output", "result", "completion", "documents", "response")
 
 
 def read_step(span: Span, call: Call | None = None, longest: int = 0) -> Step | None:
-    """`None` for a span that only connects others.
+    """Returns `None` for a span that only connects others.
 
-    `call` is the exact call that the span reports, and `longest` the length of its trace's longest value.
+    `call` is the exact call that the span reports. `longest` is the length of the longest value in its
+    trace.
     """
     attributes = span.attributes
     step = registry.read(span)
@@ -55,7 +56,7 @@ def read_step(span: Span, call: Call | None = None, longest: int = 0) -> Step | 
     if step.kind == "llm":
         endings.read_finish(step)
     step.gaps |= _gaps(span, step)
-    if call is None:  # otherwise the call shows what the content really was
+    if call is None:  # An exact call has the real content, so stand-ins matter only without one.
         _note_stand_ins(span, step, longest)
     else:
         exact_calls.add_call(step, span, call)
@@ -70,7 +71,11 @@ def _note_stand_ins(span: Span, step: Step, longest: int) -> None:
 
 
 def _error(span: Span, is_unanswered: bool) -> str | None:
-    """OpenInference gives a tool that LangGraph interrupted the status OK, an exception and no answer."""
+    """Returns the span's error.
+
+    A tool with an exception and no result has one even if its status is OK, because OpenInference reports a
+    LangGraph interrupt in that way.
+    """
     kind = text(span.attributes, "error.type")
     if span.status_code != STATUS_ERROR and kind is None and not span.events:
         return None
@@ -129,5 +134,6 @@ def _is_broken(value: Any) -> bool:
         return False
     if message_cache.shared().is_whole(value):
         return False
-    # Whole text ends with a bracket, and cut text seldom does; only then is it parsed once more.
+    # Truncated text seldom ends with a bracket. If it does, it is parsed only when its brackets do not
+    # balance.
     return not value.rstrip().endswith("]") or (value.count("[") != value.count("]") and is_cut_json(value))

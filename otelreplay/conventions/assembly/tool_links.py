@@ -1,4 +1,4 @@
-"""Ties each tool step to the model step that asked for it."""
+"""Links each tool step to the model step that requested it."""
 
 from collections import defaultdict
 from typing import Any
@@ -11,7 +11,7 @@ from otelreplay.model.step import Step
 _RECENT = 200  # how many open requests for one tool are searched when there is no call id
 
 
-def link_requests(steps: list[Step]) -> None:
+def link_tool_calls(steps: list[Step]) -> None:
     waiting: dict[str, list[tuple[Step, dict[str, Any]]]] = defaultdict(list)
     last_asked: dict[str | None, Step] = {}
     for step in steps:
@@ -31,7 +31,9 @@ def link_requests(steps: list[Step]) -> None:
 
 
 def _find(tool: Step, requests: list[tuple[Step, dict[str, Any]]], last_asked: Step | None) -> int | None:
-    """By call id, else by arguments, else the request that the latest model step left open."""
+    """Finds a tool's request by call id, then by arguments, then among the latest model step's open
+    requests.
+    """
     recent = range(len(requests) - 1, max(-1, len(requests) - 1 - _RECENT), -1)
     if tool.call_id:
         same = [at for at in range(len(requests)) if requests[at][1]["id"] == tool.call_id]

@@ -9,10 +9,10 @@ from otelreplay.content.redaction.redactor import SECRETS_ONLY
 from otelreplay.conventions import message_cache, names
 from otelreplay.conventions.assembly.case_names import case_input, case_name
 from otelreplay.conventions.assembly.conversations import conversations
-from otelreplay.conventions.assembly.duplicates import merge_doubles
+from otelreplay.conventions.assembly.duplicates import merge_duplicates
 from otelreplay.conventions.assembly.prices import cost_of
 from otelreplay.conventions.assembly.steps import read_step
-from otelreplay.conventions.assembly.tool_links import link_requests
+from otelreplay.conventions.assembly.tool_links import link_tool_calls
 from otelreplay.conventions.assembly.trace_links import links_of
 from otelreplay.conventions.attributes import text
 from otelreplay.conventions.content_flags import not_recorded
@@ -22,21 +22,21 @@ from otelreplay.model.call import Call
 from otelreplay.model.span import FLAG_REMOTE, Span
 from otelreplay.model.step import Outcome, Step, Totals, Trial, TrialInfo, Turn
 
-CallOf = Callable[[str], Call | None]  # the exact call that a span reports, by its key
+CallOf = Callable[[str], Call | None]  # returns the exact call that a span reports, given the span's key
 
 _UNFINISHED = "it never finished; let the agent end, and record again"
 _OUTCOMES: dict[str, Outcome] = {"pass": "pass", "passed": "pass", "fail": "fail", "failed": "fail"}
 
 
 def derive_trials(bundles: Iterable[list[Span]], call_of: CallOf = lambda _: None) -> Iterator[Trial]:
-    """For spans that fit in memory. A bundle holds whole traces, and whole `case()` blocks."""
+    """Derives trials from spans that fit in memory. A bundle holds whole traces and whole `case()` blocks."""
     turns = [turn for bundle in bundles for turn in derive_turns(bundle, call_of)]
     for group in conversations([links_of(turn) for turn in turns]):
         yield joined([turns[at] for at in group])
 
 
 def derive_turns(bundle: list[Span], call_of: CallOf) -> list[Trial]:
-    """Each is a trial, unless `conversations` finds it to be a part of one."""
+    """Derives a bundle's turns. Each is a trial, unless `conversations` groups it with others."""
     spans = parents_first(bundle)
     longest = longest_value(spans)
     with message_cache.sharing():
@@ -46,14 +46,15 @@ def derive_turns(bundle: list[Span], call_of: CallOf) -> list[Trial]:
 
 
 def joined(turns: list[Trial]) -> Trial:
-    """One trial of a conversation's turns, which come in time order."""
+    """Joins a conversation's turns, which must be in time order, into one trial."""
     if len(turns) == 1:
         return turns[0]
     steps = _in_start_order([step for turn in turns for step in turn.steps])
-    steps = _in_start_order(merge_doubles(steps, nested=False))
-    link_requests(steps)
+    steps = _in_start_order(merge_duplicates(steps, nested=False))
+    link_tool_calls(steps)
     kept = {step.key for step in steps}
-    own = [turn.info for turn in turns if any(step.key in kept for step in turn.steps)]  # no mere duplicates
+    # This skips the turns that held only duplicates.
+    own = [turn.info for turn in turns if any(step.key in kept for step in turn.steps)]
     infos = [turn.info for turn in turns]
     first = next((info for info in own if info.case_input), own[0])
     named = next((info for info in infos if info.named), first)
@@ -80,7 +81,7 @@ def joined(turns: list[Trial]) -> Trial:
 
 
 def parents_first(bundle: list[Span]) -> list[Span]:
-    """Each span once, parents before children. A parent cycle is cut at its earliest span."""
+    """Returns each span once, with parents before children. A parent cycle is broken at its earliest span."""
     by_key: dict[str, Span] = {}
     for span in bundle:
         if (key := span.key) not in by_key or by_key[key].end_ns is None:
@@ -102,7 +103,7 @@ def parents_first(bundle: list[Span]) -> list[Span]:
 
 
 def split_trials(spans: list[Span], steps: dict[str, Step]) -> dict[str, list[Span]]:
-    """A trial is a `case()` block, a test, a local root under a CI job, or else a trace."""
+    """Groups spans by trial: a `case()` block, a test, a local root under a CI job, or else a trace."""
     keys = {span.key for span in spans}
     tops: dict[str, list[Span]] = defaultdict(list)
     for span in spans:
@@ -115,11 +116,12 @@ def split_trials(spans: list[Span], steps: dict[str, Step]) -> dict[str, list[Sp
         if "cicd.pipeline.task.name" in span.attributes or "cicd.pipeline.name" in span.attributes
     }
     trials: dict[str, list[Span]] = defaultdict(list)
-    homes: dict[str | None, tuple[str, str | None]] = {}  # key -> its trial, and that trial's case
+    # This maps a span's key to its trial and that trial's case
+    trial_of: dict[str | None, tuple[str, str | None]] = {}
     in_step: set[str | None] = set()
     for span in spans:
         case, inside = _case_of(span), span.parent_key in in_step
-        trial, open_case = homes.get(span.parent_key, (None, None))
+        trial, open_case = trial_of.get(span.parent_key, (None, None))
         if given := text(span.attributes, names.TRIAL):
             trial, open_case = given, case
         elif trial is None:
@@ -127,7 +129,7 @@ def split_trials(spans: list[Span], steps: dict[str, Step]) -> dict[str, list[Sp
             trial, open_case = span.key if alone else span.trace_id, case
         elif span.parent_key in jobs or (case and case != open_case and (open_case or not inside)):
             trial, open_case = span.key, case
-        homes[span.key] = trial, open_case
+        trial_of[span.key] = trial, open_case
         if inside or span.key in steps:
             in_step.add(span.key)
         trials[trial].append(span)
@@ -135,7 +137,7 @@ def split_trials(spans: list[Span], steps: dict[str, Step]) -> dict[str, list[Sp
 
 
 def _are_separate(tops: list[Span], steps: dict[str, Step]) -> bool:
-    """Whether a trace's topmost spans are whole runs under one outside parent, or just orphans."""
+    """Returns whether a trace's topmost spans are separate runs under one outside parent, and not orphans."""
     if len({_case_of(span) for span in tops} - {None}) > 1:
         return True
     one_parent = len({span.parent_span_id for span in tops}) == 1 and tops[0].parent_span_id is not None
@@ -158,10 +160,10 @@ def _trial(trial_id: str, spans: list[Span], all_steps: dict[str, Step]) -> Tria
     steps = _linked_steps(spans, all_steps)
     if not steps:
         return None
-    steps = _in_start_order(merge_doubles(_in_start_order(steps)))
-    link_requests(steps)
+    steps = _in_start_order(merge_duplicates(_in_start_order(steps)))
+    link_tool_calls(steps)
     _note_remote_agents(steps)
-    _name_and_price(steps)
+    _set_names_and_costs(steps)
     given = next(
         (
             name
@@ -203,7 +205,7 @@ def _trial(trial_id: str, spans: list[Span], all_steps: dict[str, Step]) -> Tria
 
 
 def _linked_steps(spans: list[Span], all_steps: dict[str, Step]) -> list[Step]:
-    """Point each step at the nearest step above it, and hand user and session down."""
+    """Links each step to its nearest ancestor step, and passes the user and the session down."""
     above: dict[str | None, tuple[str | None, str | None, str | None]] = {}
     steps = []
     for span in spans:
@@ -220,7 +222,7 @@ def _linked_steps(spans: list[Span], all_steps: dict[str, Step]) -> list[Step]:
 
 
 def _in_start_order(steps: list[Step]) -> list[Step]:
-    """Clocks of two machines disagree, so a child is never put before its parent."""
+    """Sorts by start time, but never puts a child before its parent, since machines' clocks may disagree."""
     by_key = {step.key: step for step in steps}
     places: dict[str | None, tuple[int, int]] = {}
     for step in steps:
@@ -237,7 +239,7 @@ def _in_start_order(steps: list[Step]) -> list[Step]:
 
 
 def _note_remote_agents(steps: list[Step]) -> None:
-    """An agent with a model and no step beneath it ran elsewhere, so its own span is all that we have."""
+    """An agent with a model and no child steps ran remotely, so its own span must hold its output."""
     parents = {step.parent_key for step in steps}
     for step in steps:
         if step.kind == "agent" and step.key not in parents:
@@ -246,7 +248,7 @@ def _note_remote_agents(steps: list[Step]) -> None:
                 step.gaps.setdefault("output", not_recorded(step))
 
 
-def _name_and_price(steps: list[Step]) -> None:
+def _set_names_and_costs(steps: list[Step]) -> None:
     owners: dict[str | None, str | None] = {}
     for step in steps:
         step.owner = step.owner or owners.get(step.parent_key)
@@ -257,7 +259,7 @@ def _name_and_price(steps: list[Step]) -> None:
         owners[step.key] = step.name if owns else step.owner
         if step.kind in ("llm", "embedding"):
             step.name = step.owner or step.model or step.name
-    counted: set[str | None] = set()  # steps with tokens at or beneath them
+    counted: set[str | None] = set()  # steps that have a descendant with token counts
     for step in reversed(steps):
         if step.key in counted and step.kind not in ("llm", "embedding"):
             step.input_tokens = step.output_tokens = step.cache_read_tokens = step.cache_write_tokens = None

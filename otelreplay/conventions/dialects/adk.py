@@ -32,7 +32,7 @@ def read(span: Span) -> Step | None:
     elif _KEYS[1] in span.attributes or _KEYS[2] in span.attributes:
         step = genai.read_as(span, "tool", "adk")
         asked, answered = _content(span, "tool_call_args"), _content(span, "tool_response")
-        if answered == {}:  # with content off, ADK writes this for both; a real result is never empty
+        if answered == {}:  # With content off, ADK writes `{}` for both. A real result is never empty.
             asked, answered = asked or None, None
         step.input, step.output = (
             (step.input if asked is None else None),
@@ -41,7 +41,7 @@ def read(span: Span) -> Step | None:
         payloads.read_content(step, asked, answered)
     else:
         step = genai.read_as(span, "llm", "adk")
-        step.provider = None  # ADK names itself or Gemini, whichever model it calls
+        step.provider = None  # ADK reports itself or Gemini as the provider, whichever model it calls.
         payloads.read_content(step, _content(span, "llm_request"), _content(span, "llm_response"))
     if older:
         step.name = older[2]

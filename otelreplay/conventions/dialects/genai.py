@@ -47,14 +47,14 @@ _PREVIOUS = ("gen_ai.request.previous_response.id", "gen_ai.request.previous_res
 
 
 def is_no_step(span: Span) -> bool:
-    """Setting up a local agent is none, nor is the span in which ADK sums up parallel tool calls."""
+    """Recognises the spans that are not steps: a local agent's setup, and ADK's summary of parallel calls."""
     attributes = span.attributes
     is_setup = attributes.get("gen_ai.operation.name") == "create_agent" and not _is_remote_setup(span)
     return is_setup or attributes.get("gen_ai.tool.name") == "(merged tools)"
 
 
 def _is_remote_setup(span: Span) -> bool:
-    """A service keeps these instructions, so no later span shows them."""
+    """A remote service stores the agent's instructions, so no later span shows them."""
     return (
         span.kind == KIND_CLIENT and _SYSTEM in span.attributes and "gen_ai.request.model" in span.attributes
     )
@@ -82,7 +82,7 @@ def kind_of(span: Span) -> Kind | None:
     )
     if any(key in attributes for key in asks):
         return "llm"
-    # An operation that is new to us is a step all the same, so that its attributes are compared.
+    # An unknown operation still becomes a step, so that its attributes are compared.
     return "workflow" if "gen_ai.operation.name" in attributes and operation != "unknown" else None
 
 
@@ -94,7 +94,7 @@ def blank_step(span: Span, kind: Kind, dialect: str) -> Step:
         name=span.name,
         start_ns=span.start_ns,
         end_ns=span.end_ns,
-        producer=span.scope.name or dialect,  # console output names no scope
+        producer=span.scope.name or dialect,  # Console output has no scope.
         dialect=dialect,
     )
 
@@ -176,7 +176,7 @@ def _read_tool(step: Step, span: Span) -> None:
     step.call_id = text(attributes, "gen_ai.tool.call.id")
     step.input = recorded(attributes, *_ARGUMENTS)
     result = recorded(attributes, *_RESULTS)
-    for event in span.events:  # Strands reports both as it does a model's messages
+    for event in span.events:  # Strands reports arguments and results as message events.
         said = event.attributes
         if step.input is None and event.name == "gen_ai.tool.message":
             step.input = recorded(said, "content")
@@ -195,9 +195,9 @@ def _sole_part(messages: Any, key: str) -> Any:
 
 
 def _read_usage(step: Step, attributes: Attributes) -> None:
-    """Cache and reasoning tokens are parts of the two totals, not additions to them."""
+    """Cached and reasoning tokens are included in the input and output totals."""
     step.model = text(attributes, "gen_ai.request.model", "gen_ai.response.model")
-    if (served := text(attributes, "gen_ai.response.model")) != "unknown":  # Traceloop's word for none
+    if (served := text(attributes, "gen_ai.response.model")) != "unknown":  # Traceloop's value for "none"
         step.response_model = served
     step.provider = text(attributes, "gen_ai.provider.name", "gen_ai.system")
     step.input_tokens = count(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens")
@@ -221,7 +221,7 @@ def _read_messages(step: Step, span: Span, system: Any) -> None:
         asked, answered = told[0] if asked is None else asked, told[1] if answered is None else answered
     if system is None and step.kind == "llm":
         system = structure(next(filter(None, (e.attributes.get(_SYSTEM) for e in span.events)), None))
-    if isinstance(asked, dict) and step.kind == "llm" and not system:  # the request's whole body
+    if isinstance(asked, dict) and step.kind == "llm" and not system:  # This is the request's whole body.
         payloads.read_request(step, asked)
     elif asked is not None:
         step.input = conversation(asked, "user", system)
@@ -229,7 +229,7 @@ def _read_messages(step: Step, span: Span, system: Any) -> None:
         payloads.read_response(step, answered)
     elif answered is not None:
         step.output = conversation(answered, "assistant")
-    elif (written := text(span.attributes, "gen_ai.output")) is not None:  # any-agent: calls, or else text
+    elif (written := text(span.attributes, "gen_ai.output")) is not None:  # any-agent writes calls or text.
         listed = conversation(structure(written), "assistant")
         calls = [part for message in listed for part in message["parts"] if part["type"] == "tool_call"]
         step.output = conversation({"parts": calls or [written]}, "assistant")
@@ -254,7 +254,7 @@ def _messages(span: Span, key: str, older: str) -> Any:
         {**item, "tool_calls": indexed(item, "tool_calls")} for item in indexed(span.attributes, older)
     ]
     for item in flattened:
-        if item["tool_calls"] and item.get("content") in ('""', "null"):  # older Traceloop's "no text"
+        if item["tool_calls"] and item.get("content") in ('""', "null"):  # Older Traceloop means "no text".
             del item["content"]
     has_content = any("content" in item or item["tool_calls"] for item in flattened)
     return structure(flattened) if has_content else None
@@ -263,9 +263,8 @@ def _messages(span: Span, key: str, older: str) -> Any:
 def _from_events(events: list[Event]) -> tuple[list[Message] | None, list[Message] | None]:
     asked, answered = [], []
     for event in events:
-        said = event.attributes | table(
-            event.attributes.get("gen_ai.event.content")
-        )  # Semantic Kernel, Azure
+        # Semantic Kernel and Azure nest the body in this attribute.
+        said = event.attributes | table(event.attributes.get("gen_ai.event.content"))
         body = {key: structure(value) for key, value in said.items() if not key.startswith("gen_ai.")}
         if "content" in body and not isinstance(body["content"], list):
             body["content"] = said["content"] if isinstance(said["content"], str) else body["content"]

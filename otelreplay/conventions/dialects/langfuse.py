@@ -1,4 +1,4 @@
-"""Langfuse's observations. One that came from another instrumentation is read by that convention first."""
+"""Langfuse's observations. If another instrumentation made the span, its dialect reads it first."""
 
 import json
 from contextlib import suppress
@@ -28,7 +28,7 @@ def claims(span: Span) -> bool:
 
 
 def read_over(span: Span, step: Step | None) -> Step | None:
-    """`step` is what the other conventions make of the span."""
+    """Adds Langfuse's fields to `step`, which another dialect read, or makes a step if there is none."""
     own = under(span.attributes, LANGFUSE)
     asked, answered = (_content(span.attributes, facet) for facet in ("input", "output"))
     metadata = {key: structure(value) for key, value in under(own, "metadata.").items()} | table(
@@ -63,7 +63,7 @@ def _kind(span: Span, own: Attributes, metadata: Attributes, asked: Any, answere
         return kind
     if "model.name" in own:
         return "llm"
-    # Older SDKs have no type for a tool. A graph's node may give a tool's message too.
+    # Older SDKs have no type for a tool, so its output identifies it. A graph node may have such output too.
     if langchain_objects.is_tool_message(answered) and metadata.get("langgraph_node") != span.name:
         return "tool"
     is_bare = asked is None and answered is None and (text(own, "level") or "").upper() != "ERROR"
@@ -83,7 +83,8 @@ def _read_model_call(step: Step, own: Attributes, metadata: Attributes) -> None:
     step.response_model = step.response_model or text(own, "model.name", "model")
     step.model = step.model or text(metadata, "ls_model_name") or step.response_model
     step.provider = step.provider or text(metadata, "ls_provider")
-    if step.dialect in ("langfuse", "langsmith"):  # otherwise Langfuse derived them, and mixed results in
+    # For other dialects, Langfuse derives the parameters itself and mixes results into them.
+    if step.dialect in ("langfuse", "langsmith"):
         payloads.read_settings(step, table(own.get("model.parameters")) | {"tools": metadata.get("tools")})
     if step.input_tokens is not None or step.output_tokens is not None:
         return
@@ -98,7 +99,7 @@ def _read_model_call(step: Step, own: Attributes, metadata: Attributes) -> None:
             usage, "input_cache_read", "input_cached_tokens", "cache_read_input_tokens"
         )
         step.cache_write_tokens = count(usage, "input_cache_creation", "cache_creation_input_tokens")
-    elif not usage.keys() & {"input", "output"}:  # zeros there mean that nothing was counted
+    elif not usage.keys() & {"input", "output"}:  # Zeros under these keys mean that nothing was counted.
         payloads.read_usage(step, usage or own)
 
 

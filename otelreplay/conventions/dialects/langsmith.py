@@ -53,19 +53,21 @@ def read(span: Span) -> Step:
 
 
 def read_content(step: Step, asked: Any, answered: Any) -> None:
-    """LangSmith wraps a value that is no object, and writes hidden content as an empty one."""
+    """LangSmith wraps a value that is not an object in one, and writes hidden content as `{}`."""
     asked, answered = (None if value == {} else value for value in (asked, answered))
     if step.kind != "llm":
-        asked = _opened(asked, "input", "query") if step.kind == "retrieval" else _opened(asked, "input")
+        asked = (
+            _unwrapped(asked, "input", "query") if step.kind == "retrieval" else _unwrapped(asked, "input")
+        )
         answered = (
-            _opened(answered, "output", "documents")
+            _unwrapped(answered, "output", "documents")
             if step.kind == "retrieval"
-            else _opened(answered, "output")
+            else _unwrapped(answered, "output")
         )
     payloads.read_content(step, literal(asked) if step.kind == "tool" else asked, answered)
 
 
-def _opened(value: Any, *keys: str) -> Any:
+def _unwrapped(value: Any, *keys: str) -> Any:
     if isinstance(value, dict) and len(value) == 1 and value.keys() <= set(keys):
         (inner,) = value.values()
         return "null" if inner is None else inner

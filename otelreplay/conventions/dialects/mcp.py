@@ -9,7 +9,7 @@ from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.model.span import Span
 from otelreplay.model.step import Step
 
-# These keep the connection up, or list what a model's request then shows.
+# These methods only maintain the connection, or list things that the model's request shows anyway.
 _HOUSEKEEPING = re.compile(
     r"initialize|ping|server/discover|.*/list|(notifications|logging|subscriptions|tasks)/.*"
 )
@@ -34,7 +34,7 @@ def read(span: Span) -> Step | None:
 
 
 def _read_other(span: Span, method: str) -> Step:
-    """Such as reading a resource. The conventions record what was asked for, and never the content."""
+    """Reads any other method, such as `resources/read`. The conventions record its target but no content."""
     step = genai.blank_step(span, "retrieval", "mcp")
     step.name = method
     step.input = text(span.attributes, "mcp.resource.uri", "gen_ai.prompt.name") or method

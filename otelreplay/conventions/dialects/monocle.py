@@ -36,7 +36,7 @@ def read(span: Span) -> Step | None:
     span_type = text(span.attributes, "span.type") or ""
     kind = _KINDS.get(span_type)
     if kind is None and asked is None and answered is None:
-        return None  # also the provider's own span beneath a framework's, which Monocle leaves empty
+        return None  # This includes the empty provider span that Monocle puts inside a framework's span.
     step = genai.blank_step(
         span, kind or ("llm" if span_type.startswith("inference") else "workflow"), "monocle"
     )
@@ -80,7 +80,7 @@ def _entity(span: Span, *types: str) -> Attributes:
 
 
 def _messages(value: Any) -> list[Any]:
-    """Each message is the text of an object whose one key is the role."""
+    """Monocle writes each message as the text of an object whose only key is the role."""
     messages = []
     for item in value if isinstance(value, list) else [value]:
         item = literal(structure(item))

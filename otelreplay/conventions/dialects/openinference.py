@@ -53,7 +53,7 @@ def read(span: Span) -> Step:
     else:
         step.input, step.output = payloads.state(step.input), payloads.state(step.output)
     if HIDDEN in attributes.values():
-        _forget_hidden(step, attributes)
+        _drop_hidden(step, attributes)
     else:
         fill_missing(step, span)
     return step
@@ -66,7 +66,7 @@ def _documents(attributes: Attributes, prefix: str) -> list[Attributes]:
     ]
 
 
-def _forget_hidden(step: Step, attributes: Attributes) -> None:
+def _drop_hidden(step: Step, attributes: Attributes) -> None:
     hidden = [key for key, value in attributes.items() if value == HIDDEN]
     if any("output" in key or "document" in key or "choices" in key for key in hidden):
         step.output = None

@@ -1,4 +1,7 @@
-"""Phoenix regroups attributes when it stores a span; this gives them back their OpenInference names."""
+"""Restores the flat OpenInference names of the attributes that Phoenix nests when it stores a span.
+
+The file readers call this before any dialect sees the span, so Phoenix is not in the list of dialects.
+"""
 
 from typing import Any
 
@@ -18,7 +21,7 @@ _KINDS = (
     "PROMPT",
 )
 _FAMILIES = ("openinference", "gen_ai", "llm", "traceloop")
-# These hold JSON of their own, which Phoenix may have parsed.
+# These attributes hold JSON values, which Phoenix may have parsed. They must not be flattened.
 _WHOLE = (
     "metadata",
     ".value",
@@ -35,7 +38,7 @@ _WHOLE = (
 
 
 def restored(attributes: Attributes, span_kind: str, is_table: bool) -> Attributes:
-    """Attributes that were never regrouped stay as they are."""
+    """Flattens nested attributes. Attributes that Phoenix did not nest are returned unchanged."""
     kind = span_kind.upper()
     if not (is_table or kind in _KINDS or any(isinstance(attributes.get(key), dict) for key in _FAMILIES)):
         return attributes

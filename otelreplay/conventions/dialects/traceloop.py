@@ -1,4 +1,4 @@
-"""Traceloop (OpenLLMetry): `gen_ai.*`, with tool and task content in envelopes."""
+"""Traceloop (OpenLLMetry): `gen_ai.*`, with the content of tools and tasks inside wrapper objects."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from otelreplay.model.step import Kind, Step
 
 _CONTENT_VARIABLE = "TRACELOOP_TRACE_CONTENT"
 _LANGCHAIN_SCOPE = "opentelemetry.instrumentation.langchain"
-_FORK = "ioa_observe."  # AGNTCY's SDK writes the same attributes under this name
+_FORK = "ioa_observe."  # AGNTCY's SDK writes the same attributes under this prefix.
 _KINDS: dict[str, Kind] = {"workflow": "workflow", "task": "workflow", "agent": "agent", "tool": "tool"}
 
 
@@ -44,18 +44,18 @@ def read(span: Span) -> Step | None:
             step.provider = text(metadata, "ls_provider")
         if step.model == "unknown":
             step.model = text(metadata, "ls_model_name") or step.model
-        if kind == "llm" and step.output:  # a streamed answer's role is reported as unknown
+        if kind == "llm" and step.output:  # Traceloop gives a streamed answer the role "unknown".
             step.output = [m | {"role": "assistant"} if m["role"] == "unknown" else m for m in step.output]
         return step
     asked = recorded(attributes, "traceloop.entity.input", "gen_ai.task.input")
     answered = recorded(attributes, "traceloop.entity.output", "gen_ai.task.output")
     asked, answered = _or(asked, step.input), _or(answered, step.output)
     if asked is not None:
-        step.input = content(langchain_objects.state(_opened(asked, "inputs", "input_str", "query")))
+        step.input = content(langchain_objects.state(_unwrapped(asked, "inputs", "input_str", "query")))
     if answered is not None and kind == "tool":
-        langchain_objects.read_tool_output(step, _opened(answered, "output"))
+        langchain_objects.read_tool_output(step, _unwrapped(answered, "output"))
     elif answered is not None:
-        step.output = content(langchain_objects.state(_opened(answered, "outputs", "documents")))
+        step.output = content(langchain_objects.state(_unwrapped(answered, "outputs", "documents")))
     return step
 
 
@@ -63,7 +63,7 @@ def _or(value: Any, fallback: Any) -> Any:
     return fallback if value is None else value
 
 
-def _opened(envelope: Any, *keys: str) -> Any:
+def _unwrapped(envelope: Any, *keys: str) -> Any:
     if isinstance(envelope, dict) and envelope.keys() == {"tool_name", "arguments"}:  # an MCP call
         return envelope["arguments"]
     if not isinstance(envelope, dict) or not envelope.keys() & {"kwargs", "count"}:

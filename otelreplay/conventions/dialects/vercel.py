@@ -49,7 +49,7 @@ def read(span: Span) -> Step:
 
 
 def _prompt(own: Attributes) -> object:
-    """The system prompt is left to the model steps, which is where a change in it starts."""
+    """Leaves out the system prompt, so that a change in it is reported on the model steps."""
     prompt = recorded(own, "prompt", "value", "values")
     if isinstance(prompt, dict) and (asked := first(prompt, "messages", "prompt")) is not None:
         return conversation(asked)
@@ -62,7 +62,7 @@ def _read_model_call(step: Step, own: Attributes) -> None:
     step.provider = (text(own, "model.provider") or step.provider or "").partition(".")[0] or None
     step.call_id = text(own, "response.id") or step.call_id
     settings = {key: value for key, value in under(own, "settings.").items() if key != "maxRetries"}
-    step.parameters = {} if settings else step.parameters  # `gen_ai.request.*` repeats some of them
+    step.parameters = {} if settings else step.parameters  # `gen_ai.request.*` repeats some settings.
     rest = {
         "tools": own.get("prompt.tools"),
         "toolChoice": own.get("prompt.toolChoice"),

@@ -37,7 +37,8 @@ def read_facts(step: Step, body: Json) -> None:
     step.response_model = body.get("model") or body.get("modelVersion")
     step.input_tokens = count(usage, "prompt_tokens", "input_tokens", "promptTokenCount")
     step.output_tokens = count(usage, "completion_tokens", "output_tokens", "candidatesTokenCount")
-    if thoughts := count(usage, "thoughtsTokenCount"):  # Gemini counts thinking apart, and bills it as output
+    # Gemini counts thinking tokens separately, and bills them as output.
+    if thoughts := count(usage, "thoughtsTokenCount"):
         step.output_tokens = (step.output_tokens or 0) + thoughts
     details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or usage
     step.cache_read_tokens = count(

@@ -50,7 +50,7 @@ def _part(part: Any) -> Any:
 
 
 def _searches(candidate: Json) -> list[Json]:
-    """Gemini tells of a search that it ran only beside the answer."""
+    """Makes a call part for a search, which Gemini reports only in the grounding metadata."""
     queries = (candidate.get("groundingMetadata") or {}).get("webSearchQueries")
     return [{"type": "google_search_call", "queries": queries}] if queries else []
 

@@ -21,7 +21,8 @@ def _join_stream(data: list[Any]) -> Json:
     choices: dict[int, Json] = {}
     for chunk in chunks:
         if chunk.get("model") and whole.get("model") not in (None, chunk["model"]):
-            whole.setdefault("earlier_models", []).append(whole["model"])  # a gateway may fall back midway
+            # A gateway may switch models mid-stream.
+            whole.setdefault("earlier_models", []).append(whole["model"])
         whole |= non_empty(chunk, "choices")
         for piece in chunk.get("choices") or ():
             choice = choices.setdefault(piece.get("index") or 0, {"message": {"content": ""}})

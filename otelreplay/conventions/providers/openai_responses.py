@@ -19,7 +19,7 @@ _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", 
 
 
 def responses_messages(items: list[Any]) -> list[Any]:
-    """The Responses API lists each call as an item; a step has one message for the model's turn."""
+    """Merges the items of one model turn, which the Responses API lists separately, into one message."""
     messages: list[Any] = []
     turn: Json | None = None
     for item in items:
@@ -32,7 +32,7 @@ def responses_messages(items: list[Any]) -> list[Any]:
             messages.append(item)
             turn = None
             continue
-        if turn is None or ("role" in item and _has_words(turn)):
+        if turn is None or ("role" in item and _has_content(turn)):
             messages.append(turn := {"role": "assistant", "content": [], "tool_calls": []})
         said = [item] if is_hosted else item.get("content")
         if kind == "function_call":
@@ -42,7 +42,7 @@ def responses_messages(items: list[Any]) -> list[Any]:
     return messages
 
 
-def _has_words(turn: Json) -> bool:
+def _has_content(turn: Json) -> bool:
     blocks = turn["content"]
     return bool(turn["tool_calls"]) or not all(isinstance(b, dict) and hosted_tools.part(b) for b in blocks)
 

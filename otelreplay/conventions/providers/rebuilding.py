@@ -10,7 +10,7 @@ from otelreplay.model.step import Step
 
 
 def text_and_calls(step: Step) -> tuple[str, list[Json]]:
-    """The text of a step's answer, and its tool calls, each with an id."""
+    """Returns the text of a step's answer and its tool calls. A call with no id is given one."""
     parts = [part for message in step.output for part in message["parts"]]
     text = "".join(to_text(part["content"]) for part in parts if part["type"] == "text")
     asked = calls(step.output)

@@ -1,4 +1,4 @@
-"""Providers' HTTP APIs: which requests are model calls, and what they ask, in the shape of a step."""
+"""Recognises the HTTP requests that are model calls, and reads them as steps."""
 
 import re
 from typing import Any
@@ -12,7 +12,7 @@ from otelreplay.model.step import Step
 
 CHAT, RESPONSES = openai_chat.CHAT.name, openai_responses.RESPONSES.name
 MESSAGES, GEMINI = anthropic.MESSAGES.name, gemini.GENERATE.name
-LANGCHAIN = "langchain"  # a model with no HTTP API; its request is written as OpenAI's chat
+LANGCHAIN = "langchain"  # a model with no HTTP API, whose request is stored in OpenAI's chat format
 
 responses_messages = openai_responses.responses_messages
 
@@ -29,7 +29,7 @@ def may_be_model_call(method: str, path: str) -> bool:
 
 
 def model_call(path: str, body: Any) -> tuple[str, Json] | None:
-    """The API, and the body with what the path adds to it. The host and the query are left out."""
+    """Returns the API's name, and the body with what the path adds. The host and the query are ignored."""
     found = _PATH.search(path)
     if found is None or not isinstance(body, dict):
         return None
@@ -39,7 +39,7 @@ def model_call(path: str, body: Any) -> tuple[str, Json] | None:
 
 
 def deployment_in(path: str) -> str:
-    """What a URL's path says about the model. It may differ from the name in the body."""
+    """Returns the model or deployment that a URL's path names. It may differ from the body's model."""
     return "/".join(_DEPLOYMENT.findall(path))
 
 
@@ -52,7 +52,7 @@ def provider_of(api: str) -> str:
 
 
 def asked(api: str, body: Json) -> Step:
-    """A step that holds a request's model, messages, tools and parameters."""
+    """Returns a step that holds a request's model, messages, tools and parameters."""
     wire_format = format_of(api)
     content_key = next((key for key in wire_format.content_keys if key in body), "")
     system_key = next((key for key in wire_format.system_keys if body.get(key)), "")
@@ -79,7 +79,7 @@ def asked(api: str, body: Json) -> Step:
 
 
 def unread(body: Json) -> Json:
-    """What a request says beyond `asked`, but for ids and signatures, which differ on every run."""
+    """Returns the parts of a request that `asked` drops, except ids and signatures, which always differ."""
     rest = {key: body[key] for key in ("stream", "stream_options") if body.get(key)}
     for tool in listed_tools(body):
         flat = tool | tool["function"] if isinstance(tool.get("function"), dict) else tool

@@ -13,12 +13,12 @@ from otelreplay.model.step import Step
 
 
 def is_whole(events: list[Json]) -> bool:
-    """Whether a stream reached its last event. SDKs stop there, without reading to the end."""
+    """Returns whether a stream reached its last event. SDKs stop reading there, before the body ends."""
     return bool(events) and any(each.is_last_event(events[-1]["data"]) for each in FORMATS)
 
 
 def read_answer(step: Step, api: str, body: Any, events: list[Json] | None) -> None:
-    """Fills in the output, ids and tokens, and how the answer ended."""
+    """Sets the step's output, ids, token counts and finish reason."""
     read_body(step, api, body := whole_body(api, body, events))
     if step.kind == "llm":
         ended = replace(step, error=None, extras={"": {"output": unread(step, {}, body)}})
@@ -43,12 +43,12 @@ def read_body(step: Step, api: str, body: Any) -> None:
 
 
 def unread(step: Step, request: Json, body: Any) -> dict[str, Any]:
-    """What an answer says beyond the step's output. The Responses API repeats the request in it."""
+    """Returns a response's values that are not in the step, except those that it repeats from the request."""
     if not isinstance(body, dict):
         return {}
     own = {key: value for key, value in body.items() if key not in request or value != request[key]}
-    echoed = [
+    repeated = [
         request[key] for key in ("tools", "text", "reasoning", "prompt", "conversation") if key in request
     ]
-    known = extras.known_in([step.output, {"model": step.response_model}, echoed])
+    known = extras.known_in([step.output, {"model": step.response_model}, repeated])
     return extras.beyond(own, "response", known, in_answer=True)

@@ -1,4 +1,4 @@
-"""Changes the model, the system prompt or a parameter of a request, as each provider's API spells it."""
+"""Changes the model, the system prompt or a parameter of a request, in its provider's format."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ APIS = tuple(_SETTERS)  # the APIs whose requests can be changed
 
 
 def system_prompt(messages: Any) -> str | None:
-    """Of a model step's input."""
+    """Returns the system prompt in a model step's input, if it has one."""
     first = messages[0] if isinstance(messages, list) and messages else None
     if not isinstance(first, dict) or first.get("role") != "system":
         return None
@@ -23,6 +23,6 @@ def with_system_prompt(api: str, body: Json, text: str) -> Json:
 
 
 def with_settings(body: Json, model: str | None, parameters: Json) -> Json:
-    """A parameter that is `None` is left out."""
+    """Sets the model and the parameters. A parameter whose value is `None` is removed."""
     changed = body | parameters | ({"model": model} if model else {})
     return {key: value for key, value in changed.items() if key not in parameters or value is not None}

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from otelreplay.capture.recorder import STAGE
-from otelreplay.conventions.content_flags import CONTENT_ON, OFFICIAL_CONTENT, OPENINFERENCE_HIDE
+from otelreplay.conventions.content_flags import CONTENT_ON, HIDE_PREFIXES, OFFICIAL_CONTENT
 from otelreplay.store.root import Run
 
 _BOOTSTRAP = str(Path(__file__).with_name("bootstrap"))
@@ -32,4 +32,4 @@ def recording_variables(run: Run, target: Run) -> dict[str, str | None]:
     }
     if os.environ.get(OFFICIAL_CONTENT, "").upper() in ("EVENT_ONLY", "SPAN_AND_EVENT"):
         variables[OFFICIAL_CONTENT] = "SPAN_AND_EVENT"
-    return variables | dict.fromkeys(name for name in os.environ if name.startswith(OPENINFERENCE_HIDE))
+    return variables | dict.fromkeys(name for name in os.environ if name.startswith(HIDE_PREFIXES))

@@ -81,7 +81,9 @@ def _packed(
 ) -> Iterator[_Turn]:
     for turn in turns:
         links = links_of(turn, with_reports)
-        is_first = not any(need.is_shared for need in links.needs)  # a later turn is hashed once it is joined
+        is_first = not any(
+            ref.is_shared for ref in links.references
+        )  # a later turn is hashed once it is joined
         yield packer.pack(turn), turn.info, hasher(turn) if hasher and is_first else None, links
 
 
