@@ -1,10 +1,12 @@
 """Groups root causes over all cases, and ranks them."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from otelreplay.comparison.verdicts.trials import TrialResult
 from otelreplay.model.comparison import Cause, Divergence
+
+# Divergences that may refer to each other, each with the key that groups equal root causes.
+Keyed = tuple[Sequence[Divergence], Sequence[Hashable]]
 
 
 @dataclass
@@ -17,18 +19,18 @@ class _Group:
     harm: int = 0
 
 
-def rank_causes(results: Iterable[TrialResult], shifted: list[Cause]) -> list[Cause]:
+def rank_causes(results: Iterable[Keyed], shifted: list[Cause]) -> list[Cause]:
     """The most harmful first: tested shifts, then by the cases failed and the harm to tools and errors.
 
     Each root cause is given its place in the list.
     """
     groups: dict[Hashable, _Group] = {}
-    for result in results:
+    for divergences, keys in results:
         followers: dict[str, list[Divergence]] = {}
-        for divergence in result.divergences:
+        for divergence in divergences:
             for span_id in divergence.caused_by:
                 followers.setdefault(span_id, []).append(divergence)
-        for root, key in zip(result.divergences, result.cause_keys, strict=True):
+        for root, key in zip(divergences, keys, strict=True):
             if root.role != "root_cause":
                 continue
             group = groups.setdefault(key, _Group(root))

@@ -31,7 +31,7 @@ def compare_sides(
     )
     shifted = judged.noisy.settle(comparison, baseline, candidate)
     results = [result for finding in findings.values() for result in finding.results]
-    comparison.causes = rank_causes(results, shifted)
+    comparison.causes = rank_causes(((it.divergences, it.cause_keys) for it in results), shifted)
     comparison.divergences = [divergence for result in results for divergence in result.divergences]
     is_empty = not any(case.candidate for case in cases) and (not candidate.digests or not cases)
     comparison.cases = [_case_result(finding, is_empty) for finding in findings.values()]

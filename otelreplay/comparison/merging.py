@@ -4,13 +4,16 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from otelreplay.comparison.causes import rank_causes
 from otelreplay.comparison.verdicts.suggestions import joined
-from otelreplay.model.comparison import LEVELS, Cause, Comparison, ReplayStats, worst
+from otelreplay.model.comparison import LEVELS, Cause, Comparison, Divergence, ReplayStats, worst
 
 
 def merged(parts: Sequence[Comparison]) -> Comparison:
     """Each part keeps the verdict of its own level; the loosest of them is the one shown."""
     levels = sorted({part.level for part in parts}, key=LEVELS.index)
+    # These are copies, because ranking writes the position of its cause into each root cause.
+    divergences = [[replace(row) for row in part.divergences] for part in parts]
     whole = Comparison(
         baseline=", ".join(sorted({part.baseline for part in parts})),
         candidate=parts[0].candidate,
@@ -18,7 +21,8 @@ def merged(parts: Sequence[Comparison]) -> Comparison:
         level=levels[-1],
         reasons=list(dict.fromkeys(_reason(part, text, parts) for part in parts for text in part.reasons)),
         warnings=sorted({warning for part in parts for warning in part.warnings}),
-        causes=_causes(parts),
+        causes=rank_causes(((rows, list(map(_key, rows))) for rows in divergences), _shifts(parts)),
+        divergences=[row for rows in divergences for row in rows],
         cases=[case for part in parts for case in part.cases],
         masked=sum(part.masked for part in parts),
         redacted=sum(part.redacted for part in parts),
@@ -28,14 +32,9 @@ def merged(parts: Sequence[Comparison]) -> Comparison:
     )
     if len(levels) > 1:
         whole.warnings.append(f"each case was judged at its own level: {', '.join(levels)}")
-    places = {_key(cause): at for at, cause in enumerate(whole.causes)}
     for part in parts:
         whole.baseline_totals = whole.baseline_totals.plus(part.baseline_totals)
         whole.candidate_totals = whole.candidate_totals.plus(part.candidate_totals)
-        whole.divergences += [
-            row if row.cause is None else replace(row, cause=places[_key(part.causes[row.cause])])
-            for row in part.divergences
-        ]
     return whole
 
 
@@ -43,18 +42,19 @@ def _reason(part: Comparison, text: str, parts: Sequence[Comparison]) -> str:
     return f"{part.cases[0].case_name}: {text}" if len(parts) > 1 and len(part.cases) == 1 else text
 
 
-def _key(cause: Cause) -> tuple[str, str, str]:
+def _key(cause: Cause | Divergence) -> tuple[str, str, str]:
+    """A stored comparison has no hash of a step's system prompt, so a step is known by kind and name."""
     return cause.kind, cause.name, cause.change
 
 
-def _causes(parts: Sequence[Comparison]) -> list[Cause]:
-    examples: dict[tuple[str, str, str], Cause] = {}
-    for cause in sorted((cause for part in parts for cause in part.causes), key=lambda c: not c.fails):
-        examples.setdefault(_key(cause), replace(cause, cases=0))
-    for part in parts:
-        for key, cases in {_key(cause): cause.cases for cause in reversed(part.causes)}.items():
-            examples[key].cases += cases
-    return sorted(examples.values(), key=lambda cause: (not cause.fails, -cause.cases))
+def _shifts(parts: Sequence[Comparison]) -> list[Cause]:
+    """Returns each statistical shift once, counting the cases of every part that has the same cause."""
+    shifts = {}
+    for cause in (cause for part in parts for cause in part.causes if cause.shift):
+        if (key := _key(cause)) not in shifts:
+            counts = (max((it.cases for it in part.causes if _key(it) == key), default=0) for part in parts)
+            shifts[key] = replace(cause, cases=sum(counts))
+    return list(shifts.values())
 
 
 def _replay(parts: list[ReplayStats]) -> ReplayStats | None:
