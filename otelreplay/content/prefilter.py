@@ -1,19 +1,18 @@
-"""Asks RE2 only whether a pattern occurs."""
+"""Tests quickly whether a pattern occurs at all, so that Python's slower regex engine can be skipped."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
 import re2
 
 
 def screen(pattern: str) -> Callable[[bytes], bool]:
+    """Compiles a test for whether the pattern occurs anywhere in some bytes."""
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1
     options.never_capture = True
-    compiled = re2.compile(pattern.encode(), options)
-    # On a short text, the wrapper's generator and match object cost more than the search.
-    with suppress(AttributeError, TypeError):
-        match, anywhere = compiled._regexp.Match, re2._Anchor.UNANCHORED
-        if re2.compile(b"b")._regexp.Match(anywhere, b"ab", 0, 2) == [(1, 2)]:
-            return lambda data: match(anywhere, data, 0, len(data))[0][0] >= 0
-    return lambda data: compiled.search(data) is not None
+    # On short input, `search` spends a third of its time on a generator and a match object. A set has neither.
+    patterns = re2.Set.SearchSet(options)
+    patterns.Add(pattern.encode())
+    patterns.Compile()
+    match = patterns.Match
+    return lambda data: match(data) is not None

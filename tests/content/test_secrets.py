@@ -143,3 +143,8 @@ def test_the_quick_screen_lets_an_ordinary_span_by():
         [["0" * 32, "0" * 16, None, "s", 1, 2, llm("q", "a", tokens=(1, 2)).attributes]], list[Span]
     )
     assert not Redactor().may_change(msgspec.msgpack.encode(span))
+
+
+def test_a_very_long_key_in_the_environment_is_redacted(monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", key := VALUE * 3000)
+    assert Redactor().text(f"it is {key}.") == "it is [REDACTED]."

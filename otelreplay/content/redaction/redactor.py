@@ -126,7 +126,8 @@ class Redactor:
 
     @cached_property
     def _screen(self) -> Callable[[bytes], bool]:
-        return screen("|".join([_SCREEN, *map(re.escape, self._literals)]))
+        # The start of a key is enough to find it, and a very long key would exceed RE2's memory limit.
+        return screen("|".join([_SCREEN, *(re.escape(literal[:64]) for literal in self._literals)]))
 
     def may_change(self, serialised: bytes) -> bool:
         """False only when the MessagePack or UTF-8 bytes surely hold no secret."""
