@@ -98,8 +98,8 @@ def _doubts(
                 f"'{side.name}' has no steps; `otelreplay doctor` says what spoils a recording",
             )
         for loss in side.losses:
-            fix = "" if "; " in loss else "; record it again"  # some losses name their own fix
-            yield "inconclusive", f"'{side.name}' is incomplete: {loss}{fix}"
+            fix = "it cannot pass until it is repaired or recorded again"
+            yield "inconclusive", f"'{side.name}' is incomplete: {loss}; {fix}"
     for failure in candidate.failures:
         if failure not in baseline.failures:
             yield (

@@ -3,6 +3,8 @@
 import base64
 import json
 import math
+import re
+from contextlib import suppress
 from operator import is_
 from typing import Any
 
@@ -16,6 +18,7 @@ MAX_DEPTH = 100
 
 _decode = msgspec.json.Decoder(float_hook=read_decimal).decode
 _raw_decode = json.JSONDecoder(parse_float=read_decimal).raw_decode
+_CUT_TOKEN = re.compile(r"(?<=[\[:,\s])(?:t|tr|tru|f|fa|fal|fals|n|nu|nul|-)|(?<=\d)(?:\.|[eE][-+]?)")
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="sorted", enc_hook=str).encode
 
@@ -56,15 +59,20 @@ def parse(value: Any) -> Any:
         try:
             parsed = _decode(value)
         except (msgspec.DecodeError, UnicodeError):
-            return plain(json.loads(value, parse_float=read_decimal)) if _is_loose(value) else value
+            if not _may_need_python_parser(value):
+                return value
+            return plain(json.loads(value, parse_float=read_decimal))
         may_be_deep = len(value) > 2 * MAX_DEPTH and value.count("{") + value.count("[") > MAX_DEPTH
         return plain(parsed) if may_be_deep and _is_deep(parsed) else parsed
     except (ValueError, RecursionError):
         return value
 
 
-def _is_loose(text: str) -> bool:
-    """Whether it may be JSON that only Python's own parser takes."""
+def _may_need_python_parser(text: str) -> bool:
+    """Python's `json.dumps` writes NaN and Infinity, and JavaScript can cut a surrogate pair in two.
+
+    msgspec refuses both, and a conversation that holds one would then be compared as a single text.
+    """
     return any(mark in text for mark in ("NaN", "Infinity", "\\ud", "\\uD"))
 
 
@@ -86,10 +94,16 @@ def is_cut_json(value: Any) -> bool:
     """Whether a text is the beginning of a JSON object or array, and lacks the end."""
     if not isinstance(value, str) or not value.startswith(('{"', "[{", '["')):
         return False
+    with suppress(ValueError, RecursionError):
+        _decode(value)  # Most text is complete, and msgspec confirms that fastest.
+        return False
     try:
-        _decode(value)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        return "truncated" in str(error)
+        # This ending closes a string wherever it was cut, even after a backslash or inside a \u escape.
+        _raw_decode(value + 'bbbb"')
+    except json.JSONDecodeError as error:
+        return error.pos >= len(value) or _CUT_TOKEN.fullmatch(value, error.pos) is not None
+    except (ValueError, RecursionError):
+        pass
     return False
 
 
