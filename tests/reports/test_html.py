@@ -8,8 +8,8 @@ import pytest
 
 from otelreplay.model.comparison import Cause, Field, ReplayStats, Shift
 from otelreplay.reports import html
-from otelreplay.reports.aligned import aligned
-from otelreplay.reports.marks import marked
+from otelreplay.reports.html.aligned import aligned
+from otelreplay.reports.html.marks import marked
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.commands import cli
 from tests.support.hostile import HOSTILE, hostile_case

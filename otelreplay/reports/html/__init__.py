@@ -18,11 +18,11 @@ from otelreplay.content.values import to_json
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.lint import Lint
 from otelreplay.model.step import Trial
-from otelreplay.reports.aligned import aligned
 from otelreplay.reports.fields import short_path
 from otelreplay.reports.figures import counted, dollars, duration
+from otelreplay.reports.html.aligned import aligned
+from otelreplay.reports.html.marks import marked, marked_gist, pretty
 from otelreplay.reports.lint import gate_note, list_notes, list_summary, tool_summary
-from otelreplay.reports.marks import marked, marked_gist, pretty
 from otelreplay.reports.outline import Outline, own_fields
 from otelreplay.reports.trial import in_tree_order, path_to
 
@@ -38,7 +38,7 @@ _HELPERS = (
 @cache
 def asset(name: str) -> str:
     """`report.css` or `report.js`."""
-    return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
+    return (files("otelreplay.reports") / "templates" / name).read_text(encoding="utf-8")
 
 
 def environment(*loaders: BaseLoader) -> Environment:
