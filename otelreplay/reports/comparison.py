@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from otelreplay.model.comparison import Cause, Comparison, Divergence, Shift
+from otelreplay.model.comparison import Cause, Comparison, Divergence, Field, Shift
 from otelreplay.model.step import CONTAINERS
 from otelreplay.reports.fields import field_line, field_lines
 from otelreplay.reports.figures import counted
@@ -41,7 +41,7 @@ def comparison_text(comparison: Comparison, width: int, in_full: bool = False) -
 
 
 def _headline(comparison: Comparison, width: int) -> Iterator[Text]:
-    verdict, cases = comparison.verdict, comparison.cases
+    verdict = comparison.verdict
     names = f"{comparison.baseline} -> {comparison.candidate}"
     if len(names) + len(verdict) + 18 > width:
         room = max(8, (width - len(verdict) - 24) // 2)
@@ -55,6 +55,12 @@ def _headline(comparison: Comparison, width: int) -> Iterator[Text]:
         (names, "bold"),
         (f"  level {comparison.level}", "dim"),
     )
+    yield line(summary_of(comparison))
+
+
+def summary_of(comparison: Comparison) -> str:
+    """Returns a line such as "2 of 3 cases failed, 1 root cause, 4 cascade steps"."""
+    verdict, cases = comparison.verdict, comparison.cases
     failed, open_ = (sum(case.verdict == wanted for case in cases) for wanted in ("fail", "inconclusive"))
     total = counted(len(cases), "case")
     parts = [
@@ -75,7 +81,7 @@ def _headline(comparison: Comparison, width: int) -> Iterator[Text]:
             if comparison.statistics and comparison.statistics.tests
             else "no divergence"
         )
-    yield line(", ".join(parts))
+    return ", ".join(parts)
 
 
 def _cause(
@@ -90,7 +96,7 @@ def _cause(
         if d.cause == number
     ]
     roots = roots if in_full else [d for d in roots if d.span_id == cause.example_span_id][:1]
-    what = _what_changed(cause, roots[0] if roots else None)
+    what = what_changed(cause, roots[0] if roots else None)
     extras = [f"in {counted(cause.cases, 'case')}"] if len(comparison.cases) > 1 else []
     extras += [] if cause.fails else [f"passes at {comparison.level}"]
     tail = f" ({', '.join(extras)})" if extras else ""
@@ -104,16 +110,16 @@ def _cause(
         style = {"confirmed": "bold green", "refuted": "bold yellow", "undecided": "yellow"}[cause.proof]
         yield from wrapped(f"  {cause.proof}: ", cause.proof_reason or "by a rerun", width, style)
     if cause.shift:
-        yield from wrapped("  ", _shift(cause.shift), width)
+        yield from wrapped("  ", shift_text(cause.shift), width)
         if cause.shift.case_name and not roots:
             yield line(("  case ", "dim"), fit(cause.shift.case_name, width - 7))
     for root in roots:
         if len(comparison.cases) > 1:
             yield line(("  case ", "dim"), fit(root.case_name, width - 7))
-        yield from _root(root, by_case[root.case_name], width, in_full)
+        yield from root_lines(root, by_case[root.case_name], width, in_full)
 
 
-def _what_changed(cause: Cause, example: Divergence | None) -> str:
+def what_changed(cause: Cause, example: Divergence | None) -> str:
     if cause.kind == "outcome":
         return "more trials fail"
     if cause.shift and example is None:
@@ -129,15 +135,20 @@ def _what_changed(cause: Cause, example: Divergence | None) -> str:
     return _CHANGES.get(cause.change, f"changed its {cause.change}")
 
 
-def _shift(shift: Shift) -> str:
+def shift_text(shift: Shift) -> str:
     form = "{:.2f}" if shift.measure == "calls a trial" else "{:.0%}"
     old, new = form.format(shift.baseline), form.format(shift.candidate)
     low, high = (form.replace(":", ":+").format(end) for end in shift.interval)
     return f"{shift.measure}: {old} -> {new} (95% interval {low} to {high}, p={shift.p_value:.2g})"
 
 
-def _root(root: Divergence, rows: list[Divergence], width: int, in_full: bool) -> Iterator[Text]:
-    own = [field for field in root.fields if field.path.startswith(root.change)] or root.fields
+def own_fields(root: Divergence) -> list[Field]:
+    """Returns the fields that make a step a root cause, without those that changed as a result."""
+    return [field for field in root.fields if field.path.startswith(root.change)] or root.fields
+
+
+def root_lines(root: Divergence, rows: list[Divergence], width: int, in_full: bool) -> Iterator[Text]:
+    own = own_fields(root)
     shown = root.fields if in_full else own[:_MOST_FIELDS]
     for field in shown:
         for text in field_lines(field, root, width - 2, most=40 if in_full else 3 if len(own) == 1 else 1):
@@ -174,14 +185,15 @@ def _cascade(cascade: list[Divergence], width: int, in_full: bool) -> Iterator[T
             (f"  {(row.link or 'cause').ljust(link_size)}  ", "dim"),
         )
         room = width - start.cell_len
-        yield start + _summary(row, room)
+        yield start + gist(row, room)
         for field in (
-            row.fields if in_full and (len(row.fields) > 1 or "..." in _summary(row, room).plain) else ()
+            row.fields if in_full and (len(row.fields) > 1 or "..." in gist(row, room).plain) else ()
         ):
             yield from (Text(" " * 9) + text for text in field_lines(field, row, width - 9, most=20))
 
 
-def _summary(row: Divergence, room: int) -> Text:
+def gist(row: Divergence, room: int) -> Text:
+    """Says in one line what changed in a step. Removed text is styled red, and added text green."""
     proof = line((f"({row.proof}) ", "dim")) if row.proof and row.role == "cascade" else Text()
     return proof + _change(row, room - proof.cell_len)
 

@@ -5,9 +5,9 @@ def counted(number: float, noun: str, plural: str | None = None) -> str:
     return f"{number:,.0f} {noun if number == 1 else plural or noun + 's'}"
 
 
-def dollars(amount: float | None) -> str:
+def dollars(amount: float | None, unknown: str = "?") -> str:
     if amount is None:
-        return "?"
+        return unknown
     digits = next((digits for digits in range(2, 8) if amount * 10**digits >= 10), 8)
     return f"${amount:,.{digits}f}" if amount else "$0"
 

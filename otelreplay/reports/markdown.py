@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from otelreplay.model.comparison import Comparison, Divergence
+from otelreplay.reports.comparison import gist, own_fields
 from otelreplay.reports.fields import field_lines
 from otelreplay.reports.figures import counted
-from otelreplay.reports.outline import Note, Outline, Story, gist, own_fields
+from otelreplay.reports.outline import Note, Outline, Story
 from otelreplay.reports.terminal import fit, safe
 
 COMMENT_LIMIT = 65_000  # bytes; GitHub takes 65,536 characters, and a bot may add a line of its own

@@ -3,10 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from rich.text import Text
-
-from otelreplay.model.comparison import CaseResult, Cause, Comparison, Divergence, Field
-from otelreplay.reports.comparison import _headline, _root, _shift, _summary, _what_changed
+from otelreplay.model.comparison import CaseResult, Cause, Comparison, Divergence
+from otelreplay.reports.comparison import root_lines, shift_text, summary_of, what_changed
 from otelreplay.reports.notes import notes
 from otelreplay.reports.terminal import plain_text
 
@@ -54,7 +52,7 @@ class Outline:
     @property
     def summary(self) -> str:
         """Such as "2 of 3 cases failed, 1 root cause, 4 cascade steps"."""
-        return list(_headline(self.comparison, width=80))[-1].plain
+        return summary_of(self.comparison)
 
     def story(self, place: int) -> Story:
         cause, roots = self.comparison.causes[place], self._roots[place]
@@ -64,8 +62,8 @@ class Outline:
             number=place + 1,
             cause=cause,
             subject="" if cause.kind == "outcome" else f"{cause.kind} {cause.name}",
-            what=_what_changed(cause, example),
-            shift=_shift(cause.shift) if cause.shift else None,
+            what=what_changed(cause, example),
+            shift=shift_text(cause.shift) if cause.shift else None,
             example=example,
             cascade=self.cascade(example) if example else [],
         )
@@ -104,7 +102,7 @@ class Outline:
 
     def title(self, root: Divergence) -> str:
         cause = Cause(kind=root.kind, name=root.name, change=root.change, cases=1)
-        return f"{root.kind} {root.name} {_what_changed(cause, root)}"
+        return f"{root.kind} {root.name} {what_changed(cause, root)}"
 
     def why(self, case: CaseResult) -> str:
         """The case's reason and its root causes, in a line."""
@@ -114,17 +112,7 @@ class Outline:
 
     def root_text(self, root: Divergence, width: int) -> str:
         """A root cause and its cascade, as the terminal prints them."""
-        body = plain_text(_root(root, self.by_case[root.case_name], width, in_full=False))
+        body = plain_text(root_lines(root, self.by_case[root.case_name], width, in_full=False))
         cause = None if root.cause is None else self.comparison.causes[root.cause]
         proof = f"  {cause.proof}: {cause.proof_reason}\n" if cause and cause.proof else ""
         return f"Root cause: {self.title(root)}\n{proof}{body}".rstrip()
-
-
-def gist(divergence: Divergence, width: int) -> Text:
-    """What changed in a step, in a line. What went is styled red, and what came green."""
-    return _summary(divergence, width)
-
-
-def own_fields(root: Divergence) -> list[Field]:
-    """The fields that make it a root cause, without those that merely follow."""
-    return [field for field in root.fields if field.path.startswith(root.change)] or root.fields

@@ -42,7 +42,7 @@ def tree_text(trial: Trial, width: int) -> list[Text]:
     facts = [
         counted(totals.steps, "call"),
         counted(totals.tokens, "token"),
-        dollars(totals.cost_usd).replace("?", "cost unknown"),
+        dollars(totals.cost_usd, "cost unknown"),
     ]
     facts += [duration(totals.duration_ns), *([f"outcome {info.outcome}"] if info.outcome else [])]
     facts += [
@@ -91,7 +91,7 @@ def step_text(step: Step, trial: Trial) -> list[Text]:
         "Settings": to_json(step.parameters) if step.parameters else None,
         "Tools": ", ".join(str(tool.get("name")) for tool in step.tools if isinstance(tool, dict)),
         "Tokens": tokens,
-        "Cost": dollars(step.cost_usd).replace("?", "unknown") if tokens else None,
+        "Cost": dollars(step.cost_usd, "unknown") if tokens else None,
         "Time": "it never ended" if step.end_ns is None else duration(step.end_ns - step.start_ns),
         "User": step.user_id,
         "Session": step.session_id,

@@ -28,6 +28,11 @@ _ASIDES = ("reasoning", "thinking", "redacted_thinking", hosted_tools.CALL, host
 Rewordings = list[tuple[str, str]] | None  # the texts that changed; `None` if more than wording did
 
 
+def is_answer(view: CanonicalStep) -> bool:
+    """Whether a step's output is an answer to judge, as a model call's or the outermost container's is."""
+    return view.step.kind == "llm" or (view.step.is_container and view.parent is None)
+
+
 def answer_of(view: CanonicalStep | None) -> Any:
     """What a step answered. A model's words beside a tool call are no answer."""
     output = view.facets.get("output") if view else None

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from otelreplay.comparison.actions import calls_of, has_only_requests
 from otelreplay.comparison.alignment.schedule import Schedule
 from otelreplay.comparison.attribution.change_kinds import identity
-from otelreplay.comparison.meaning.equivalence import answer_of, facts_in
+from otelreplay.comparison.meaning.equivalence import answer_of, facts_in, is_answer
 from otelreplay.comparison.rules import Rules
 from otelreplay.content.canonical import CanonicalStep, TrialView
 from otelreplay.content.paths import Path
@@ -69,8 +69,11 @@ def profile(viewed: TrialView, rules: Rules, sources: Collection[str]) -> Profil
             _add_fields(values, trait_of(view, "output"), facets["output"])
         for source in {view.step.producer, *view.extras}.intersection(sources):
             _add_extras(values, view, view.extras.get(source, {}))
-        is_answer = view.step.kind == "llm" or (view.step.is_container and view.parent is None)
-        if rules.level in ("exact", "meaning") and is_answer and (answer := answer_of(view)) is not None:
+        if (
+            rules.level in ("exact", "meaning")
+            and is_answer(view)
+            and (answer := answer_of(view)) is not None
+        ):
             _add_answer(values, trait_of(view, "answer"), answer)
     values[ORDER] = _order(viewed)
     return {trait: count for trait, count in counts.items() if count} | {

@@ -14,6 +14,7 @@ from otelreplay.comparison.digests import has_content, is_frozen
 from otelreplay.comparison.meaning.equivalence import (
     Rewordings,
     answer_of,
+    is_answer,
     language_warning,
     rewordings,
     say_the_same,
@@ -62,7 +63,7 @@ def evidence_in(alignment: Alignment) -> LevelInputs:
         unknown = pair.unknown if pair.only_side is None else step.gaps if pair.counts else {}
         for facet, why in unknown.items():
             gaps.append(
-                _Gap(step.kind, step.name, _is_answer(pair.view), facet, why, _may_hide_calls(pair.view))
+                _Gap(step.kind, step.name, is_answer(pair.view), facet, why, _may_hide_calls(pair.view))
             )
     is_recorded = all(has_content(trial) for trial in alignment.trials)
     return LevelInputs(
@@ -128,10 +129,6 @@ def _may_hide_calls(view: CanonicalStep) -> bool:
     return is_remote(view) or any(is_hosted) or bool(hosted_calls(view))
 
 
-def _is_answer(view: CanonicalStep) -> bool:
-    return view.step.kind == "llm" or (view.step.is_container and view.parent is None)
-
-
 def _actions(view: CanonicalStep | None, by_requests: bool) -> _Actions:
     return sorted((name, digest(arguments)) for name, arguments in calls_of(view, by_requests))
 
@@ -179,7 +176,7 @@ def _other_effects(changes: list[_Change], rules: Rules) -> set[int]:
 
 
 def _answers(pair: Pair, alignment: Alignment) -> Rewordings:
-    if not _is_answer(pair.view) or (pair.only_side is None and not pair.changed("output")):
+    if not is_answer(pair.view) or (pair.only_side is None and not pair.changed("output")):
         return []
     old, new = (answer_of(side) for side in pair.sides)
     if old is None or new is None:

@@ -18,12 +18,13 @@ from otelreplay.content.values import to_json
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.lint import Lint
 from otelreplay.model.step import Trial
+from otelreplay.reports.comparison import own_fields
 from otelreplay.reports.fields import short_path
 from otelreplay.reports.figures import counted, dollars, duration
 from otelreplay.reports.html.aligned import aligned
 from otelreplay.reports.html.marks import marked, marked_gist, pretty
 from otelreplay.reports.lint import gate_note, list_notes, list_summary, tool_summary
-from otelreplay.reports.outline import Outline, own_fields
+from otelreplay.reports.outline import Outline
 from otelreplay.reports.trial import in_tree_order, path_to
 
 # Characters of drawn cases: in all, and built at once. A notebook runs no script, so it gets only the latter.

@@ -7,9 +7,9 @@ from typing import Any, Literal
 from otelreplay.comparison.diff.deltas import hunks
 from otelreplay.content.values import to_json
 from otelreplay.model.comparison import Divergence, Field
+from otelreplay.reports.comparison import gist
 from otelreplay.reports.fields import word_diff
 from otelreplay.reports.figures import counted
-from otelreplay.reports.outline import gist
 
 Piece = tuple[Literal["same", "removed", "added", "gap", "red", "green"], str]
 _SHORT = 30  # characters that read best whole, as old -> new
