@@ -1,4 +1,4 @@
-"""The tool calls that a step stands for."""
+"""Lists the tool calls that a step represents, whether it ran them or only asked for them."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -11,32 +11,34 @@ Action = tuple[str, Any]  # a tool's name, and its arguments
 
 
 def has_only_requests(views: Iterable[CanonicalStep]) -> bool:
-    """With only the model instrumented, what it asks for is all that is known of the tools."""
+    """Whether no tool has a span, so that the model's requests are the only record of tool calls."""
     return not any(view.step.kind == "tool" and view.step.dialect != INFERRED for view in views)
 
 
 def calls_of(view: CanonicalStep | None, by_requests: bool) -> list[Action]:
+    """Returns a step's tool calls. With `by_requests`, the calls that a model asked for count too."""
     if view is None:
         return []
     if view.step.kind == "tool":
-        is_counted = by_requests and view.step.dialect == INFERRED  # as its model step's request
+        # It already counts as a request of its model step.
+        is_counted = by_requests and view.step.dialect == INFERRED
         return [] if is_counted else [(view.step.name, view.facets.get("input"))]
     asked = asked_calls(view) if by_requests or is_remote(view) else []
     return [(call["name"], call["arguments"]) for call in asked] + hosted_calls(view)
 
 
 def is_remote(view: CanonicalStep) -> bool:
-    """An agent with no step beneath it, so that its answer is all that tells of its calls."""
+    """Whether the step is an agent with no child steps, whose answer is the only record of its calls."""
     return view.step.kind == "agent" and not view.children
 
 
 def asked_calls(view: CanonicalStep | None) -> list[dict[str, Any]]:
-    """The tool calls in a model step's answer."""
+    """Returns the tool calls that a model step's answer asks for."""
     return [call for answer in _answers(view) for call in answer.get("calls", ())]
 
 
 def hosted_calls(view: CanonicalStep) -> list[Action]:
-    """The calls that the provider ran while it answered."""
+    """Returns the tool calls that the provider ran on its own servers while it answered."""
     contents = (answer.get("content") for answer in _answers(view))
     parts = (part for content in contents for part in (content if type(content) is list else [content]))
     return [

@@ -1,4 +1,4 @@
-"""Groups root causes over all cases, and ranks them."""
+"""Groups the root causes of all cases, and ranks them by the harm that they do."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -20,9 +20,10 @@ class _Group:
 
 
 def rank_causes(results: Iterable[Keyed], shifted: list[Cause]) -> list[Cause]:
-    """The most harmful first: tested shifts, then by the cases failed and the harm to tools and errors.
+    """Returns the causes, most harmful first, and sets each root cause's `cause` to its index.
 
-    Each root cause is given its place in the list.
+    Statistical shifts come first. The others are ordered by the number of cases that they fail, and then by
+    the errors and changed tool calls in their cascades.
     """
     groups: dict[Hashable, _Group] = {}
     for divergences, keys in results:

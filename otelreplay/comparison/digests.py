@@ -1,4 +1,4 @@
-"""Sums a trial up in hashes, so that equal trials can be compared without their content."""
+"""Summarises a trial in hashes, so that equal trials can be recognised without loading their content."""
 
 from struct import Struct
 
@@ -37,13 +37,14 @@ def digest_trial(trial: Trial, masks: Masks) -> TrialDigest:
         redacted=viewed.redacted,
         tools=sorted(tools),
         opening=b"" if trial.info.named else _opening(trial, roots[0]),
-        script=digest(list(dict.fromkeys(map(_said, roots)))) if trial.info.turns else b"",
+        script=digest(list(dict.fromkeys(map(_user_input, roots)))) if trial.info.turns else b"",
         is_bare_call=not trial.info.named and trial.steps[0].kind == "tool" and len(trial.steps) == 1,
         prompts=sorted({digest(view.facets["prompt"]) for view in viewed.views if "prompt" in view.facets}),
     )
 
 
 def _opening(trial: Trial, first: CanonicalStep) -> bytes:
+    """Hashes how a trial begins, to tell tasks apart. The hash is empty if the trial begins no new task."""
     if not trial.info.case_input or is_resume(trial.info.case_input):
         return b""
     if first.step.is_container:
@@ -52,8 +53,8 @@ def _opening(trial: Trial, first: CanonicalStep) -> bytes:
     return digest([first.step.kind, first.step.name, asked, b"".join(first.history)])
 
 
-def _said(root: CanonicalStep) -> bytes:
-    """What the user gave one turn."""
+def _user_input(root: CanonicalStep) -> bytes:
+    """Hashes the user's input to one turn."""
     given = root.facets.get("input")
     if root.step.kind == "llm" and root.history:
         given = next(
@@ -63,12 +64,12 @@ def _said(root: CanonicalStep) -> bytes:
 
 
 def has_content(viewed: TrialView) -> bool:
-    """A trial of bare containers says nothing about what the agent did."""
+    """Whether a trial shows what the agent did. Containers with no output do not."""
     return any(not view.step.is_container or "output" in view.facets for view in viewed.views)
 
 
 def is_frozen(viewed: TrialView) -> bool:
-    """Whether a stopped clock hides the order of tool calls that no model's request puts in order."""
+    """Whether a frozen clock leaves the order of the trial's tool calls unknown."""
     info = viewed.trial.info
     if info.start_ns != info.end_ns:
         return False
@@ -76,7 +77,10 @@ def is_frozen(viewed: TrialView) -> bool:
 
 
 def are_equal(baseline: TrialDigest, candidate: TrialDigest) -> bool:
-    """An id that both sides hold is data, so it must stand in the same place on both."""
+    """Whether two complete trials are equal.
+
+    An id that both have is data, so it must be in the same place in both.
+    """
     if baseline.fingerprint != candidate.fingerprint or not (baseline.complete and candidate.complete):
         return False
     old, new = dict(_ID.iter_unpack(baseline.ids)), dict(_ID.iter_unpack(candidate.ids))

@@ -1,4 +1,4 @@
-"""Compares two sides: every case, and then the whole."""
+"""Compares a baseline with a candidate: first each case, and then the run as a whole."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -40,7 +40,8 @@ def compare_sides(
     verdicts = [case.verdict for case in comparison.cases]
     for verdict, reason in (*_doubts(baseline, candidate, cases, rules), *_over_budget(comparison, rules)):
         verdicts.append(verdict)
-        comparison.reasons += [reason] * (reason not in comparison.reasons)
+        if reason not in comparison.reasons:
+            comparison.reasons.append(reason)
     comparison.verdict = worst([comparison.verdict, *verdicts])
     comparison.warnings += sorted({warning for result in results for warning in result.warnings})
     comparison.warnings += [warning for side in (baseline, candidate) for warning in _warnings(side)]
@@ -76,7 +77,7 @@ def _case_result(finding: CaseFindings, is_empty: bool) -> CaseResult:
 
 
 def _add_totals(comparison: Comparison, paired: list[PairedCase]) -> None:
-    """Over the cases that both sides have, each by the mean of its trials."""
+    """Sums the usage of the cases that both sides have, taking the mean of each case's trials."""
     old, new = Totals(), Totals()
     for case in paired:
         for digest in case.baseline:
@@ -91,11 +92,12 @@ def _add_totals(comparison: Comparison, paired: list[PairedCase]) -> None:
 def _doubts(
     baseline: Side, candidate: Side, cases: list[PairedCase], rules: Rules
 ) -> Iterator[tuple[Verdict, str]]:
+    """Yields the reasons why the comparison cannot pass, whatever its cases show."""
     for side in (baseline, candidate):
         if not side.digests:
             yield (
                 "inconclusive",
-                f"'{side.name}' has no steps; `otelreplay doctor` says what spoils a recording",
+                f"'{side.name}' has no steps; `otelreplay doctor` checks why nothing was recorded",
             )
         for loss in side.losses:
             fix = "it cannot pass until it is repaired or recorded again"
@@ -104,7 +106,7 @@ def _doubts(
         if failure not in baseline.failures:
             yield (
                 "inconclusive",
-                f"the code recorded as '{candidate.name}' {failure}; mend that, and record again",
+                f"the code recorded as '{candidate.name}' {failure}; fix that failure and record again",
             )
     if baseline.digests and candidate.digests and not any(case.baseline for case in cases):
         yield (
@@ -113,8 +115,8 @@ def _doubts(
         )
     tools = {tool for case in cases for digest in (*case.baseline, *case.candidate) for tool in digest.tools}
     if bare := _bare_calls_that_differ(cases, rules):
-        mend = "run the agent inside otelreplay.case()"
-        yield "inconclusive", f"{bare} is called more or less often, outside any case or trace; {mend}"
+        fix = "run the agent inside otelreplay.case()"
+        yield "inconclusive", f"{bare} is called more or less often, outside any case or trace; {fix}"
     if rules.level == "effects" and not any(map(rules.is_effect, tools)):
         known = ", ".join(sorted(tools)[:12]) or "none"
         yield (
@@ -124,7 +126,10 @@ def _doubts(
 
 
 def _bare_calls_that_differ(cases: list[PairedCase], rules: Rules) -> str | None:
-    """A tool call that is a trace of its own reads as a trial, so one more would pass as one more trial."""
+    """Returns a tool that is called more or less often outside any trace.
+
+    Such a call is a trace of its own, so an extra call would otherwise pass as an extra trial.
+    """
     if not any(digest.is_bare_call for case in cases for digest in (*case.baseline, *case.candidate)):
         return None
     ratios = Counter(
@@ -173,4 +178,4 @@ def _warnings(side: Side) -> Iterator[str]:
     commits = sorted({*side.commits, *(commit for digest in side.digests for commit in digest.info.commits)})
     if len(commits) > 1:
         listed = ", ".join(commit[:8] for commit in commits[:4])
-        yield f"'{side.name}' mixes {len(commits)} commits ({listed}); `record` starts a run afresh"
+        yield f"'{side.name}' mixes {len(commits)} commits ({listed}); `record` replaces the whole run"

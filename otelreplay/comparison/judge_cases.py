@@ -1,6 +1,7 @@
-"""Finds the cases that hold only a judge's calls. They are kept to be replayed, and are no agent's work.
+"""Leaves out the cases that hold only the calls of a judge (a model that grades a check).
 
-A name alone never decides, since a user may give a case any name.
+A baseline keeps those calls for replay, but they are not the agent's work. The case's name alone never
+decides, because a user may give a case any name.
 """
 
 from collections.abc import Iterator
@@ -14,14 +15,14 @@ _ENDING = " (judges)"
 
 
 def judges_of(case_name: str) -> str:
-    """The case under which a baseline holds the calls of another's judges."""
+    """Returns the name of the case under which a baseline stores the calls of this case's judges."""
     return case_name + _ENDING
 
 
 def without_judge_cases(baseline: Side, candidate: Side, asked_for: str | None) -> tuple[Side, Side]:
-    """They stay where one is asked for by its name, or where there is nothing else to compare."""
+    """Removes the judge cases, unless one is asked for by name or there is nothing else to compare."""
     sides = baseline, candidate
-    found = [kind for side in sides for kind in _suspects(side)]
+    found = [kind for side in sides for kind in _possible_judge_cases(side)]
     skipped = {name for name, _ in found} - {name for name, is_judge in found if not is_judge} - {asked_for}
     if not skipped:
         return sides
@@ -29,29 +30,33 @@ def without_judge_cases(baseline: Side, candidate: Side, asked_for: str | None) 
     return (replace(baseline, digests=old), replace(candidate, digests=new)) if old or new else sides
 
 
-def _suspects(side: Side) -> Iterator[tuple[str, bool]]:
-    """The case of each trial that may be a judge's, and whether it is."""
+def _possible_judge_cases(side: Side) -> Iterator[tuple[str, bool]]:
+    """Yields the case name of each trial that may be a judge's, and whether it is."""
     ids = [digest.info.id for digest in side.digests if _may_be_judge(digest.info)]
     unsure = []
     for trial in side.load(ids) if ids else ():
-        if (tops := _tops(trial)) == {JUDGE} or WRAPPER in tops or not trial.info.named:
+        if (tops := _outermost_names(trial)) == {JUDGE} or WRAPPER in tops or not trial.info.named:
             yield trial.info.case_name, tops == {JUDGE}
         else:
             unsure.append(trial.info.case_name)
     # Older baselines hold a custom check's calls with no container, beside the YAML case that made them.
     wanted = {name.removesuffix(_ENDING) for name in unsure}
     ids = [digest.info.id for digest in side.digests if digest.info.case_name in wanted]
-    tested = {judges_of(it.info.case_name) for it in (side.load(ids) if ids else ()) if WRAPPER in _tops(it)}
+    tested = {
+        judges_of(it.info.case_name)
+        for it in (side.load(ids) if ids else ())
+        if WRAPPER in _outermost_names(it)
+    }
     yield from ((name, name in tested) for name in unsure)
 
 
 def _may_be_judge(info: TrialInfo) -> bool:
-    """A judge that ran outside any case has a case named from its question."""
+    """A judge that ran outside any case gets a case that is named after its rubric."""
     if info.named:
         return info.case_name.endswith(_ENDING)
     return info.case_name == JUDGE or info.case_input.startswith('{"rubric"')
 
 
-def _tops(trial: Trial) -> set[str | None]:
-    """The names of the outermost containers, and `None` for a call that is in none."""
+def _outermost_names(trial: Trial) -> set[str | None]:
+    """Returns the names of the outermost containers, and `None` for a call outside any container."""
     return {step.name if step.is_container else None for step in trial.steps if step.parent_key is None}

@@ -1,4 +1,4 @@
-"""Judges cases in chunks, which other processes or machines can take."""
+"""Judges the cases in chunks, which can be handed to other processes or machines."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -18,10 +18,10 @@ from otelreplay.model.step import Side, Trial, TrialDigest
 from otelreplay.runtime.gc import rare_collections
 from otelreplay.runtime.progress import progress
 
-_CHUNK_STEPS = 2000  # whose content is in memory at once
+_CHUNK_STEPS = 2000  # Only about this many steps are loaded into memory at once.
 
 Load = Callable[[Sequence[str]], Iterable[Trial]]
-# Each pair of trials that was attributed, by their ids. It holds for one `Rules.attribution_key`.
+# A cache of attributed pairs of trials, by their ids. It is valid for one `Rules.attribution_key`.
 Memo = dict[str, bytes]
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 _decode = msgspec.json.Decoder(Attributed).decode
@@ -29,7 +29,10 @@ _decode = msgspec.json.Decoder(Attributed).decode
 
 @dataclass
 class Chunk:
-    """Cases whose hashes differ. It can be pickled if the sides' `load` can, as a stored run's can."""
+    """Cases whose hashes differ.
+
+    A chunk can be pickled if both `Load` functions can, as those of stored runs can.
+    """
 
     cases: list[PairedCase]
     baseline: Load
@@ -44,14 +47,17 @@ class Judged:
     memo: Memo = field(default_factory=dict)
 
 
-# As the built-in `map`: one result for each chunk, in their order.
+# This works like the built-in `map`: it gives one result for each chunk, in order.
 Judge = Callable[[Callable[[Chunk], Judged], Sequence[Chunk]], Iterable[Judged]]
 
 
 def judge_cases(
     cases: list[PairedCase], baseline: Side, candidate: Side, rules: Rules, judge: Judge, memo: Memo
 ) -> Judged:
-    """The result is the same whichever `judge` is given, and whatever `memo` holds. It adds to `memo`."""
+    """Judges every case, and adds to `memo`.
+
+    The result does not depend on `judge` or on what `memo` holds.
+    """
     stored = {digest.info.id: at for at, digest in enumerate(baseline.digests)}
     rounds = list(_rounds(sorted(cases, key=lambda case: stored[case.baseline[0].info.id]), memo))
     chunks = [Chunk(differing, baseline.load, candidate.load, rules) for _, differing in rounds if differing]
@@ -66,7 +72,7 @@ def judge_cases(
             whole.noisy.extend(part.noisy)
             memo |= part.memo
     if sorted(finding.case.name for finding in whole.findings) != sorted(case.name for case in cases):
-        raise RuntimeError("the judge lost or repeated a chunk")  # a case that nobody judged must not pass
+        raise RuntimeError("the judge lost or repeated a chunk")  # A case that was not judged must not pass.
     return whole
 
 
@@ -84,7 +90,10 @@ def judge_chunk(chunk: Chunk) -> Judged:
 
 
 def _rounds(cases: list[PairedCase], memo: Memo) -> Iterator[tuple[list[PairedCase], list[PairedCase]]]:
-    """Cases that need no content, and a chunk of others. Only the last chunk may be empty."""
+    """Yields batches of cases that need no content, each with a chunk of cases that do.
+
+    Only the last chunk may be empty.
+    """
     settled: list[PairedCase] = []
     differing: list[PairedCase] = []
     size = 0.0
@@ -107,7 +116,7 @@ def _needs_content(case: PairedCase, memo: Memo) -> bool:
 
 
 def _to_attribute(case: PairedCase) -> list[TrialDigest]:
-    """The candidate's trials that are like no other, and that no test will judge."""
+    """Returns the candidate trials that equal no other trial and that no statistical test will judge."""
     is_sampled = _is_sampled(case)
     chosen: list[TrialDigest] = []
     for digest in case.candidate:
@@ -120,7 +129,7 @@ def _to_attribute(case: PairedCase) -> list[TrialDigest]:
 def _judge_case(
     finding: CaseFindings, olds: dict[str, Trial], news: dict[str, Trial], rules: Rules, judged: Judged
 ) -> None:
-    """With no trials given, the hashes and the memo say it all."""
+    """Judges one case. `olds` and `news` are empty if the hashes and the memo are enough."""
     case = finding.case
     finding.doubts += sorted(
         {loss for digest in (*case.baseline, *case.candidate) for loss in digest.info.losses}
@@ -157,7 +166,7 @@ def _judge_task(
         judged.memo[_key(old, new)] = _encode(attributed)
         return attributed.judged(rules)
 
-    # A replay follows one recorded trial, so it is held to the one that it is nearest to.
+    # A replay follows one recorded trial, so each trial is compared with the closest baseline trial.
     for new in _to_attribute(case):
         results = (compared(old, new) for old in case.baseline)
         finding.add(min(results, key=lambda result: (result.fails, len(result.divergences))))
@@ -168,6 +177,7 @@ def _key(old: TrialDigest, new: TrialDigest) -> str:
 
 
 def _is_sampled(case: PairedCase) -> bool:
+    """Whether the case has enough live trials to be judged statistically."""
     return len(case.baseline) > 1 and len(_live(case.baseline)) > 1 and bool(_live(case.candidate))
 
 

@@ -1,4 +1,4 @@
-"""Joins the comparisons of separate cases into one, in which a cause that they share stands once."""
+"""Merges the comparisons of separate cases into one, which lists each shared cause once."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from otelreplay.model.comparison import LEVELS, Cause, Comparison, Divergence, R
 
 
 def merged(parts: Sequence[Comparison]) -> Comparison:
-    """Each part keeps the verdict of its own level; the loosest of them is the one shown."""
+    """Each part keeps the verdict of its own level. The merged comparison shows the loosest level."""
     levels = sorted({part.level for part in parts}, key=LEVELS.index)
     # These are copies, because ranking writes the position of its cause into each root cause.
     divergences = [[replace(row) for row in part.divergences] for part in parts]

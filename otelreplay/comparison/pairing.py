@@ -1,4 +1,4 @@
-"""Pairs the two sides' trials by case."""
+"""Pairs the two sides' trials by case name, and leftover unnamed cases by similar input."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,8 @@ from otelreplay.content.redaction.first_release import former_names
 from otelreplay.model.globs import matches
 from otelreplay.model.step import TrialDigest
 
-_ALIKE = 70  # of 100: below it, two unnamed cases are a lost one and a new one
+# Out of 100. Unnamed cases with less similar inputs count as one removed case and one new case.
+_MIN_INPUT_SIMILARITY = 70
 _SAMPLE = 1000
 
 
@@ -55,7 +56,7 @@ def _by_input(lost: list[PairedCase], new: list[PairedCase]) -> list[tuple[Paire
             case.baseline[0].info.case_input[:_SAMPLE],
             inputs,
             scorer=fuzz.ratio,
-            score_cutoff=_ALIKE,
+            score_cutoff=_MIN_INPUT_SIMILARITY,
             limit=20,
         )
     ]

@@ -1,4 +1,4 @@
-"""Brings the trials that are to be compared into the fullest form that all of them have."""
+"""Converts the trials of a comparison to the most detailed form that all of them have."""
 
 from otelreplay.conventions.assembly.exact_calls import as_called
 from otelreplay.conventions.assembly.inferred_tools import with_inferred_tools
@@ -7,7 +7,7 @@ from otelreplay.model.step import Trial
 
 
 def prepared(*trials: Trial) -> list[Trial]:
-    """With exact calls if each has them, with no retry of an SDK, and with the tools that have no span."""
+    """Uses recorded calls if all trials have them, drops SDK retries, and adds tools with no span."""
     is_exact = all(any(step.exact for step in trial.steps) for trial in trials)
     shown = {step.name for trial in trials for step in trial.steps if step.kind == "tool"}
     found = []

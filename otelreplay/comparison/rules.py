@@ -1,4 +1,4 @@
-"""What one comparison goes by."""
+"""The settings of one comparison, with its masks and tolerances compiled."""
 
 from dataclasses import dataclass, field
 
@@ -32,7 +32,7 @@ class Rules:
 
     @property
     def attribution_key(self) -> str:
-        """Differs whenever the settings could make two trials align or attribute otherwise."""
+        """A hash of the settings that can change how two trials are aligned or attributed."""
         return digest(asdict(self.settings) | dict.fromkeys(_NOT_ATTRIBUTING)).hex()[:16]
 
     def is_effect(self, tool: str) -> bool:
@@ -49,7 +49,7 @@ class Rules:
 
 
 def allowance(amount: float | str, baseline: float) -> float:
-    """An absolute amount, or a share of the baseline such as "5%"."""
+    """Returns the allowed difference, from an absolute amount or a share of the baseline such as "5%"."""
     if isinstance(amount, str) and amount.endswith("%"):
         return abs(baseline) * float(amount[:-1]) / 100
     return float(amount)

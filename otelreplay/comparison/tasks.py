@@ -1,7 +1,8 @@
-"""Tells apart the trials that share a case's name but are no attempts at one task.
+"""Separates trials that share a case name but are not attempts at the same task.
 
-A name that nobody gave comes from the user's first words. Two stages of a pipeline may both be given those
-words, and two conversations may both begin with "Hi". As trials, their differences would pass for noise.
+An unnamed case is named after the user's first words. Two stages of a pipeline may both receive those
+words, and two conversations may both begin with "Hi". If they were treated as repeated trials, their
+differences would be dismissed as noise.
 """
 
 from collections import Counter, defaultdict
@@ -14,17 +15,17 @@ _Tasks = dict[Hashable, list[TrialDigest]]
 
 
 def tasks_of(case: PairedCase) -> list[PairedCase]:
-    """A part with no candidate trial is a task that the candidate lacks."""
+    """Splits a case into its tasks. A task with no candidate trial is one that the candidate lacks."""
     if len(case.baseline) < 2 or case.baseline[0].info.named:
         return [case]
     scripts = [{digest.script for digest in side} for side in (case.baseline, case.candidate)]
-    # A simulated user says something else in each trial, and that is noise.
+    # A simulated user says something different in each trial, which is noise and not another task.
     is_scripted = 2 * len(scripts[0] & scripts[1]) >= len(scripts[0])
     old, new = (
         _by_task(side, lambda digest: (digest.opening, digest.script if is_scripted else None))
         for side in (case.baseline, case.candidate)
     )
-    # With one task a process, each process is an attempt of its own, as under `--trials`.
+    # If each process ran one task, each process is a separate attempt, as with `--trials`.
     processes = Counter(process for trials in old.values() for process in {d.info.process for d in trials})
     if max(processes.values()) == 1:
         return [case]
@@ -33,13 +34,13 @@ def tasks_of(case: PairedCase) -> list[PairedCase]:
         PairedCase(case.name, trials, new[task] if task in new else changed.pop(0) if changed else [])
         for task, trials in old.items()
     ]
-    # What is left is judged with the last part, since a trial that nobody judged must not pass.
+    # Leftover trials are judged with the last task, because a trial that was not judged must not pass.
     parts[-1].candidate = parts[-1].candidate + [digest for trials in changed for digest in trials]
     return parts
 
 
 def _by_task(digests: list[TrialDigest], task_of: Callable[[TrialDigest], Hashable]) -> _Tasks:
-    """A trial that does not begin a task afresh is known only by its place in its process."""
+    """Groups trials by task. A trial that begins no new task is identified by its position in its process."""
     tasks: _Tasks = defaultdict(list)
     places: Counter[str] = Counter()
     for digest in digests:

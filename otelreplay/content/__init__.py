@@ -1,1 +1,4 @@
-"""Canonical form, masks, redaction and hashes: the same for comparing and for replay."""
+"""Canonical form, masks, redaction and hashes.
+
+Comparison and replay share them, so that they always agree.
+"""

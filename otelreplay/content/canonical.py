@@ -1,4 +1,4 @@
-"""A trial's steps in canonical, masked form, with the hashes that comparing and replay match on."""
+"""Converts steps to a canonical, masked form, with the hashes that comparison and replay match on."""
 
 from bisect import bisect
 from collections import Counter
@@ -15,7 +15,7 @@ from otelreplay.content.paths import Path, any_match
 from otelreplay.content.values import digest, extends, to_text
 from otelreplay.model.step import Extras, Step, Trial
 
-HIDDEN_BY_USER = "<masked by path>"  # an extra that counts neither by its value nor by being there
+HIDDEN_BY_USER = "<masked by path>"  # marks an extra whose value and presence are both ignored
 _EARLIER = "an earlier answer"
 _MESSAGE_KEYS = {"role", "parts"}
 _pack = msgspec.json.Encoder().encode
@@ -23,10 +23,11 @@ _pack = msgspec.json.Encoder().encode
 
 @dataclass(slots=True, eq=False)
 class CanonicalStep:
-    """One step. `facets` holds what is compared: prompt, model, parameters, tools, input, error, output.
+    """One step, whose `facets` are what is compared: prompt, model, parameters, tools, input, error,
+    output.
 
-    A message is `{"role", "content", "calls"}`, or `{"role", "tool", "content"}` for a tool's answer.
-    Call ids are gone: answers stand in the order of their calls.
+    A message is `{"role", "content", "calls"}`, or `{"role", "tool", "content"}` for a tool's result. Call
+    ids are removed, and results are sorted into the order of their calls.
     """
 
     step: Step
@@ -38,15 +39,17 @@ class CanonicalStep:
     parent: "CanonicalStep | None" = None
     children: "list[CanonicalStep]" = field(default_factory=list)
     requester: "CanonicalStep | None" = None
-    continues: "CanonicalStep | None" = None  # the model step whose response this one names
+    continues: "CanonicalStep | None" = None  # the model step that `previous_response_id` refers to
     extras: dict[str, dict[Path, Any]] = field(default_factory=dict)  # by source
 
 
 @dataclass(slots=True)
 class TrialView:
+    """A trial with its steps in canonical form."""
+
     trial: Trial
     views: list[CanonicalStep]
-    labels: dict[str, str]  # id -> stand-in
+    labels: dict[str, str]  # maps each id to its placeholder
     born_in_output: set[str]
     masked: int
     redacted: int
@@ -73,10 +76,11 @@ def view_trial(trial: Trial, masks: Masks, labels: Mapping[str, str] | None = No
             parent.children.append(view)
         start, end = step.start_ns, step.until_ns
         moments += (start, 1, view.index, request), (end, 0 if end > start else 2, -view.index, response)
-    # In time order, since an id is known by the place where it first appeared.
+    # Steps are masked in time order, because an id is labelled by the place where it first appears.
     for _, _, index, build in sorted(moments):
         build(views[abs(index)])
-    for view in views:  # last, since the other side may lack them, and they must not change an id's label
+    # Extras are masked last, because the other side may lack them and they must not affect an id's label.
+    for view in views:
         for source, extras in view.step.extras.items():
             view.extras[source] = _masked_extras(extras, view, masker, masks)
     return TrialView(trial, views, masker.labels, masker.born_in_output, len(masker.hidden), masker.redacted)
@@ -88,7 +92,7 @@ def _masked_extras(extras: Extras, view: CanonicalStep, masker: Masker, masks: M
     for facet, values in extras.items():
         for dotted, value in values.items():
             parts = _parts_of(dotted)
-            if any(isinstance(part, str) and len(part) >= 20 for part in parts):  # a key may be an id
+            if any(isinstance(part, str) and len(part) >= 20 for part in parts):  # A key may be an id.
                 parts = tuple(masker.value(p, place, (facet,)) if isinstance(p, str) else p for p in parts)
             path = parts if parts[0] == facet else (facet, *parts)
             is_hidden = masks.paths and any(
@@ -120,7 +124,7 @@ def _words_of(part: dict[str, Any]) -> Any:
 
 
 def answer_in(output: Any) -> Any:
-    """What a container answered: the assistant's last words if its output holds a conversation."""
+    """Returns a container's output, or its last assistant message if it holds a conversation."""
     for value in (output, *(output.values() if type(output) is dict else ())):
         if type(value) is list and value and all(type(m) is dict and "role" in m for m in value):
             return next(
@@ -130,11 +134,12 @@ def answer_in(output: Any) -> Any:
 
 
 @dataclass(slots=True)
-class _Talk:
-    """A conversation as far as it has been read, so that the next prompt reads only what it adds."""
+class _Conversation:
+    """The messages read so far, so that only the new messages of the next prompt are read."""
 
     messages: list[Any] = field(default_factory=list)
-    calls: dict[str, tuple[int, str]] = field(default_factory=dict)  # id -> its rank, and its tool
+    # maps a call's id to its position and its tool
+    calls: dict[str, tuple[int, str]] = field(default_factory=dict)
     ranked: list[tuple[int, int]] = field(default_factory=list)  # each message's turn and rank
     canonical: list[dict[str, Any]] = field(default_factory=list)
     hashes: list[bytes] = field(default_factory=list)
@@ -146,8 +151,8 @@ class _Builder:
         self._masker = masker
         # Every prompt repeats the history, so each message is masked and hashed once.
         self._messages: dict[tuple[bytes, str], tuple[dict[str, Any], bytes]] = {}
-        self._talks: dict[int, _Talk] = {}  # by the identity of the first message
-        self._prompts: dict[int, list[Any]] = {}  # likewise
+        self._conversations: dict[int, _Conversation] = {}  # by the identity of the first message
+        self._prompts: dict[int, list[Any]] = {}  # keyed in the same way
         self._definitions: dict[bytes, tuple[Any, bytes]] = {}
 
     def request(self, view: CanonicalStep) -> None:
@@ -157,7 +162,7 @@ class _Builder:
         if step.model:
             facets["model"] = mask(step.model, place, ("model",))
         parameters = step.parameters
-        if step.continues:  # the comparison checks that it is the same answer on both sides
+        if step.continues:  # The comparison later checks that both sides continue the same answer.
             parameters = parameters | {"previous_response_id": _EARLIER if view.continues else step.continues}
         if parameters:
             facets["parameters"] = mask(parameters, place, ("parameters",))
@@ -190,7 +195,7 @@ class _Builder:
         view.response = digest([facets.get("error"), facets.get("output")])
 
     def _is_prompt(self, value: Any) -> bool:
-        """As `is_messages`, looking at each message once."""
+        """Works like `is_messages`, but skips the messages that an earlier prompt already had."""
         if type(value) is not list or not value:
             return False
         earlier = self._prompts.get(id(value[0]), [])
@@ -212,31 +217,35 @@ class _Builder:
         return self._definitions[key]
 
     def _content(self, value: Any, place: Place, facet: str) -> Any:
-        """Any value; a graph's state holds conversations at its top."""
+        """Masks any value. A graph's state may have conversations among its top-level keys."""
         if is_messages(value):
             return self._conversation(value, place, facet)[0]
-        talks = [key for key, item in value.items() if is_messages(item)] if type(value) is dict else []
-        if not talks:
+        conversations = (
+            [key for key, item in value.items() if is_messages(item)] if type(value) is dict else []
+        )
+        if not conversations:
             return self._masker.whole(value, place, facet)
-        masked = self._masker.value({k: v for k, v in value.items() if k not in talks}, place, (facet,))
+        masked = self._masker.value(
+            {k: v for k, v in value.items() if k not in conversations}, place, (facet,)
+        )
         if isinstance(masked, dict):
-            masked |= {key: self._conversation(value[key], place, facet)[0] for key in talks}
+            masked |= {key: self._conversation(value[key], place, facet)[0] for key in conversations}
         return masked
 
     def _conversation(self, messages: list[Any], place: Place, facet: str) -> tuple[list[Any], list[bytes]]:
         if not messages:
             return [], []
-        talk = self._talks.get(id(messages[0]))
-        if talk is None or not extends(messages, talk.messages):
-            talk = self._talks[id(messages[0])] = _Talk()
-        calls, ranked = talk.calls, talk.ranked
-        for message in messages[len(talk.messages) :]:
+        conversation = self._conversations.get(id(messages[0]))
+        if conversation is None or not extends(messages, conversation.messages):
+            conversation = self._conversations[id(messages[0])] = _Conversation()
+        calls, ranked = conversation.calls, conversation.ranked
+        for message in messages[len(conversation.messages) :]:
             rank, tool = 0, ""
             parts = message["parts"]
             if parts and parts[0]["type"] == "tool_call_response":
                 rank, tool = calls.get(str(parts[0].get("id")), (len(calls) + 1, parts[0].get("name") or ""))
             else:
-                talk.turn += 1
+                conversation.turn += 1
                 asked = [part for part in parts if part["type"] == "tool_call"]
                 ids = Counter(str(part.get("id")) for part in asked) if len(asked) > 1 else None
                 for at, part in enumerate(asked, 1):
@@ -246,15 +255,16 @@ class _Builder:
             if key not in self._messages:
                 canonical = self._message(message, str(tool), place, facet)
                 self._messages[key] = canonical, digest(canonical)
-            at = bisect(ranked, (talk.turn, rank))  # answers stand in the order of their calls
-            ranked.insert(at, (talk.turn, rank))
-            talk.canonical.insert(at, self._messages[key][0])
-            talk.hashes.insert(at, self._messages[key][1])
-        talk.messages = messages
-        return talk.canonical.copy(), talk.hashes.copy()
+            # Results are sorted into the order of their calls.
+            at = bisect(ranked, (conversation.turn, rank))
+            ranked.insert(at, (conversation.turn, rank))
+            conversation.canonical.insert(at, self._messages[key][0])
+            conversation.hashes.insert(at, self._messages[key][1])
+        conversation.messages = messages
+        return conversation.canonical.copy(), conversation.hashes.copy()
 
     def _message(self, message: dict[str, Any], tool: str, place: Place, facet: str) -> dict[str, Any]:
-        """A tool's arguments and answer are masked as that tool's, wherever they are quoted."""
+        """Masks a message. A tool's arguments and result get that tool's masks, wherever they are quoted."""
         mask, whole = self._masker.value, self._masker.whole
         result: dict[str, Any] = {"role": message["role"]}
         content: list[Any] = []

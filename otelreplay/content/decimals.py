@@ -1,8 +1,8 @@
-"""JSON numbers with more digits than a float holds, such as an amount of 1.000000000000000001.
+"""Preserves JSON numbers that have more digits than a float holds, such as 1.000000000000000001.
 
-Such a number is held as its digits and a mark. That is plain text, so every hash, cache and walk over
-content takes it; `Decimal` or a subclass of float would be lost or refused in some of them. The mark
-tells it from a JSON string, so that it is written as a number again.
+Such a number is kept as a string of its digits with a marker character. Every hash, cache and traversal
+accepts a string, whereas some would lose or refuse a `Decimal` or a subclass of float. The marker
+distinguishes it from a JSON string, so that it can be written back as a number.
 """
 
 import re
@@ -11,16 +11,19 @@ from typing import Any
 
 import msgspec
 
-_MARK = "\u205f"  # a rare kind of space, which `float` and `Decimal` pass over
+_MARK = "\u205f"  # a rare space character, which `float` and `Decimal` ignore
 _DIGITS = r"-?[0-9]+(?:\.[0-9]+)?(?:E[-+][0-9]+)?"
 _LONG = re.compile(_DIGITS + _MARK)
 _QUOTED = re.compile(rf'(?<!\\)"({_DIGITS}){_MARK}"(?!:)')
-_SURE_LENGTH = 16  # with its point, that is the 15 digits that a float always keeps
-_shortest = msgspec.json.Encoder().encode  # as `repr`, and several times as fast
+_SURE_LENGTH = 16  # A float always keeps 15 digits, and the decimal point is one more character.
+_shortest = msgspec.json.Encoder().encode  # gives the same digits as `repr`, several times faster
 
 
 def read_decimal(literal: str) -> float | str:
-    """A JSON number that has a fraction or an exponent: a float, unless that would lose digits."""
+    """Parses a JSON number with a fraction or an exponent.
+
+    The result is a float unless that would lose digits.
+    """
     number = float(literal)
     if _shortest(number) == literal.encode():
         return number
@@ -28,9 +31,9 @@ def read_decimal(literal: str) -> float | str:
         return number
     try:
         exact = Decimal(literal)
-    except InvalidOperation:  # an exponent of twenty digits
+    except InvalidOperation:  # The exponent is too large even for `Decimal`.
         return literal
-    # C and its kin print a float with 17 digits, so their 0.10000000000000001 is 0.1.
+    # C and similar languages print a float with 17 digits, so their 0.10000000000000001 means 0.1.
     if exact in (Decimal(repr(number)), Decimal(f"{number:.17g}")):
         return number
     sign, digits, exponent = exact.as_tuple()
@@ -43,12 +46,12 @@ def is_long_decimal(value: Any) -> bool:
 
 
 def as_numbers(json_text: str) -> str:
-    """JSON text with its long decimals as numbers."""
+    """Removes the quotes and the marker from each long decimal in JSON text."""
     return _QUOTED.sub(r"\1", json_text) if _MARK in json_text else json_text
 
 
 def as_floats(value: Any) -> Any:
-    """The value with each long decimal rounded, for code that needs real numbers."""
+    """Rounds each long decimal in a value to a float, for code that needs real numbers."""
     if isinstance(value, dict):
         return {key: as_floats(item) for key, item in value.items()}
     if isinstance(value, list):

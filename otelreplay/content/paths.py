@@ -1,4 +1,4 @@
-"""Paths into a step's content, such as `output.items[0].price`, and the user's rules about them."""
+"""Paths into a step's content, such as `output.items[0].price`, and the user's rules that match them."""
 
 import re
 from collections.abc import Sequence
@@ -13,10 +13,10 @@ def spell(path: Path) -> str:
 
 
 class PathRule:
-    """`[step:]path`, with `*` in any name.
+    """A rule of the form `[step:]path`, where any name may contain `*`.
 
-    A path that begins with a facet (`output.id`) is anchored there; any other (`meta.id`) matches
-    at every depth. List positions may be left out.
+    A path that begins with a facet (`output.id`) is anchored there. Any other (`meta.id`) matches at every
+    depth. List indexes may be left out.
     """
 
     def __init__(self, rule: str) -> None:

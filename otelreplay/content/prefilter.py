@@ -10,7 +10,7 @@ def screen(pattern: str) -> Callable[[bytes], bool]:
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1
     options.never_capture = True
-    # On short input, `search` spends a third of its time on a generator and a match object. A set has neither.
+    # A set builds no generator or match object, so it is faster than `search` on short input.
     patterns = re2.Set.SearchSet(options)
     patterns.Add(pattern.encode())
     patterns.Compile()

@@ -1,6 +1,7 @@
-"""Tells what a generator made from what a person named: `a8Fk2LmQ9x` from `blue-running-shoe-42`.
+"""Tells generated text such as `a8Fk2LmQ9x` from a name such as `blue-running-shoe-42`.
 
-Entropy was rejected as the measure, since a slug of twenty characters has as much of it as a key.
+Text counts as generated where it does not split into words and numbers. Entropy was rejected as the
+measure, because a slug of twenty characters has as much entropy as a key.
 """
 
 import re
@@ -14,11 +15,11 @@ _ONSET = r"(?:[bcfgp][lr]|[cpstw]h|[dt]r|s[clmnptw]|s[cpt]r|qu|[bcdfghklmnprstvw
 _NUCLEUS = r"(?:a[iuy]|e[aeiy]|i[aeo]|o[aiou]|[aeiou])"
 _CODA = r"(?:[cnrs]k|[clnprsx]t|[lnr]d|[cst]h|ght|ng|mp|ll|ss|[bcdfglmnprstwx])"
 _SYLLABLES = re.compile(rf"{_NUCLEUS}?(?:{_CODA}?{_ONSET}(?:{_NUCLEUS}|y))+{_CODA}?s?")
-_LONGEST_NUMBER = 14  # a product's bar code
+_LONGEST_NUMBER = 14  # the length of the longest product bar code
 
 
 def random_pieces(text: str) -> list[str]:
-    """The stretches of letters and digits that are neither words nor numbers."""
+    """Returns the runs of letters and digits that are neither words nor numbers."""
     return [piece for piece in _PIECE.findall(text) if not _is_plain(piece)]
 
 
@@ -27,7 +28,10 @@ def random_length(text: str) -> int:
 
 
 def is_pronounceable(word: str) -> bool:
-    """A strict test for a short word, where a generator too may give letters alone."""
+    """Whether a word is made of English syllables.
+
+    This is strict, because a short random string can be all letters.
+    """
     return len(word) <= 20 and _SYLLABLES.fullmatch(word.lower()) is not None
 
 
@@ -45,7 +49,8 @@ def _is_plain(piece: str) -> bool:
         return not rest
     if len(runs) <= 2 and len(piece) <= 12 and (not rest or runs[-1].isdigit()):
         return True
-    # Among several runs, chance makes short words too, so they must be good ones and fill most of it.
+    # Random text also contains short words, so the words must be pronounceable and make up most of the
+    # piece.
     spoken = sum(len(word) for word in words if is_pronounceable(word))
     return len(rest) <= 2 and all(len(run) <= 4 for run in rest) and spoken >= 0.65 * len(piece)
 

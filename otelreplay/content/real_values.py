@@ -1,4 +1,4 @@
-"""The content of an object whose repr may hide it, where reading it changes nothing for the app."""
+"""Reads the content of an object whose repr may hide it, where that has no side effect on the application."""
 
 import weakref
 from contextlib import suppress
@@ -9,9 +9,9 @@ import xxhash
 from otelreplay.content import typed
 from otelreplay.content.values import digest, to_json
 
-_MOST_BYTES = 1 << 20  # larger content is kept as its hash
+_MOST_BYTES = 1 << 20  # Larger content is stored as its hash.
 _DEEPEST = 4
-# By the library that defines the class, so that no method of the app's own is ever called.
+# Readers are chosen by the library that defines the class, so that no method of the application is called.
 _READERS: dict[str, tuple[tuple[str, dict[str, Any]], ...]] = {
     "pandas": (("to_csv", {}),),
     "polars": (("to_dicts", {}), ("to_list", {})),
@@ -19,12 +19,13 @@ _READERS: dict[str, tuple[tuple[str, dict[str, Any]], ...]] = {
     "PIL": (("tobytes", {}),),
     "_io": (("getvalue", {}),),
 }
-# An argument that a tool has changed is a handle, such as a fake database. A replay leaves it unchanged.
+# An argument that a tool has modified is a handle, such as a fake database. A replayed tool would not
+# modify it, so its content is not compared.
 _changed: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 
 
 def real_values(objects: list[Any], are_arguments: bool) -> list[Any]:
-    """For each object `{"content": ...}`, or its repr where the content cannot be had or does not count."""
+    """Returns `{"content": ...}` for each object, or its repr if that is unreadable or not compared."""
     found = (None if are_arguments and _changed.get(id(item)) is item else _content(item) for item in objects)
     return [
         typed.as_json(item) if content is None else {"content": content}
@@ -33,6 +34,7 @@ def real_values(objects: list[Any], are_arguments: bool) -> list[Any]:
 
 
 def note_changes(arguments: list[Any], before: list[Any]) -> None:
+    """Remembers the arguments whose content a tool call modified."""
     for item, was in zip(arguments, before, strict=True):
         is_own = type(item).__module__.partition(".")[0] not in _READERS
         if is_own and isinstance(was, dict) and was["content"] != _content(item):
@@ -43,7 +45,7 @@ def note_changes(arguments: list[Any], before: list[Any]) -> None:
 def _content(item: Any, depth: int = 0) -> Any:
     try:
         found = _read(item, depth)
-    except Exception:  # the object then stays unknown
+    except Exception:  # The object's content then stays unknown.
         return None
     if isinstance(found, bytes):
         return xxhash.xxh3_128_hexdigest(found)

@@ -1,8 +1,8 @@
-"""Python values as JSON that remembers their types, with no pickle.
+"""Encodes Python values as JSON that keeps their types, without pickle.
 
-A value that JSON cannot hold is `{"$type": name, "value": ...}`. Reading one never imports a
-module or calls a constructor that it names: a class is looked for among those already loaded, and
-only data classes, pydantic models, named tuples, enums and exceptions are filled in.
+A value that JSON cannot hold becomes `{"$type": name, "value": ...}`. Decoding never imports a module or
+calls a constructor that the data names. It looks for the class among those already loaded, and rebuilds
+only data classes, pydantic models, named tuples, enums and exceptions.
 """
 
 import dataclasses
@@ -42,16 +42,17 @@ _FROM_TEXT = {kind.__name__: read for kind, read in _TEXTS.items()} | {
 }
 _SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (tuple, set, frozenset, deque)}
 _BASES: dict[type, Callable[[Any], Any]] = {str: str.__str__, int: int, float: float, list: list}
-# LangGraph's control-flow values that are no data classes.
+# These control-flow values of LangGraph are plain data, but are not data classes.
 _SLOTTED = ("langgraph.types:Send", "langgraph.types:Interrupt")
 _collected: ContextVar[list[Any] | None] = ContextVar("otelreplay_reprs", default=None)
 
 
 class NotRebuilt(Exception):
-    """Says which value cannot be given back."""
+    """A recorded value cannot be turned back into a Python object."""
 
 
 def encode(value: Any, above: tuple[int, ...] = ()) -> Any:
+    """`above` holds the ids of the enclosing objects, to detect cycles."""
     kind = type(value)
     if kind is str:
         return valid_text(value)
@@ -81,14 +82,15 @@ def _standard(value: Any, above: tuple[int, ...]) -> dict[str, Any] | None:
         return _tagged(kind.__name__, value.isoformat() if isinstance(value, date | time) else str(value))
     if kind is timedelta:
         return _tagged("timedelta", [value.days, value.seconds, value.microseconds])
-    if kind in (bytes, bytearray):  # as text, so that redaction can read it
+    if kind in (bytes, bytearray):  # Bytes are stored as text, so that redaction can read them.
         return _tagged(kind.__name__, value.decode("latin-1"))
     if isinstance(value, PurePath):
         return _tagged("Path", valid_text(str(value)))
     if kind in _SEQUENCES.values():
         items = [encode(item, above) for item in value]
         return _tagged(kind.__name__, sorted(items, key=repr) if kind in (set, frozenset) else items)
-    if isinstance(value, dict):  # each pair is `{key: value}` where it can be, for redaction by name
+    # A pair is stored as `{key: value}` where possible, so that it can be redacted by name.
+    if isinstance(value, dict):
         pairs = [
             {valid_text(key): encode(item, above)}
             if type(key) is str
@@ -118,7 +120,8 @@ def _instance(value: Any, above: tuple[int, ...]) -> dict[str, Any]:
     if (names := _field_names(kind)) is not None:
         return _tagged(name, encode({n: getattr(value, n) for n in names if hasattr(value, n)}, above))
     try:
-        described = value.tolist() if hasattr(value, "tolist") else repr(value)  # an array's repr is cut
+        # An array's repr omits items, so its list is stored.
+        described = value.tolist() if hasattr(value, "tolist") else repr(value)
     except Exception:
         described = name
     if isinstance(described, str) and (collected := _collected.get()) is not None:
@@ -128,7 +131,7 @@ def _instance(value: Any, above: tuple[int, ...]) -> dict[str, Any]:
 
 @contextmanager
 def collecting() -> Iterator[list[Any]]:
-    """Gives the objects that were encoded inside the block as nothing but their repr."""
+    """Collects the objects that could only be encoded as their repr inside the block."""
     found: list[Any] = []
     token = _collected.set(found)
     try:
@@ -138,7 +141,7 @@ def collecting() -> Iterator[list[Any]]:
 
 
 def reprs_in(encoded: Any) -> list[str]:
-    """The reprs that stand for objects in an encoded value."""
+    """Returns the reprs that replace objects in an encoded value."""
     if _is_opaque(encoded) and isinstance(encoded["value"], str):
         return [encoded["value"]]
     items = encoded.values() if type(encoded) is dict else encoded if type(encoded) is list else ()
@@ -163,7 +166,7 @@ def _is_opaque(encoded: Any) -> bool:
 
 
 def untyped(encoded: Any) -> Any:
-    """An encoded value as the plain JSON that a reader would expect."""
+    """Removes the type tags from an encoded value, leaving plain JSON."""
     if type(encoded) is list:
         return [untyped(item) for item in encoded]
     if type(encoded) is not dict:
@@ -184,7 +187,7 @@ def _pairs(pairs: list[Any]) -> list[Any]:
 
 
 def decode(encoded: Any) -> Any:
-    """Raises `NotRebuilt`."""
+    """Rebuilds an encoded value, or raises `NotRebuilt`."""
     if type(encoded) is list:
         return [decode(item) for item in encoded]
     if type(encoded) is not dict:
@@ -216,10 +219,10 @@ def _decode_tagged(name: str, value: Any, encoded: dict[str, Any]) -> Any:
         return dict(pairs) if name == "dict" else OrderedDict(pairs)
     if (kind := loaded_class(name)) is None:
         raise NotRebuilt(f"its class {name} is not loaded; import it before the call")
-    return _filled(kind, decode(value), encoded.get("given"))
+    return _rebuilt_instance(kind, decode(value), encoded.get("given"))
 
 
-def _filled(kind: Any, value: Any, given: list[str] | None) -> Any:
+def _rebuilt_instance(kind: Any, value: Any, given: list[str] | None) -> Any:
     if issubclass(kind, Enum):
         return kind(value)
     if _is_named_tuple(kind):
@@ -242,7 +245,10 @@ def _filled(kind: Any, value: Any, given: list[str] | None) -> Any:
 
 
 def _basic(kind: Any, value: Any) -> Any:
-    """A subclass of str, int, float or list; the plain value where only its own constructor would do."""
+    """Rebuilds a subclass of str, int, float or list.
+
+    If that needs its constructor, the plain value is returned.
+    """
     try:
         made: Any = type(value).__new__(kind, value)
     except TypeError:
@@ -253,8 +259,11 @@ def _basic(kind: Any, value: Any) -> Any:
 
 
 def decode_error(encoded: dict[str, Any]) -> BaseException:
-    """Of the recorded class if that is loaded; else of one with its name, under its nearest base."""
-    # Version 0.1 wrote our own errors with the module that held them then.
+    """Rebuilds an error.
+
+    If its class is not loaded, a class of that name is derived from its nearest loaded base.
+    """
+    # Version 0.1 stored otelreplay's own errors with their module path, which may have changed since.
     message, names = encoded["value"], [_without_own_module(name) for name in encoded["classes"]]
     try:
         args = decode(encoded.get("args", [message]))
@@ -268,11 +277,11 @@ def decode_error(encoded: dict[str, Any]) -> BaseException:
             if name == names[0] and str(error := _error(kind, args, encoded)) == message:
                 return error
         with suppress(Exception):
-            return _error(_like(names[0], kind, message), args, encoded)
-    return _error(_like(names[0], Exception, message), args, encoded)
+            return _error(_stand_in_class(names[0], kind, message), args, encoded)
+    return _error(_stand_in_class(names[0], Exception, message), args, encoded)
 
 
-def _like(name: str, base: type, message: str) -> type:
+def _stand_in_class(name: str, base: type, message: str) -> type:
     module, _, path = name.rpartition(":")
     members = {"__module__": module or "builtins", "__qualname__": path, "__str__": lambda _: message}
     return type(path.rpartition(".")[2], (base,), members | {"_is_stand_in": True})
@@ -292,7 +301,7 @@ def _error(kind: Any, args: list[Any], encoded: dict[str, Any]) -> BaseException
 
 
 def name_of(kind: type) -> str:
-    """Our own errors are named without their module, so that a recording outlives a move of the code."""
+    """Returns `module:Class`. Our own errors omit the submodule, so that recordings survive a move."""
     name = f"{kind.__module__}:{kind.__qualname__}"
     return _without_own_module(name) if issubclass(kind, BaseException) else name
 
@@ -309,7 +318,7 @@ def loaded_class(name: str) -> type | None:
         found = getattr(found, "__dict__", {}).get(part)
     if isinstance(found, type):
         return found
-    # Defined in a function, or with no name in its module; the latest such class stands for it.
+    # The class is local to a function or has no name in its module, so use the latest class of that name.
     latest, seen, waiting = None, set(), deque([object])
     while waiting:
         for kind in type.__subclasses__(waiting.popleft()):

@@ -1,4 +1,4 @@
-"""JSON values: parsing, writing and hashing them, whatever they hold."""
+"""Parses, writes and hashes JSON values, whatever they contain."""
 
 import base64
 import json
@@ -24,12 +24,12 @@ _encode_sorted = msgspec.json.Encoder(order="sorted", enc_hook=str).encode
 
 
 def valid_text(text: str) -> str:
-    """Spell a lone surrogate as its escape, since UTF-8 cannot hold it."""
+    """Replaces each lone surrogate with its escape, because UTF-8 cannot encode it."""
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
 def plain(value: Any, depth: int = 0) -> Any:
-    """The value as JSON can hold it: bytes become base64, and NaN and infinity text."""
+    """Converts a value to one that JSON can hold. Bytes become base64, and NaN and infinity become text."""
     if isinstance(value, str):
         return valid_text(value)
     if isinstance(value, float) and not math.isfinite(value):
@@ -46,10 +46,10 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 
 def parse(value: Any) -> Any:
-    """The object or array that a text spells; any other text stays as it is.
+    """Parses text that holds a JSON object or array, and returns any other value unchanged.
 
-    Scalars stay text, since "1.10" and "1.1" can be two versions. A number with more digits than a
-    float holds keeps them; see `decimals`.
+    Scalars stay text, because "1.10" and "1.1" can be two versions. A number with more digits than a float
+    holds keeps them; see `decimals`.
     """
     if not isinstance(value, str):
         return value
@@ -91,7 +91,7 @@ def _is_deep(value: Any) -> bool:
 
 
 def is_cut_json(value: Any) -> bool:
-    """Whether a text is the beginning of a JSON object or array, and lacks the end."""
+    """Whether a text is a JSON object or array whose end was cut off."""
     if not isinstance(value, str) or not value.startswith(('{"', "[{", '["')):
         return False
     with suppress(ValueError, RecursionError):
@@ -108,11 +108,11 @@ def is_cut_json(value: Any) -> bool:
 
 
 def with_sorted_keys(text: str) -> str:
-    """The text, with the keys of each JSON object that it quotes in order."""
+    """Sorts the keys of each JSON object that is quoted inside a text."""
     pieces: list[str] = []
     done = failures = 0
     at = text.find('{"')
-    while at >= 0 and failures < 20:  # each failure may have read to the end
+    while at >= 0 and failures < 20:  # The limit avoids quadratic time, since a failure may read to the end.
         try:
             quoted, end = _raw_decode(text, at)
             ordered = as_numbers(json.dumps(quoted, sort_keys=True, ensure_ascii=False))
@@ -125,7 +125,10 @@ def with_sorted_keys(text: str) -> str:
 
 
 def extends(items: list[Any], earlier: list[Any]) -> bool:
-    """Whether a list begins with another. By identity, since `==` takes 1 for true."""
+    """Whether a list begins with the items of another.
+
+    Items are compared by identity, because `1 == True`.
+    """
     return len(earlier) <= len(items) and all(map(is_, earlier, items))
 
 
@@ -134,10 +137,10 @@ def to_json(value: Any) -> str:
 
 
 def to_text(value: Any) -> str:
-    """Text as it is, anything else as JSON with sorted keys."""
+    """Returns text unchanged, and anything else as JSON with sorted keys."""
     return value if isinstance(value, str) else as_numbers(_encode_sorted(value).decode())
 
 
 def digest(value: Any) -> bytes:
-    """A hash that ignores key order. It tells content apart; it does not resist forgery."""
+    """Hashes a value, ignoring key order. The hash is not cryptographic."""
     return xxhash.xxh3_128_digest(_encode_sorted(value))

@@ -1,6 +1,6 @@
-"""The result of comparing two sources. Reports render it; none of them decides anything.
+"""The result of comparing a baseline with a candidate. Reports render it, and decide nothing themselves.
 
-Comparisons are stored as JSON: a new field needs a default.
+Comparisons are stored as JSON, so a new field needs a default.
 """
 
 from typing import Any, Literal, get_args
@@ -31,6 +31,8 @@ class Field(Struct, omit_defaults=True):
 
 
 class Divergence(Struct, kw_only=True):
+    """One step that differs between a baseline trial and a candidate trial."""
+
     case_name: str
     baseline_trace_id: str | None
     candidate_trace_id: str | None
@@ -45,13 +47,13 @@ class Divergence(Struct, kw_only=True):
     fails: bool = True
     similarity: float = 0.0
     fields: list[Field] = []
-    dies_out: bool = False  # its input changed, its output did not, and nothing follows from it
-    cause: int | None = None  # a root cause's place in `Comparison.causes`
-    proof: Proof | None = None  # by rerunning: of a root cause, or of an inferred link
+    dies_out: bool = False  # Its input changed, its output did not, and no later step was affected.
+    cause: int | None = None  # a root cause's index in `Comparison.causes`
+    proof: Proof | None = None  # what `confirm` found for a root cause or an inferred link
 
     @property
     def span_id(self) -> str:
-        """The id that `caused_by` knows this step by."""
+        """The id by which `caused_by` refers to this step."""
         return self.candidate_span_id or self.baseline_span_id or ""
 
 
@@ -67,6 +69,8 @@ class Shift(Struct, kw_only=True):
 
 
 class Cause(Struct, kw_only=True):
+    """A root cause, grouped over all the cases in which it occurs."""
+
     kind: str
     name: str
     change: str
@@ -103,13 +107,13 @@ class CaseResult(Struct, kw_only=True):
     baseline_trials: int = 0
     candidate_trials: int = 0
     matching_steps: int = 0
-    matching_names: list[str] = []  # of a diverged case; the first few
+    matching_names: list[str] = []  # the first few matching steps' names, if the case diverged
     paired_with: str | None = None  # the candidate's name, when paired by similar input
-    rows: list[Row] = []  # of a diverged case; with several trials, of the pair that shows it best
+    rows: list[Row] = []  # the aligned steps of a diverged case, from the pair of trials that shows it best
 
 
 class Statistics(Struct, kw_only=True):
-    """What the tests over several trials could see."""
+    """Describes the statistical tests that were run, and the smallest change that they could detect."""
 
     alpha: float
     tests: int
@@ -138,7 +142,7 @@ class Comparison(Struct, kw_only=True):
     candidate: str
     verdict: Verdict
     level: Level
-    reasons: list[str] = []  # for the verdict, beyond those of single cases
+    reasons: list[str] = []  # reasons for the verdict that belong to no single case
     warnings: list[str] = []
     causes: list[Cause] = []
     cases: list[CaseResult] = []
@@ -151,7 +155,7 @@ class Comparison(Struct, kw_only=True):
     statistics: Statistics | None = None
     not_exercised: int = 0  # baseline steps beneath a replayed tool
     replay: ReplayStats | None = None
-    smallest_set: list[int] | None = None  # places in `causes`: undoing these makes the cases pass
+    smallest_set: list[int] | None = None  # indexes in `causes`; undoing these makes the cases pass
     reruns: int = 0
 
 

@@ -1,16 +1,16 @@
-"""The results of cases as JUnit and as Markdown."""
+"""Renders the results of YAML cases as JUnit XML and as Markdown."""
 
 from collections.abc import Iterator
 
 from otelreplay.model.checks import CaseRun, CheckResult, SuiteRun
 from otelreplay.reports.checks import NO_CLAIM, by_control, details, failure_text, status, summary, tally
 from otelreplay.reports.junit import JUnitCase, junit_xml
-from otelreplay.reports.markdown import MARKS, code, fenced, fitted, folded, prose, table
+from otelreplay.reports.markdown import MARKS, code, collapsible, fenced, fitted, prose, table
 from otelreplay.reports.terminal import fit
 
 
 def suite_junit(suite: SuiteRun) -> str:
-    """A test for each check, grouped by case."""
+    """Writes one test for each check, grouped by case."""
     tests = [_test(case, result) for case in suite.cases for result in case.checks]
     return junit_xml("otelreplay", tests, {"run": suite.run, "verdict": suite.verdict})
 
@@ -48,4 +48,4 @@ def _blocks(suite: SuiteRun, controls: bool) -> Iterator[str]:
         for case in suite.cases
         for result in case.checks
     ]
-    yield folded("All checks", table(("Case", "Check", "Result"), rows))
+    yield collapsible("All checks", table(("Case", "Check", "Result"), rows))

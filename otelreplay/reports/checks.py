@@ -1,4 +1,4 @@
-"""The results of checks, for a terminal and for a failed assertion."""
+"""Renders the results of checks for a terminal and for a failed assertion."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ def tally(result: CheckResult) -> str:
 
 
 def details(result: CheckResult, with_calls: bool = True) -> list[str]:
-    """Why, at which step, and the calls that were made."""
+    """Returns lines with the check's reason, the step that it concerns and the calls that were made."""
     rows = result.reason.splitlines()
     if result.step:
         rows.append(f"at: {result.step}, span {result.span_id}")
@@ -31,7 +31,7 @@ def details(result: CheckResult, with_calls: bool = True) -> list[str]:
 
 
 def failure_text(results: list[CheckResult], file: str | None = None) -> str:
-    """Of the checks that did not pass. The calls are listed once."""
+    """Describes the checks that did not pass. The calls are listed only once."""
     rows = []
     bad = [result for result in results if result.verdict != "pass"]
     for result in bad:

@@ -1,4 +1,4 @@
-"""A comparison for the terminal: the verdict, each cause with its cascade, and what stayed the same."""
+"""Renders a comparison for the terminal: the verdict, each cause with its cascade, and then the notes."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,13 +18,13 @@ _CHANGES = {
     "added": "was added",
     "removed": "was removed",
     "order": "moved",
-    "parameters": "has other parameters",
-    "tools": "has other tool definitions",
+    "parameters": "changed its parameters",
+    "tools": "changed its tool definitions",
 }
 
 
 def comparison_text(comparison: Comparison, width: int, in_full: bool = False) -> list[Text]:
-    """`in_full` gives every case, step and field; otherwise each cause has one example."""
+    """Shows one example of each cause. With `in_full`, it shows every case, step and field."""
     by_case: dict[str, list[Divergence]] = defaultdict(list)
     for divergence in comparison.divergences:
         by_case[divergence.case_name].append(divergence)
@@ -120,12 +120,17 @@ def _cause(
 
 
 def what_changed(cause: Cause, example: Divergence | None) -> str:
+    """Returns the words that follow a step's name in a headline, such as "changed its output"."""
     if cause.kind == "outcome":
         return "more trials fail"
     if cause.shift and example is None:
-        return {"added": "is called more", "removed": "is called less", "error": "fails more"}.get(
+        return {
+            "added": "is called more often",
+            "removed": "is called less often",
+            "error": "fails more often",
+        }.get(
             cause.change,
-            "gets other arguments"
+            "gets different arguments"
             if (cause.kind, cause.change) == ("tool", "input")
             else f"changed its {cause.change}",
         )
@@ -136,10 +141,11 @@ def what_changed(cause: Cause, example: Divergence | None) -> str:
 
 
 def shift_text(shift: Shift) -> str:
-    form = "{:.2f}" if shift.measure == "calls a trial" else "{:.0%}"
+    is_count = shift.measure == "calls a trial"
+    measure, form = ("calls per trial", "{:.2f}") if is_count else (shift.measure, "{:.0%}")
     old, new = form.format(shift.baseline), form.format(shift.candidate)
     low, high = (form.replace(":", ":+").format(end) for end in shift.interval)
-    return f"{shift.measure}: {old} -> {new} (95% interval {low} to {high}, p={shift.p_value:.2g})"
+    return f"{measure}: {old} -> {new} (95% interval {low} to {high}, p={shift.p_value:.2g})"
 
 
 def own_fields(root: Divergence) -> list[Field]:
@@ -148,6 +154,7 @@ def own_fields(root: Divergence) -> list[Field]:
 
 
 def root_lines(root: Divergence, rows: list[Divergence], width: int, in_full: bool) -> Iterator[Text]:
+    """Yields the changed fields of a root cause, and then its cascade."""
     own = own_fields(root)
     shown = root.fields if in_full else own[:_MOST_FIELDS]
     for field in shown:
@@ -204,7 +211,7 @@ def _change(row: Divergence, room: int) -> Text:
         detail = field_line(row.fields[0], row, room - len(word) - 2) if row.fields else None
         return line(word) if detail is None else line(word, ", ") + detail
     if row.dies_out:
-        return line((fit("same output; this path dies out here", room), "dim"))
+        return line((fit("same output; the change stops here", room), "dim"))
     wanted = (
         ("error", "output")
         if row.kind == "llm" and row.link != "repeat" and row.role == "cascade"
@@ -214,4 +221,4 @@ def _change(row: Divergence, room: int) -> Text:
         (field for start in wanted for field in row.fields if field.path.startswith(start)),
         next(iter(row.fields), None),
     )
-    return field_line(field, row, room) if field else line((fit("reads it; same output", room), "dim"))
+    return field_line(field, row, room) if field else line((fit("changed input, same output", room), "dim"))

@@ -1,4 +1,4 @@
-"""A changed field in a line or two: `eur: 120 -> 250`, or a word diff for prose."""
+"""Renders a changed field in a line or two, as `eur: 120 -> 250` or as a word diff for prose."""
 
 import re
 from typing import Any, Literal
@@ -21,7 +21,8 @@ def word_diff(old: str, new: str) -> list[Piece]:
     before, after = _WORDS.findall(old), _WORDS.findall(new)
     merged: list[list[int]] = []
     for i, i_end, j, j_end in hunks(before, after):
-        if merged and not "".join(before[merged[-1][1] : i]).strip():  # two changes with only a space between
+        # Join changes that only a space separates.
+        if merged and not "".join(before[merged[-1][1] : i]).strip():
             merged[-1][1], merged[-1][3] = i_end, j_end
         else:
             merged.append([i, i_end, j, j_end])
@@ -39,7 +40,7 @@ def word_diff(old: str, new: str) -> list[Piece]:
 
 
 def short_path(field: Field, divergence: Divergence) -> str:
-    """The path without what the line around it already says."""
+    """Shortens a field's path, leaving out what the rest of the line already says."""
     path = field.path
     if divergence.kind in ("llm", *CONTAINERS):
         if asked := re.fullmatch(r"output.*\.calls(?:\[\d+\])?(?:\.arguments(.*))?", path):
@@ -52,7 +53,7 @@ def short_path(field: Field, divergence: Divergence) -> str:
 
 
 def field_line(field: Field, divergence: Divergence, width: int) -> Text:
-    """One line, as narrow as asked."""
+    """Renders a field on one line of the given width."""
     label = f"{fit(short_path(field, divergence), max(12, width // 2))}: "
     room = max(12, width - cell_len(label))
     old, new = field.baseline, field.candidate
@@ -62,23 +63,23 @@ def field_line(field: Field, divergence: Divergence, width: int) -> Text:
         return line(
             label,
             (
-                fit(("" if is_whole_step else sign) + _spelled(value), room),
+                fit(("" if is_whole_step else sign) + _formatted(value), room),
                 style if field.path != "error" else "red",
             ),
         )
-    before, after = _spelled(old), _spelled(new)
+    before, after = _formatted(old), _formatted(new)
     if isinstance(old, str) and isinstance(new, str) and cell_len(before + after) + 4 > room:
         if (diff := _diff_line(old, new, room)) is not None:
             return line(label) + diff
         old, new, head, _ = differing_part(old, new, context=4)
-        before, after = (_spelled("..." * bool(head) + text) for text in (old, new))
+        before, after = (_formatted(f"...{text}" if head else text) for text in (old, new))
     half = (room - 4) // 2
     before = fit(before, max(half, room - 4 - cell_len(after)))
     return line(label, (before, "red"), " -> ", (fit(after, room - 4 - cell_len(before)), "green"))
 
 
 def field_lines(field: Field, divergence: Divergence, width: int, most: int) -> list[Text]:
-    """Up to `most` lines; prose that does not fit one gets its word diff folded over several."""
+    """Renders a field on up to `most` lines, wrapping a word diff that does not fit on one."""
     old, new = field.baseline, field.candidate
     single = field_line(field, divergence, width)
     if most == 1 or "..." not in single.plain:
@@ -88,7 +89,7 @@ def field_lines(field: Field, divergence: Divergence, width: int, most: int) -> 
         whole = label + _marked(word_diff(old, new), context=30 if most < 10 else 200)
     else:
         whole = field_line(field, divergence, width * most)
-    rows = _folded(whole, width)
+    rows = _wrapped(whole, width)
     if len(rows) > most:
         rows = rows[:most]
         rows[-1].truncate(width - 3)
@@ -96,18 +97,19 @@ def field_lines(field: Field, divergence: Divergence, width: int, most: int) -> 
     return rows
 
 
-def _folded(text: Text, width: int) -> list[Text]:
+def _wrapped(text: Text, width: int) -> list[Text]:
     rows: list[Text] = []
-    while text.cell_len > width - 2 * bool(rows) and len(rows) < 200:
+    indent = ""
+    while text.cell_len > width - len(indent) and len(rows) < 200:
         room = (
-            len(fit(text.plain, width - 2 * bool(rows) + 3)) - 3
+            len(fit(text.plain, width - len(indent) + 3)) - 3
             if not text.plain.isascii()
-            else width - 2 * bool(rows)
+            else width - len(indent)
         )
         cut = text.plain.rfind(" ", room // 2, room + 1)
-        rows.append(Text("  " * bool(rows)) + text[: cut if cut > 0 else room])
-        text = text[cut + 1 if cut > 0 else room :]
-    return [*rows, Text("  " * bool(rows)) + text]
+        rows.append(Text(indent) + text[: cut if cut > 0 else room])
+        text, indent = text[cut + 1 if cut > 0 else room :], "  "
+    return [*rows, Text(indent) + text]
 
 
 def _diff_line(old: str, new: str, room: int) -> Text | None:
@@ -119,7 +121,7 @@ def _diff_line(old: str, new: str, room: int) -> Text | None:
 
 
 def _marked(pieces: list[Piece], context: int) -> Text:
-    """Git's notation, so that it reads without colour too."""
+    """Uses Git's word-diff notation, so that the diff can be read without colour."""
     parts: list[str | tuple[str, str]] = []
     for at, (kind, text) in enumerate(pieces):
         if kind != "same":
@@ -132,13 +134,13 @@ def _marked(pieces: list[Piece], context: int) -> Text:
     return line(*parts)
 
 
-def _spelled(value: Any) -> str:
+def _formatted(value: Any) -> str:
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
         value = value[0]
     if isinstance(value, dict):
         if value.keys() == {"name", "arguments"}:
-            return f"{value['name']}({_spelled(value['arguments']).removeprefix('{').removesuffix('}')})"
+            return f"{value['name']}({_formatted(value['arguments']).removeprefix('{').removesuffix('}')})"
         if value.keys() - {"role"} in ({"content"}, {"calls"}):
-            return _spelled(value.get("content", value.get("calls")))
-        return "{" + ", ".join(f"{key}: {_spelled(item)}" for key, item in value.items()) + "}"
-    return "[" + ", ".join(map(_spelled, value)) + "]" if isinstance(value, list) else to_json(value)
+            return _formatted(value.get("content", value.get("calls")))
+        return "{" + ", ".join(f"{key}: {_formatted(item)}" for key, item in value.items()) + "}"
+    return "[" + ", ".join(map(_formatted, value)) + "]" if isinstance(value, list) else to_json(value)

@@ -1,4 +1,4 @@
-"""Counts, money and time, as people read them."""
+"""Formats counts, money and durations for people to read."""
 
 
 def counted(number: float, noun: str, plural: str | None = None) -> str:

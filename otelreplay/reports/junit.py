@@ -1,4 +1,4 @@
-"""JUnit XML, in the dialect that Jenkins, GitLab, CircleCI and the GitHub actions share."""
+"""Writes JUnit XML in the form that Jenkins, GitLab, CircleCI and GitHub Actions reporters all accept."""
 
 import re
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ _MOST_ROOTS, _WIDTH = 20, 110
 
 @dataclass
 class JUnitCase:
-    """Every text may be untrusted. Only `details` keeps its line breaks."""
+    """One test. Any of its texts may be untrusted, and only `details` keeps its line breaks."""
 
     name: str
     verdict: Verdict
@@ -28,7 +28,7 @@ class JUnitCase:
 
 
 def xml_text(text: str) -> str:
-    """One line, with what XML cannot hold spelled out: a single such character spoils the whole file."""
+    """Returns one line, escaping the characters that would make the whole XML file invalid."""
     return _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], safe(text))
 
 
@@ -66,7 +66,7 @@ def _add_case(parent: Element, case: JUnitCase, suite: str) -> None:
 
 
 def comparison_junit(comparison: Comparison) -> str:
-    """A test for each case, and one more for whatever counts against the run as a whole."""
+    """Writes one test for each case, and one more for any failure of the run as a whole."""
     outline = Outline(comparison)
     cases = [_case(outline, case) for case in comparison.cases]
     shifts = [f"{s.title}: {s.shift}" for s in outline.stories() if s.shift and s.cause.fails]
@@ -91,5 +91,5 @@ def _case(outline: Outline, case: CaseResult) -> JUnitCase:
         parts.append(f"and {counted(len(roots) - _MOST_ROOTS, 'more root cause')}")
     if roots and outline.comparison.smallest_set is not None:
         names = (outline.comparison.causes[at].name for at in outline.comparison.smallest_set)
-        parts.append(f"Undo {', '.join(names)}: the smallest set that passes")
+        parts.append(f"Undo {', '.join(names)}: the smallest set of causes to undo for a pass")
     return JUnitCase(case.case_name, case.verdict, outline.why(case), "\n\n".join(parts), "otelreplay.cases")

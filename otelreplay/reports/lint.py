@@ -1,4 +1,4 @@
-"""Lint findings for a terminal, a pull-request comment and a CI system."""
+"""Renders lint findings for a terminal, a pull-request comment and a CI system."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from otelreplay.reports.figures import counted
 from otelreplay.reports.junit import JUnitCase, junit_xml
 from otelreplay.reports.terminal import VERDICT_STYLES, fit, line, safe, wrapped
 
-_ROWS_A_BLOCK = 40  # so that a long list loses its end, and not all of it, to a comment's limit
+_ROWS_A_BLOCK = 40  # Rows go in blocks, so that a comment's size limit drops only the end of a long list.
 
 
 def list_summary(listed: ListScore) -> str:
@@ -35,7 +35,7 @@ def list_notes(listed: ListScore) -> list[tuple[str, str]]:
 
 
 def gate_note(lint: Lint) -> str:
-    gate = "No --fail-under, so no score fails."
+    gate = "No --fail-under was given, so no score fails."
     if lint.fail_under is not None:
         gate = f"A score under {lint.fail_under:g} fails."
     return gate + (f" Ignored: {', '.join(lint.ignored)}." if lint.ignored else "")
@@ -46,7 +46,7 @@ def tool_summary(tool: ToolScore) -> str:
 
 
 def lint_text(lint: Lint, width: int) -> Iterator[Text]:
-    """The scores come last, where a long list leaves the cursor."""
+    """Prints the scores last, so that they stay on screen after a long list of findings."""
     for listed in lint.lists:
         faulty = [tool for tool in listed.tools if tool.findings]
         if faulty and len(lint.lists) > 1:
@@ -92,11 +92,13 @@ def _blocks(lint: Lint) -> Iterator[str]:
             part = rows[at : at + _ROWS_A_BLOCK]
             body = markdown.table(("Tool", "Rule", "Finding", "Fix"), part)
             title = f"### {markdown.code(listed.source)}\n\n" if at == 0 else ""
-            yield title + markdown.folded(f"Findings {at + 1:,} to {at + len(part):,} of {len(rows):,}", body)
+            yield title + markdown.collapsible(
+                f"Findings {at + 1:,} to {at + len(part):,} of {len(rows):,}", body
+            )
 
 
 def lint_junit(lint: Lint) -> str:
-    """A test for each list's score, and one for each tool. Tools fail only in a list that fails."""
+    """Writes one test for each list's score and one for each tool. A tool fails only if its list fails."""
     cases = []
     for listed in lint.lists:
         group = f"otelreplay.lint.{listed.source}"

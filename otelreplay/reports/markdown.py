@@ -1,6 +1,7 @@
-"""GitHub's Markdown, sized for a pull-request comment.
+"""Writes GitHub Markdown that fits in a pull-request comment.
 
-Trace content goes through `code`, `prose` or `fenced`: it must not format, link, load or mention anything.
+Trace content must go through `code`, `prose` or `fenced`, so that it cannot format, link, load or mention
+anything.
 """
 
 import re
@@ -19,13 +20,13 @@ MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
 _MOST_CAUSES, _MOST_FIELDS, _MOST_CASCADE, _MOST_CASES = 10, 5, 8, 50
 _WIDTH = 100
 _WORDS = re.compile(r"`([^`]+)`([.,;:]?)(?= |$)|[^ ]+")
-# GitHub finds mentions, references, addresses, emoji and formulas after it has read the backslashes.
-_LIVE = re.compile(r"[@#]|://|www\.|:[\w+-]+:|\bGH-\d|\$(?![\d.,]+$)", re.IGNORECASE)
+# Backslashes do not stop GitHub from rendering mentions, references, URLs, emoji and formulas.
+_AUTOLINKED = re.compile(r"[@#]|://|www\.|:[\w+-]+:|\bGH-\d|\$(?![\d.,]+$)", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\`*_\[\]<>~&]")
 
 
 def code(text: str, width: int = 200) -> str:
-    """Untrusted text as one line of inline code."""
+    """Formats untrusted text as one line of inline code."""
     text = fit(text, width) or " "
     ticks = _ticks(text, least=1)
     space = " " if text.strip(" ") and (text[0] in "` " or text[-1] in "` ") else ""
@@ -33,19 +34,19 @@ def code(text: str, width: int = 200) -> str:
 
 
 def prose(text: str, width: int = 600) -> str:
-    """A sentence that may quote untrusted text, as one line. What it has in backticks stays code."""
+    """Escapes a sentence that may quote untrusted text, as one line. Text in backticks stays code."""
 
     def escaped(word: re.Match[str]) -> str:
         if word[1]:
             return code(word[1], width) + word[2]
-        return code(word[0], width) if _LIVE.search(word[0]) else _MARKUP.sub(r"\\\g<0>", word[0])
+        return code(word[0], width) if _AUTOLINKED.search(word[0]) else _MARKUP.sub(r"\\\g<0>", word[0])
 
     line = _WORDS.sub(escaped, fit(text, width).strip())
-    return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+=]))", r"\1\\", line)  # or it would open a list
+    return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+=]))", r"\1\\", line)  # Otherwise it would start a list.
 
 
 def fenced(text: str, language: str = "text") -> str:
-    """Untrusted lines as a block of code."""
+    """Formats untrusted lines as a code block."""
     body = "\n".join(map(safe, text.split("\n")))
     ticks = _ticks(body, least=3)
     return f"{ticks}{language}\n{body}\n{ticks}"
@@ -56,18 +57,18 @@ def _ticks(text: str, least: int) -> str:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Cells are Markdown, from `code` or `prose`. Even inside code, a bare pipe would end its cell."""
+    """Cells must come from `code` or `prose`. Pipes are escaped, because they end a cell even inside code."""
     lines = [headers, ["---"] * len(headers), *rows]
     return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in lines)
 
 
-def folded(summary: str, body: str) -> str:
-    """A block that opens on a click. `summary` is HTML, so it takes no trace content."""
+def collapsible(summary: str, body: str) -> str:
+    """Returns a block that opens on a click. `summary` is HTML, so it must not contain trace content."""
     return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
 
 
 def fitted(blocks: Iterable[str], rest: str = "", limit: int = COMMENT_LIMIT) -> str:
-    """The blocks that fit a comment, each whole and in order. `rest` says where the others can be seen."""
+    """Joins the whole blocks that fit in a comment, in order. `rest` says where the others can be seen."""
     notice = "_{} left out, to fit a comment._ "
     room = limit - _size(notice + rest) - 32
     kept, dropped = [], 0
@@ -88,7 +89,7 @@ def _size(text: str) -> int:
 
 def comparison_markdown(comparison: Comparison) -> str:
     whole = code(f"otelreplay diff {comparison.id or 'last'} --format html")
-    return fitted(_blocks(Outline(comparison)), f"{whole} has more.")
+    return fitted(_blocks(Outline(comparison)), f"{whole} shows the full report.")
 
 
 def _blocks(outline: Outline) -> Iterator[str]:
@@ -109,7 +110,7 @@ def _blocks(outline: Outline) -> Iterator[str]:
             for case in cases[:_MOST_CASES]
         ]
         first = f", the first {_MOST_CASES}" if len(cases) > _MOST_CASES else ""
-        yield folded(
+        yield collapsible(
             f"Cases that did not match: {len(cases):,}{first}", table(("Verdict", "Case", "Why"), rows)
         )
 
@@ -159,6 +160,6 @@ def _cascade(cascade: list[Divergence]) -> Iterator[str]:
         )
         for step in cascade
     ]
-    if len(rows) > _MOST_CASCADE:  # the last step is usually the answer
+    if len(rows) > _MOST_CASCADE:  # The last step is kept, because it is usually the answer.
         rows[_MOST_CASCADE - 2 : -1] = [(f"… {counted(len(rows) - _MOST_CASCADE + 1, 'more step')}", "", "")]
     yield table(("It led to", "Link", "Change"), rows)

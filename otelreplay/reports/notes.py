@@ -1,4 +1,4 @@
-"""What a report says beside the causes, as (label, text, terminal style)."""
+"""Yields the notes that a report shows besides the causes, each as (label, text, terminal style)."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from otelreplay.reports.figures import counted, dollars, duration
 from otelreplay.reports.terminal import fit
 
 _MOST_CASES = 5
-_WIDEST_MASKS = 70  # what a terminal of 80 columns shows beside the label
+_WIDEST_MASKS = 70  # the width left beside the label in a terminal of 80 columns
 
 
 def notes(
@@ -24,7 +24,11 @@ def notes(
     if comparison.smallest_set is not None:
         undone = ", ".join(f"{at + 1} ({comparison.causes[at].name})" for at in comparison.smallest_set)
         reruns = counted(comparison.reruns, "rerun")
-        yield "Undo", f"{undone or 'nothing'}: the smallest set that passes, after {reruns}", "bold"
+        yield (
+            "Undo",
+            f"{undone or 'nothing'}: the smallest set of causes to undo for a pass, found in {reruns}",
+            "bold",
+        )
     yield from _case_notes(comparison.cases, in_full)
     matching = sum(case.matching_steps for case in comparison.cases)
     names = list(dict.fromkeys(name for case in comparison.cases for name in case.matching_names))
@@ -34,31 +38,27 @@ def notes(
     )
     if matching:
         listed = (
-            f" ({', '.join(fit(name, 30) for name in names[:5])}{', ...' * (len(names) > 5)})"
+            f" ({', '.join(fit(name, 30) for name in names[:5])}{', ...' if len(names) > 5 else ''})"
             if names and not whole
             else ""
         )
-        also = f", and all of {counted(whole, 'case')}" if whole and by_case else ""
+        also = f"; {counted(whole, 'case')} matched in full" if whole and by_case else ""
         yield "Same", counted(matching, "step") + listed + also, "dim"
     if comparison.baseline_totals.steps or comparison.candidate_totals.steps:
         yield "Usage", _usage(comparison), "dim"
     yield from _trial_notes(comparison)
     yield from _replay_notes(comparison)
     if comparison.masked or comparison.redacted:
-        parts = [f"{counted(comparison.masked, 'id or time', 'ids and times')} masked"] * bool(
-            comparison.masked
-        )
-        yield (
-            "Hidden",
-            ", ".join(
-                parts + [f"{counted(comparison.redacted, 'secret')} redacted"] * bool(comparison.redacted)
-            ),
-            "dim",
-        )
+        parts = []
+        if comparison.masked:
+            parts.append(f"{counted(comparison.masked, 'id or time', 'ids and times')} masked")
+        if comparison.redacted:
+            parts.append(f"{counted(comparison.redacted, 'secret')} redacted")
+        yield "Hidden", ", ".join(parts), "dim"
     for warning in comparison.warnings:
         yield "Warning", warning, "yellow"
     if comparison.suggested_masks:
-        yield "Hint", "if these are generated ids, set these in [tool.otelreplay]:", "yellow"
+        yield "Hint", "if the changes are generated ids, mask them in [tool.otelreplay]:", "yellow"
         yield from (("", mask, "") for mask in joined(comparison.suggested_masks, _WIDEST_MASKS))
     if comparison.id and comparison.divergences and not in_full:
         yield "Details", f"otelreplay diff {comparison.id}", "dim"
@@ -117,11 +117,10 @@ def _trial_notes(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
         sum(getattr(case, side) for case in comparison.cases)
         for side in ("baseline_trials", "candidate_trials")
     )
-    text = f"{old:,} against {new:,}"
+    text = f"{old:,} baseline, {new:,} candidate"
     if statistics.detectable is not None and comparison.verdict == "pass":
-        text += (
-            f"; it could have seen a rate shift by {statistics.detectable * 100:.0f} points over all cases"
-        )
+        points = f"{statistics.detectable * 100:.0f} percentage points"
+        text += f"; enough to detect a rate that changes by {points} over all cases"
     yield "Trials", text, "dim"
     rates = list(zip(statistics.baseline_pass_k, statistics.candidate_pass_k, strict=False))
     if rates:
@@ -141,13 +140,18 @@ def _replay_notes(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
             f"{replay.mode}: {counted(replay.hits, 'hit')}{rate}",
             counted(replay.live_calls, "live call"),
         ]
-        parts += [counted(len(replay.misses), "miss", "misses")] * bool(replay.misses)
-        parts += [f"{counted(replay.unused, 'recording')} unused"] * bool(replay.unused)
-        parts += [f"{dollars(replay.cost_saved_usd)} saved"] * bool(replay.cost_saved_usd)
-        yield "Replay", ", ".join(parts + ["reconstructed from a trace"] * replay.reconstructed), "dim"
+        if replay.misses:
+            parts.append(counted(len(replay.misses), "miss", "misses"))
+        if replay.unused:
+            parts.append(f"{counted(replay.unused, 'recording')} unused")
+        if replay.cost_saved_usd:
+            parts.append(f"{dollars(replay.cost_saved_usd)} saved")
+        if replay.reconstructed:
+            parts.append("reconstructed from a trace")
+        yield "Replay", ", ".join(parts), "dim"
     if comparison.not_exercised:
         yield (
             "Skipped",
-            f"{counted(comparison.not_exercised, 'step')} beneath replayed tools not exercised",
+            f"{counted(comparison.not_exercised, 'step')} not exercised, because replayed tools do not run",
             "dim",
         )

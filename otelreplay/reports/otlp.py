@@ -1,4 +1,4 @@
-"""A comparison as telemetry: a trace that links to both sides, and an evaluation record for each case."""
+"""Converts a comparison to a trace that links to both sides, and an evaluation record for each case."""
 
 from collections import defaultdict
 from datetime import datetime
@@ -14,7 +14,7 @@ _COPIED = [name for name in Divergence.__struct_fields__ if name not in ("fields
 
 
 def as_telemetry(comparison: Comparison) -> tuple[list[Span], list[LogRecord]]:
-    """Ids come from the comparison's own, so sending it twice makes no second trace."""
+    """Ids are derived from the comparison's id, so sending it twice does not create a second trace."""
     trace = _Trace(comparison)
     summary = {
         name: getattr(comparison, name)
@@ -53,7 +53,7 @@ def _add_case(trace: "_Trace", root: Span, case: CaseResult, divergences: list[D
             parent, cause = causes.get(divergence.caused_by[0], (span, divergence))
             _add_divergence(trace, parent, divergence, cause)
     explanation = case.reason or "; ".join(_describe(d) for d in roots[:5])
-    # An evaluation belongs to the span that it judges, where there is one.
+    # An evaluation is attached to the candidate span that it judges, if there is one.
     blamed = next((d for d in roots if d.candidate_span_id and d.candidate_trace_id), None)
     ids = (blamed.candidate_trace_id or "", blamed.span_id) if blamed else (span.trace_id, span.span_id)
     trace.evaluate(*ids, case.verdict, explanation, {"test.case.name": case.case_name})
@@ -90,7 +90,7 @@ class _Trace:
         self.records: list[LogRecord] = []
 
     def add(self, name: str, parent: Span | None, attributes: Attributes, failed: bool) -> Span:
-        start = self._time + len(self.spans) * 1000  # keeps the order in any viewer
+        start = self._time + len(self.spans) * 1000  # Distinct start times keep the order in any viewer.
         end = self._time + (len(self._comparison.divergences) + len(self._comparison.cases) + 1) * 1000
         span_id = digest([self._id, len(self.spans)]).hex()[:16]
         span = Span(self._id, span_id, parent.span_id if parent else None, name, start, end, attributes)

@@ -1,12 +1,14 @@
-"""What a comparison says, in the terminal's words but in no format: Markdown, JUnit and HTML lay it out."""
+"""Organises a comparison for the Markdown, JUnit and HTML reports, in the same words as the terminal's."""
 
 from collections import defaultdict
 from dataclasses import dataclass
 
 from otelreplay.model.comparison import CaseResult, Cause, Comparison, Divergence
-from otelreplay.reports.comparison import root_lines, shift_text, summary_of, what_changed
+from otelreplay.reports.comparison import gist, own_fields, root_lines, shift_text, summary_of, what_changed
 from otelreplay.reports.notes import notes
 from otelreplay.reports.terminal import plain_text
+
+__all__ = ["Note", "Outline", "Story", "gist", "own_fields"]
 
 _ALARMS = ("Why", "Missed", "Failed", "Unknown")
 _URGENCY = {"fail": 0, "inconclusive": 1, "pass": 2}
@@ -14,7 +16,7 @@ _URGENCY = {"fail": 0, "inconclusive": 1, "pass": 2}
 
 @dataclass
 class Story:
-    """A cause, with one example and what followed from it there."""
+    """A cause, with one example and that example's cascade."""
 
     number: int
     cause: Cause
@@ -36,7 +38,7 @@ class Note:
 
     @property
     def is_alarm(self) -> bool:
-        """It explains the verdict, so it comes before the causes."""
+        """Whether the note explains the verdict, and so goes before the causes."""
         return self.label in _ALARMS
 
 
@@ -51,7 +53,7 @@ class Outline:
 
     @property
     def summary(self) -> str:
-        """Such as "2 of 3 cases failed, 1 root cause, 4 cascade steps"."""
+        """A line such as "2 of 3 cases failed, 1 root cause, 4 cascade steps"."""
         return summary_of(self.comparison)
 
     def story(self, place: int) -> Story:
@@ -83,7 +85,7 @@ class Outline:
         return found
 
     def notable_cases(self) -> list[CaseResult]:
-        """All but the cases that simply matched, the failed ones first, in the order of their causes."""
+        """Returns the cases that did not simply match: failed ones first, in the order of their causes."""
 
         def place(case: CaseResult) -> tuple[int, int]:
             causes = [root.cause for root in self.roots_in(case) if root.cause is not None]
@@ -105,13 +107,13 @@ class Outline:
         return f"{root.kind} {root.name} {what_changed(cause, root)}"
 
     def why(self, case: CaseResult) -> str:
-        """The case's reason and its root causes, in a line."""
+        """Returns the case's reason and its root causes on one line."""
         titles = list(dict.fromkeys(self.title(root) for root in self.roots_in(case)))
         more = [f"and {len(titles) - 3:,} more"] if len(titles) > 3 else []
         return "; ".join([*([case.reason] if case.reason else []), *titles[:3], *more])
 
     def root_text(self, root: Divergence, width: int) -> str:
-        """A root cause and its cascade, as the terminal prints them."""
+        """Returns a root cause and its cascade as the terminal prints them."""
         body = plain_text(root_lines(root, self.by_case[root.case_name], width, in_full=False))
         cause = None if root.cause is None else self.comparison.causes[root.cause]
         proof = f"  {cause.proof}: {cause.proof_reason}\n" if cause and cause.proof else ""

@@ -1,4 +1,7 @@
-"""Text for a terminal. Trace content is untrusted, so it is never read as markup or escape codes."""
+"""Formats text for a terminal.
+
+Trace content is untrusted, so it is never treated as markup or escape codes.
+"""
 
 import os
 import re
@@ -16,11 +19,12 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u206
 
 
 def safe(text: str) -> str:
-    """One line, with each control character spelled out."""
+    """Returns the text as one line, with each control character escaped."""
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def fit(text: str, width: int) -> str:
+    """Escapes the text, and cuts it with "..." if it is wider than `width`."""
     text = safe(text[: max(width, 4) * 4])
     return text if cell_len(text) <= width else set_cell_size(text, max(width - 3, 1)).rstrip() + "..."
 
@@ -32,7 +36,7 @@ def line(*parts: str | tuple[str, str]) -> Text:
 
 
 def wrapped(label: str, text: str, width: int, style: str = "dim") -> list[Text]:
-    """A label, and text folded beside it. Long words stay whole, so they can be copied."""
+    """Wraps text beside a label. Long words are not broken, so that they can be copied."""
     rows = [""]
     for word in safe(text).split(" "):
         if rows[-1] and cell_len(f"{label}{rows[-1]} {word}") > width:
@@ -43,7 +47,7 @@ def wrapped(label: str, text: str, width: int, style: str = "dim") -> list[Text]
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], width: int | None) -> list[Text]:
-    """Numbers are set right. With a width, the widest columns give way until the table fits."""
+    """Aligns numbers to the right. With a `width`, the widest columns are cut until the table fits."""
     values = [list(row) for row in rows]
     cells = [[safe("" if value is None else str(value)) for value in row] for row in (headers, *values)]
     sizes = [max(cell_len(row[at]) for row in cells) for at in range(len(headers))]
@@ -61,7 +65,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], width: int | No
             shown = fit(cell, size)
             padding = " " * (size - cell_len(shown))
             style = "bold" if number == 0 else VERDICT_STYLES.get(cell, "")
-            parts += [padding * right, (shown, style), padding * (not right) + "  "]
+            parts += [padding, (shown, style), "  "] if right else [(shown, style), padding + "  "]
         lines.append(line(*parts))
         lines[-1].rstrip()
     return lines

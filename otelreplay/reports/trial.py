@@ -1,4 +1,4 @@
-"""A trial as a tree, and one step in full."""
+"""Renders a trial as a tree, or one step in full, for the terminal."""
 
 import json
 from collections import defaultdict
@@ -14,11 +14,11 @@ from otelreplay.model.step import Step, Trial
 from otelreplay.reports.figures import counted, dollars, duration
 from otelreplay.reports.terminal import fit, line
 
-_DEEPEST = 12  # levels that are indented
+_DEEPEST = 12  # Deeper steps are not indented further.
 
 
 def in_tree_order(steps: list[Step]) -> Iterator[tuple[Step, int]]:
-    """Each step with its depth, children beneath their parent."""
+    """Yields each step with its depth, with children after their parent."""
     children: dict[str | None, list[Step]] = defaultdict(list)
     for step in steps:
         children[step.parent_key].append(step)

@@ -1,4 +1,4 @@
-"""Every role, link and change."""
+"""Tests attribution for every role, link and kind of change."""
 
 import json
 
@@ -173,7 +173,7 @@ def test_nothing_is_inferred_across_an_input_that_did_not_change():
     assert story(compared(run(10), run(20))) == ["price output ROOT", "page input ROOT"]
 
 
-def test_a_change_is_shown_once_and_the_report_says_where_it_dies_out():
+def test_a_change_is_shown_once_and_the_report_says_where_it_stops():
     def run(price):
         return case(*react(("price", {}, {"eur": price}), ("weather", {}, "sunny")))
 
@@ -183,7 +183,7 @@ def test_a_change_is_shown_once_and_the_report_says_where_it_dies_out():
         ("bot", 0, True),
         ("bot", 0, True),
     ]
-    assert "dies out" in cli("compare", save("a.jsonl", run(120)), save("b.jsonl", run(250))).out
+    assert "the change stops here" in cli("compare", save("a.jsonl", run(120)), save("b.jsonl", run(250))).out
 
 
 def test_a_prompt_edit_in_a_loop_is_one_cause_shown_as_a_word_diff():
@@ -327,7 +327,7 @@ def test_a_cause_inside_a_sub_agent_reaches_its_caller():
     assert all(blamed(comparison, name) == ["docs"] for name in ("bot", "research", "researcher"))
 
 
-def test_a_node_that_only_hands_changed_state_on_is_left_out():
+def test_a_node_that_only_passes_changed_state_on_is_left_out():
     def run(eur):
         relay = agent("relay", tool("ping"), asked=f"It costs {eur}", answer="pong")
         return case(tool("price", result={"eur": eur}), relay, answer=f"It costs {eur}")

@@ -1,4 +1,4 @@
-"""From spans alone: what is not known to be bookkeeping counts, and a stand-in is unknown."""
+"""Span attributes are compared unless they are known bookkeeping, and placeholder content is unknown."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from tests.support.traces import Node, agent, answers, asks, case, compared, llm
 
 
 def verdicts(make, usual, other, **settings):
-    """Of a rerun, and of a change."""
+    """Returns the verdicts of an unchanged rerun and of a changed run."""
     return [compared(make(usual), make(value), later=999, **settings).verdict for value in (usual, other)]
 
 
@@ -226,7 +226,7 @@ def test_text_that_only_looks_a_little_like_a_stand_in_passes(result):
     assert compared(case(tool("t", result=result)), case(tool("t", result=result))).verdict == "pass"
 
 
-def test_a_round_length_is_no_cut_beside_a_longer_value():
+def test_a_round_length_is_not_taken_for_truncation_if_another_value_is_longer():
     run = case(tool("t", result="x" * 2048), llm("x" * 2048, "a"))
     assert compared(run, run).verdict == "pass"
 

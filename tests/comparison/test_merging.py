@@ -6,7 +6,12 @@ from otelreplay.model.comparison import Cause, Comparison, Divergence, Shift
 
 def comparison(causes, divergences=()):
     return Comparison(
-        baseline="main", candidate="pr", verdict="fail", level="exact", causes=causes, divergences=[*divergences]
+        baseline="main",
+        candidate="pr",
+        verdict="fail",
+        level="exact",
+        causes=causes,
+        divergences=[*divergences],
     )
 
 
@@ -17,7 +22,9 @@ def changed(case, *steps):
     for at, (name, change, fails) in enumerate(steps):
         shared = {"kind": "tool", "name": name, "change": change, "fails": fails}
         causes.append(Cause(cases=1, **shared))
-        roots.append(Divergence(case_name=case, candidate_span_id=name, role="root_cause", cause=at, **ids, **shared))
+        roots.append(
+            Divergence(case_name=case, candidate_span_id=name, role="root_cause", cause=at, **ids, **shared)
+        )
     return comparison(causes, roots)
 
 
@@ -38,4 +45,7 @@ def test_a_shift_with_no_divergence_is_kept_and_counts_the_cases_of_every_part()
     shift = Shift(measure="pass rate", baseline=1, candidate=0, interval=(-1, -0.6), p_value=0.001)
     part = comparison([Cause(kind="outcome", name="outcome", change="outcome", cases=1, shift=shift)])
     whole = merged([changed("a", ("price", "output", True)), part, part])
-    assert [(it.name, it.cases, it.shift) for it in whole.causes] == [("outcome", 2, shift), ("price", 1, None)]
+    assert [(it.name, it.cases, it.shift) for it in whole.causes] == [
+        ("outcome", 2, shift),
+        ("price", 1, None),
+    ]

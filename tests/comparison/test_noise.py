@@ -1,4 +1,4 @@
-"""Several trials a case: noise is neither blamed nor failed, and a shift is."""
+"""With several trials per case, noise is neither blamed nor failed, but a real shift is."""
 
 import random
 
@@ -144,7 +144,7 @@ def test_one_odd_trial_against_a_baseline_that_never_varies():
 
 def test_too_few_trials_say_how_many_are_needed():
     comparison = compared(live(1, cases=1, trials=3), live(2, cases=1, trials=3), level="actions")
-    assert (comparison.verdict, "at least 8 a side" in comparison.reasons[0]) == ("inconclusive", True)
+    assert (comparison.verdict, "at least 8 per side" in comparison.reasons[0]) == ("inconclusive", True)
 
 
 def test_unknown_content_in_one_of_many_trials_is_not_noise():
@@ -187,7 +187,7 @@ def test_pass_k_and_the_report():
         )
         for c in (0.9, 0.2)
     )
-    assert "could have seen a rate shift by" in passed
+    assert "enough to detect a rate that changes by" in passed
     assert "pass^1" in passed
     assert "tool check is called less" in failed
     assert "95% interval" in failed

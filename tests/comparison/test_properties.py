@@ -1,4 +1,4 @@
-"""What holds for any program that the generator makes, and the planted faults."""
+"""Properties that hold for any generated program, and faults planted in programs and public traces."""
 
 import random
 

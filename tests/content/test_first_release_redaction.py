@@ -53,7 +53,7 @@ def test_a_new_recording_tells_a_secret_from_data():
     [([KEY], [catalog.SKU]), (["[REDACTED]", catalog.SKU], ["[REDACTED]", "sk-red-running-shoe-38"])],
     ids=["a secret", "a placeholder of the app's own"],
 )
-def test_so_does_a_trace_file(old, new):
+def test_a_trace_file_tells_a_secret_from_data(old, new):
     files = [save(f"{name}.jsonl", case(tool("t", {"x": x}))) for name, x in (("a", old), ("b", new))]
     assert otelreplay.compare(*files).verdict == "fail"
     assert cli("baseline", "set", "v2", files[0]).code == 0

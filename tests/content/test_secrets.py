@@ -50,7 +50,7 @@ ORDINARY = [
 
 
 def stored(text):
-    """Through the whole way in, quick screen and all."""
+    """Redacts the text as capture does, including the prefilter."""
     return Redactor().span(Span("0" * 32, "0" * 16, None, "s", 1, 2, {"x": text}))[0].attributes["x"]
 
 
@@ -66,7 +66,7 @@ def everything_on_disk():
 
 @pytest.mark.parametrize("depth", range(3))
 @pytest.mark.parametrize("text", SECRETS)
-def test_a_secret_goes_and_json_stays_json(text, depth):
+def test_a_secret_is_redacted_and_json_stays_json(text, depth):
     for _ in range(depth):
         text = json.dumps({"content": text, "after": "kept"})
     cleaned = stored(text)
@@ -138,7 +138,7 @@ def test_files_are_redacted_too_and_users_add_patterns():
     assert VALUE not in everything_on_disk()
 
 
-def test_the_quick_screen_lets_an_ordinary_span_by():
+def test_the_prefilter_skips_an_ordinary_span():
     (span,) = msgspec.convert(
         [["0" * 32, "0" * 16, None, "s", 1, 2, llm("q", "a", tokens=(1, 2)).attributes]], list[Span]
     )

@@ -1,4 +1,4 @@
-"""Python values and errors through JSON."""
+"""Python values and errors survive a round trip through JSON."""
 
 import dataclasses
 import enum

@@ -12,7 +12,16 @@ def test_every_beginning_of_a_json_text_is_cut():
 
 
 @pytest.mark.parametrize(
-    "text", ['{"a": 1}.', '{"a": 1} and "so', '{"a": 1}\n{"a"', '["a" is a letter', '["a".', '{"a": NaN}', '["\\ud83d"]']
+    "text",
+    [
+        '{"a": 1}.',
+        '{"a": 1} and "so',
+        '{"a": 1}\n{"a"',
+        '["a" is a letter',
+        '["a".',
+        '{"a": NaN}',
+        '["\\ud83d"]',
+    ],
 )
 def test_complete_json_and_prose_are_not_cut(text):
     assert not is_cut_json(text)

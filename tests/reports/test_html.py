@@ -57,7 +57,7 @@ def test_a_lane_runs_from_the_root_cause_to_each_step_that_it_reached():
     ]
 
 
-def test_a_fold_never_swallows_the_parent_of_a_diverged_step():
+def test_the_parent_of_a_diverged_step_is_never_collapsed():
     def side(result):
         return case(tool("a"), tool("b"), agent("outer", agent("inner", tool("c", {}, result))))
 

@@ -1,1 +1,1 @@
-"""Decides which step of the baseline goes with which step of the candidate."""
+"""Decides which step of the baseline corresponds to which step of the candidate."""

@@ -1,8 +1,11 @@
-"""Aligns the steps of two trials.
+"""Matches the steps of two trials.
 
-Calls are matched by content, from the surest key to the loosest, and containers then by the calls
-that they hold. Tree edit distance was rejected: it trusts parents and sibling order, and real traces
-get both wrong.
+Calls (model, tool and similar steps) are matched first, by their content. Each pass uses a looser key than
+the last and sees only the steps that are still unmatched. Containers (agents and workflows) are then
+matched by the calls inside them.
+
+Tree edit distance was rejected because it trusts parent links and sibling order, and real traces get both
+wrong.
 """
 
 from collections import Counter
@@ -15,27 +18,28 @@ from otelreplay.comparison.alignment.schedule import Schedule
 from otelreplay.content.canonical import CanonicalStep
 from otelreplay.content.values import to_text
 
-_ALIKE = 60  # of 100: below it, two prompts are two different steps unless they stand in one place
+# Out of 100. Model calls with less similar prompts match only if their position or history is the same.
+_MIN_PROMPT_SIMILARITY = 60
 
 
 def align(
     baseline: list[CanonicalStep], candidate: list[CanonicalStep], schedules: tuple[Schedule, Schedule]
 ) -> tuple[dict[CanonicalStep, CanonicalStep], bool]:
-    """Each matched step's partner, both ways; and whether the work budget ran out."""
+    """Returns each matched step's partner, in both directions, and whether the work budget ran out."""
     old_calls, new_calls = (
         [view for view in side if not view.step.is_container] for side in (baseline, candidate)
     )
-    calls = _Calls(old_calls, new_calls, schedules)
+    calls = _CallMatcher(old_calls, new_calls, schedules)
     calls.match()
-    old_boxes, new_boxes = (
+    old_containers, new_containers = (
         [view for view in side if view.step.is_container] for side in (baseline, candidate)
     )
-    boxes = StepMatcher(old_boxes, new_boxes, schedules)
-    _match_containers(boxes, baseline, candidate, calls.matcher.partner)
-    return calls.matcher.partner | boxes.partner, calls.matcher.fell_back or boxes.fell_back
+    containers = StepMatcher(old_containers, new_containers, schedules)
+    _match_containers(containers, baseline, candidate, calls.matcher.partner)
+    return calls.matcher.partner | containers.partner, calls.matcher.fell_back or containers.fell_back
 
 
-class _Calls:
+class _CallMatcher:
     def __init__(
         self,
         baseline: list[CanonicalStep],
@@ -45,7 +49,7 @@ class _Calls:
         self.matcher = StepMatcher(baseline, candidate, schedules)
         self._is_baseline = set(baseline)
         self._attempt = _attempts(baseline) | _attempts(candidate)
-        self._homes: dict[CanonicalStep, str | None] = {}
+        self._scopes: dict[CanonicalStep, str | None] = {}
         owners = [{view.step.owner for view in side} for side in (baseline, candidate)]
         self._shared_owners = owners[0] & owners[1]
 
@@ -55,24 +59,26 @@ class _Calls:
         self._by_request(lambda view: view.step.kind == "llm")
         self._changed_model_calls()
         self._by_request(lambda view: view.step.kind != "llm")
-        for key in (self._asker, self._home):
+        for key in (self._requester, self._scope):
             matcher.by_similarity(lambda view, key=key: _named(view, key(view)))  # type: ignore[misc]
         matcher.by_similarity(lambda view: _named(view, ""), self._may_have_moved)
 
     def _by_request(self, chosen: Key) -> None:
-        """The same request, with ever less said about where it was made."""
+        """Matches calls with an identical request, requiring less of their context in each pass."""
 
         def keyed(*parts: Key) -> Key:
             return lambda view: (view.request, *(part(view) for part in parts)) if chosen(view) else None
 
         attempt, answer = self._attempt.get, lambda view: view.response
-        for context in ((self._asker, self._home), (self._asker,), ()):
+        for context in ((self._requester, self._scope), (self._requester,), ()):
             self.matcher.in_sequence(keyed(*context))
             self.matcher.by_position(keyed(*context, attempt, answer))
             self.matcher.by_similarity(keyed(*context, attempt))
         self.matcher.by_position(keyed())
 
     def _changed_model_calls(self) -> None:
+        """Matches model calls whose request changed, by the parts of the request that are still equal."""
+
         def keyed(*parts: Key) -> Key:
             return lambda view: tuple(part(view) for part in parts) if view.step.kind == "llm" else None
 
@@ -85,26 +91,26 @@ class _Calls:
         def turns(view: CanonicalStep) -> Hashable:
             return len(view.history)
 
-        home = self._home
+        scope = self._scope
         for parts in (
-            (home, prompt, history),
+            (scope, prompt, history),
             (prompt, history),
-            (home, history),
-            (home, prompt, turns),
+            (scope, history),
+            (scope, prompt, turns),
             (prompt, turns),
-            (home, prompt),
+            (scope, prompt),
             (prompt,),
-            (home, turns),
-            (home,),
+            (scope, turns),
+            (scope,),
             (),
         ):
-            self.matcher.by_similarity(keyed(*parts), self._are_one_model_step)
+            self.matcher.by_similarity(keyed(*parts), self._are_same_model_step)
 
-    def _are_one_model_step(self, old: CanonicalStep, new: CanonicalStep) -> bool:
+    def _are_same_model_step(self, old: CanonicalStep, new: CanonicalStep) -> bool:
         prompts = old.facets.get("prompt"), new.facets.get("prompt")
         owners = old.step.owner, new.step.owner
         if owners[0] != owners[1] and None not in owners and old.step.dialect == new.step.dialect:
-            # Renamed, or another branch of the graph? Only the prompt can tell.
+            # Only the prompt can tell a renamed node from another branch of the graph.
             is_renamed = not self._shared_owners.issuperset(owners)
             return (
                 is_renamed
@@ -113,10 +119,13 @@ class _Calls:
             )
         if prompts[0] == prompts[1] or self.matcher.distance(old, new) < 1:
             return True
-        return old.history == new.history or ratio(*(to_text(p or "")[:2000] for p in prompts)) >= _ALIKE
+        return (
+            old.history == new.history
+            or ratio(*(to_text(p or "")[:2000] for p in prompts)) >= _MIN_PROMPT_SIMILARITY
+        )
 
     def _may_have_moved(self, old: CanonicalStep, new: CanonicalStep) -> bool:
-        """One tool in two nodes that both sides have is two steps."""
+        """A tool in two different nodes that both sides have is two steps, not one step that moved."""
         owners = {old.step.owner, new.step.owner}
         return (
             len(owners) == 1
@@ -125,22 +134,24 @@ class _Calls:
             or self.matcher.distance(old, new) < 1
         )
 
-    def _asker(self, view: CanonicalStep) -> Hashable:
-        """The model step that asked for it, named by its baseline side."""
-        asker = view.requester
+    def _requester(self, view: CanonicalStep) -> Hashable:
+        """Returns the model step that asked for a call, as its baseline partner so that both sides agree."""
+        requester = view.requester
         return (
-            asker if asker is None or asker in self._is_baseline else self.matcher.partner.get(asker, asker)
+            requester
+            if requester is None or requester in self._is_baseline
+            else self.matcher.partner.get(requester, requester)
         )
 
-    def _home(self, view: CanonicalStep) -> Hashable:
-        """Its node, and the agent or tool around it, since sub-agents reuse node names."""
+    def _scope(self, view: CanonicalStep) -> Hashable:
+        """Returns a step's node and the agent or tool around it, because sub-agents reuse node names."""
         chain = []
         above = view.parent
-        while above is not None and above not in self._homes and above.step.kind == "workflow":
+        while above is not None and above not in self._scopes and above.step.kind == "workflow":
             chain.append(above)
             above = above.parent
-        around = self._homes.get(above, above.step.name) if above else None
-        self._homes.update(dict.fromkeys(chain, around))
+        around = self._scopes.get(above, above.step.name) if above else None
+        self._scopes.update(dict.fromkeys(chain, around))
         return view.step.owner, around
 
 
@@ -151,7 +162,7 @@ def _named(view: CanonicalStep, context: Hashable) -> Hashable:
 
 
 def _attempts(calls: list[CanonicalStep]) -> dict[CanonicalStep, int]:
-    """How often the same request had just failed: a first try pairs with a first try."""
+    """Counts the failures of the same request just before each call, so that retries match in order."""
     failures: Counter[bytes] = Counter()
     attempts = {}
     for view in calls:
@@ -166,10 +177,10 @@ def _match_containers(
     candidate: list[CanonicalStep],
     calls: dict[CanonicalStep, CanonicalStep],
 ) -> None:
-    held: dict[
-        CanonicalStep, tuple[int, int, int]
-    ] = {}  # the first, the last and the number of its matched calls
-    partly: set[CanonicalStep | None] = set()  # it also holds calls that the other side lacks
+    """Matches containers by their name, their content and the matched calls inside them."""
+    # For each container: the first and last baseline index of its matched calls, and their number.
+    held: dict[CanonicalStep, tuple[int, int, int]] = {}
+    partly: set[CanonicalStep | None] = set()  # containers with a call that the other side lacks
     for side in (baseline, candidate):
         for view in reversed(side):
             if view in partly or not (view.step.is_container or view in calls):
@@ -199,10 +210,12 @@ def _match_containers(
     )
     matcher.by_position(lambda view: (view.step.name, held[view]) if view in held else None)
     matcher.by_position(lambda view: (view.step.name, held[view][0]) if view in held else None)
-    matcher.by_position(lambda view: (content(view), held.get(view)) if content(view) else None)  # renamed
+    # This pass ignores the name, to find renamed containers.
+    matcher.by_position(lambda view: (content(view), held.get(view)) if content(view) else None)
     matcher.unique(lambda view: (held[view], parent(view)) if view in held and view not in partly else None)
     matcher.by_similarity(lambda view: (view.step.name, parent(view)))
     matcher.by_position(lambda view: (view.step.name, content(view)) if content(view) else None)
     matcher.by_position(lambda view: view.step.name if view in held or view.parent is None else None)
-    matcher.by_position(lambda view: (view.step.name, view.request))  # nested, with no call and no output
+    # This pass finds nested containers that have no calls and no output.
+    matcher.by_position(lambda view: (view.step.name, view.request))
     matcher.unique(lambda view: "outermost" if view.parent is None and view.step.kind == "agent" else None)

@@ -1,4 +1,4 @@
-"""Matches the steps of two trials that share a key, by position or by similarity."""
+"""Groups the unmatched steps of two trials by a key, and matches the steps within each group."""
 
 from bisect import bisect_left, insort
 from collections import defaultdict
@@ -10,15 +10,17 @@ from otelreplay.comparison.alignment.schedule import Schedule
 from otelreplay.content.canonical import CanonicalStep
 from otelreplay.content.values import to_text
 
-Key = Callable[[CanonicalStep], Hashable]  # None leaves a step out
+Key = Callable[[CanonicalStep], Hashable]  # A key of None leaves the step out of that pass.
 Guard = Callable[[CanonicalStep, CanonicalStep], bool]
 
-BUDGET = 1_000_000  # pairs of steps weighed in one trial; past it, steps pair in order
-_SIMILARITY_WEIGHT = 4  # comparing two texts costs about this many positions
+BUDGET = 1_000_000  # pairs of steps scored in one trial; after that, steps are matched in order
+_SIMILARITY_WEIGHT = 4  # Comparing two texts costs about as much as comparing four positions.
 _SAMPLE = 400
 
 
 class StepMatcher:
+    """Each method is one pass over the steps that are still unmatched, and adds its matches to `partner`."""
+
     def __init__(
         self,
         baseline: Sequence[CanonicalStep],
@@ -35,26 +37,28 @@ class StepMatcher:
         self._samples: dict[CanonicalStep, str] = {}
 
     def unique(self, key: Key) -> None:
-        """Only where the key is one step's on each side."""
+        """Matches steps whose key belongs to exactly one step on each side."""
         for olds, news in self._groups(key):
             if len(olds) == len(news) == 1:
                 self._join(olds[0], news[0])
 
     def in_sequence(self, key: Key) -> None:
-        """Only where both sides make as many such calls, one after the other."""
+        """Matches a group in order, if both sides have equally many steps and ran them one after another."""
         for olds, news in self._groups(key):
-            if self._are_like_sequences(olds, news):
+            if self._are_sequences_of_equal_length(olds, news):
                 self._join_all(zip(olds, news, strict=True))
 
     def by_position(self, key: Key) -> None:
+        """Matches each group in order, leaving out the extra steps of the longer side."""
         for olds, news in self._groups(key):
             self._join_all(self._nearest(olds, news))
 
     def by_similarity(self, key: Key, guard: Guard = lambda *_: True) -> None:
+        """Matches the most similar and closest steps first, among the pairs that `guard` allows."""
         for olds, news in self._groups(key):
-            if self._are_like_sequences(olds, news) and all(map(guard, olds, news)):
+            if self._are_sequences_of_equal_length(olds, news) and all(map(guard, olds, news)):
                 self._join_all(zip(olds, news, strict=True))
-            elif self._afford(len(olds) * len(news) * _SIMILARITY_WEIGHT):
+            elif self._spend(len(olds) * len(news) * _SIMILARITY_WEIGHT):
                 scored = [
                     (min(self.distance(old, new), 6) * 5 - ratio(self._sample(old), self._sample(new)), i, j)
                     for i, old in enumerate(olds)
@@ -68,7 +72,7 @@ class StepMatcher:
                 self._join_all(pair for pair in self._nearest(olds, news) if guard(*pair))
 
     def distance(self, old: CanonicalStep, new: CanonicalStep) -> float:
-        """How far `new` is from where the matched steps around `old` would put it."""
+        """Returns how far `new` is from the position that the matches around `old` predict for it."""
         after, before = self._expected(old)
         return min(abs(self._place[new] - after), abs(self._place[new] - before) + 0.5)
 
@@ -87,10 +91,10 @@ class StepMatcher:
             for view in views:
                 if (found := key(view)) is not None:
                     groups[found][side].append(view)
-        # The certain ones first: they are the landmarks for the rest.
+        # Groups of equal size go first, because their matches help to position the other groups.
         return sorted((g for g in groups.values() if g[0] and g[1]), key=lambda g: len(g[0]) != len(g[1]))
 
-    def _are_like_sequences(self, olds: list[CanonicalStep], news: list[CanonicalStep]) -> bool:
+    def _are_sequences_of_equal_length(self, olds: list[CanonicalStep], news: list[CanonicalStep]) -> bool:
         return len(olds) == len(news) and all(
             all(map(schedule.before, views, views[1:]))
             for schedule, views in zip(self._schedules, (olds, news), strict=True)
@@ -99,9 +103,9 @@ class StepMatcher:
     def _nearest(
         self, olds: list[CanonicalStep], news: list[CanonicalStep]
     ) -> list[tuple[CanonicalStep, CanonicalStep]]:
-        """Keep both orders, and leave out the surplus steps that fit worst."""
+        """Pairs steps in order, using dynamic programming to skip the extra steps that fit worst."""
         size, surplus = min(len(olds), len(news)), abs(len(olds) - len(news))
-        if not surplus or not self._afford(size * (surplus + 1)):
+        if not surplus or not self._spend(size * (surplus + 1)):
             return list(zip(olds, news, strict=False))
         expected, places = [self._expected(old) for old in olds], [self._place[new] for new in news]
         more_old = len(olds) > len(news)
@@ -124,7 +128,7 @@ class StepMatcher:
             pairs.append((olds[at + skip], news[at]) if more_old else (olds[at], news[at + skip]))
         return pairs
 
-    def _afford(self, work: int) -> bool:
+    def _spend(self, work: int) -> bool:
         if work > self._budget:
             self.fell_back = True
             return False
@@ -146,7 +150,7 @@ class StepMatcher:
 
 
 def sample(view: CanonicalStep) -> str:
-    """A short text that stands for a step: a conversation's last message is what is new in it."""
+    """Returns a short text for measuring similarity. Of a conversation it takes only the newest message."""
     facets = view.facets
     asked = facets["input"][-1] if view.history else facets.get("input", "")
     parts = (facets.get("prompt", ""), asked, facets.get("error", ""), facets.get("output", ""))

@@ -1,4 +1,8 @@
-"""Finds the matched calls whose order changed where order counts."""
+"""Finds the matched calls that changed order.
+
+The longest subsequence that kept its order is taken to have stayed. Any other call has moved only if it
+swapped places with a call that it ran strictly before or after, so that parallel calls raise no alarm.
+"""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -12,11 +16,11 @@ _BUDGET = 2_000_000
 def moved_calls(
     pairs: list[tuple[CanonicalStep, CanonicalStep]], schedules: tuple[Schedule, Schedule]
 ) -> tuple[set[CanonicalStep], bool]:
-    """The fewest steps that explain the new order, by their candidate side; and whether all were checked.
+    """Returns the candidate steps that moved, and whether the budget was enough to check every step.
 
-    `pairs` is in baseline order.
+    `pairs` must be in baseline order.
     """
-    staying = _longest_rise([new.index for _, new in pairs])
+    staying = _longest_increasing_subsequence([new.index for _, new in pairs])
     old_order, new_order = schedules
     crossed = _crossed(pairs, old_order) if len(staying) < len(pairs) else []
     moved: set[CanonicalStep] = set()
@@ -43,10 +47,10 @@ def moved_calls(
 
 
 def _crossed(pairs: list[tuple[CanonicalStep, CanonicalStep]], schedule: Schedule) -> list[bool]:
-    """A quick test that clears most steps of parallel branches.
+    """Flags the steps that may have moved, which quickly rules out most steps of parallel branches.
 
-    A step is crossed if, by the candidate's clock, it ran wholly before a step of an earlier baseline
-    stage or wholly after one of a later stage. Only those need comparing with all the others.
+    A step is flagged if, in the candidate, it ran wholly before a step of an earlier baseline stage or
+    wholly after a step of a later one. Only flagged steps need to be compared with all the others.
     """
     crossed = [False] * len(pairs)
     lanes: dict[object, list[tuple[int, int]]] = defaultdict(list)
@@ -67,7 +71,7 @@ def _crossed(pairs: list[tuple[CanonicalStep, CanonicalStep]], schedule: Schedul
     return crossed
 
 
-def _longest_rise(numbers: list[int]) -> set[int]:
+def _longest_increasing_subsequence(numbers: list[int]) -> set[int]:
     tails: list[int] = []
     tail_places: list[int] = []
     earlier = []

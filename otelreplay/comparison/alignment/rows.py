@@ -1,4 +1,4 @@
-"""The two trees of an alignment as one list of rows, for reports that draw them side by side."""
+"""Merges the two trees of an alignment into one list of rows, for reports that draw them side by side."""
 
 from collections import defaultdict
 
@@ -8,7 +8,7 @@ from otelreplay.model.comparison import Row, RowStep
 
 
 def rows_of(alignment: Alignment) -> list[Row]:
-    """In the candidate's tree order, with each removed step beneath what held it."""
+    """Returns the rows in the candidate's tree order, with each removed step under its old parent."""
     below: dict[Pair | None, list[Pair]] = defaultdict(list)
     for pair in alignment.pairs:
         below[alignment.of[pair.view.parent] if pair.view.parent else None].append(pair)

@@ -1,7 +1,8 @@
-"""Which steps of a trial ran one after the other, and which only seem to have.
+"""Works out which steps of a trial had to run in order, and which ran concurrently.
 
-Clock order alone would raise false alarms: steps in parallel branches finish in any order. So two
-steps are ordered only if the branches that hold them are, where those branches part.
+Comparing timestamps alone would raise false alarms, because steps in parallel branches finish in any order.
+So the children of each step are split into stretches that overlap in time. Two steps are ordered only if
+their ancestors are ordered at the point where their branches separate.
 """
 
 from bisect import bisect_right
@@ -14,7 +15,9 @@ from otelreplay.content.canonical import CanonicalStep
 from otelreplay.content.values import digest
 from otelreplay.conventions.assembly.inferred_tools import INFERRED
 
-Rank = tuple[int, int | None]  # a stretch of overlapping siblings, and a place in it (None: all of it)
+# A rank is a stretch of overlapping siblings and a position in it. The position is None for a step that
+# spans the stretch.
+Rank = tuple[int, int | None]
 _Interval = tuple[int, int, CanonicalStep]
 _LONGEST_CHAIN = 200
 
@@ -25,7 +28,7 @@ class Schedule:
         self._roots = [view for view in views if view.parent is None]
         self._depth: dict[CanonicalStep, int] = {}
         self._rank: dict[CanonicalStep, Rank] = {}
-        self._racing: set[object] = set()  # the stretches and places where separate branches overlap
+        self._racing: set[object] = set()  # the stretches and positions where separate branches overlap
         self._previous: dict[CanonicalStep, CanonicalStep | None] = {}
         self._rank_siblings(self._roots)
         for view in views:
@@ -41,15 +44,19 @@ class Schedule:
         return (
             x is None
             or y is None
-            or (x is not y and (self._in_order(x, y) or self._in_order(y, x) or self._fork(x, y) is None))
+            or (
+                x is not y
+                and (self._in_order(x, y) or self._in_order(y, x) or self._diverging_ancestors(x, y) is None)
+            )
         )
 
     def may_have_won_race(self, a: CanonicalStep, b: CanonicalStep) -> bool:
-        """Whether `a`, though before `b`, may only be the quicker of two branches.
+        """Whether `a` may have come before `b` only because its parallel branch was faster.
 
-        In a flat trace, what is left of the slowest branch looks like a sequence of its own.
+        In a flat trace, the tail of the slowest branch looks like a sequence that follows the other
+        branches.
         """
-        fork = self._fork(a, b)
+        fork = self._diverging_ancestors(a, b)
         if fork is None:
             return False
         first, later = ((view.parent, *self._rank[view]) for view in fork)
@@ -58,42 +65,45 @@ class Schedule:
         return first in self._racing and later not in self._racing
 
     def could_feed(self, a: CanonicalStep, b: CanonicalStep) -> bool:
-        """Whether `b` can have read `a`'s output: it ended first, and not in a parallel branch."""
+        """Whether `b` can have read the output of `a`, which must have ended first and not in parallel."""
         if a is b.requester:
             return True
         if not ended_before(a, b):
             return False
-        fork = self._fork(a, b)
+        fork = self._diverging_ancestors(a, b)
         if fork is None:
-            return True  # a wrong parent
+            return True  # One is inside the other yet ended first, so the parent link is wrong.
         x, y = fork
         if x.step.batch is not None and x.step.batch == y.step.batch:
             return False
-        # A lone step beside a branch may have been given the wrong parent; two branches are apart.
+        # A single step beside a branch may have the wrong parent, but two overlapping branches are
+        # independent.
         return x is a or y is b or x.step.until_ns <= y.step.start_ns
 
     def in_branch(self, a: CanonicalStep, b: CanonicalStep) -> bool:
-        """Whether `a` lies upstream on `b`'s own path."""
+        """Whether `a` ran before `b` in the same branch."""
         if a is b.requester or self.before(a, b):
             return True
-        fork = self._fork(a, b)
+        fork = self._diverging_ancestors(a, b)
         if fork is None or not self.could_feed(a, b):
             return False
-        # Parallel branches in a flat trace: each step starts as its branch's last one ends.
+        # A flat trace does not show its branches, so follow the chain of steps that each start as another
+        # ends.
         link: CanonicalStep | None = fork[1]
         for _ in range(_LONGEST_CHAIN):
-            link = link and (link.requester or self._before_it(link))
+            link = link and (link.requester or self._previous_sibling(link))
             if link is None or link is fork[0]:
                 break
         return link is fork[0]
 
     def holds(self, outer: CanonicalStep, inner: CanonicalStep) -> bool:
+        """Whether `inner` is a descendant of `outer`."""
         first, last = self._extent[outer]
         return first < self._extent[inner][0] <= last
 
     @cached_property
     def _extent(self) -> dict[CanonicalStep, tuple[int, int]]:
-        """Each step's number in a depth-first walk, and the last number beneath it."""
+        """Maps each step to its number in a depth-first walk and the number of its last descendant."""
         walk, stack = [], self._roots[::-1]
         while stack:
             walk.append(stack.pop())
@@ -104,7 +114,7 @@ class Schedule:
         return extent
 
     def stages(self, view: CanonicalStep) -> Iterator[tuple[object, int]]:
-        """Each sequence that a step is part of, from its own siblings' outwards, and its place there."""
+        """Yields each sequence that contains the step, innermost first, with the step's position in it."""
         link: CanonicalStep | None = view
         while link is not None:
             stretch, place = self._rank[link]
@@ -115,7 +125,7 @@ class Schedule:
             link = link.parent
 
     def fingerprint(self) -> bytes:
-        """Equal for trials whose steps are equal, and ordered alike wherever order counts."""
+        """Hashes the steps and their order, ignoring the order of concurrent steps."""
         hashes: dict[CanonicalStep, bytes] = {}
 
         def of(siblings: list[CanonicalStep]) -> bytes:
@@ -139,7 +149,7 @@ class Schedule:
         return of(self._roots)
 
     def _in_order(self, a: CanonicalStep, b: CanonicalStep) -> bool:
-        fork = self._fork(a, b) if ended_before(a, b) else None
+        fork = self._diverging_ancestors(a, b) if ended_before(a, b) else None
         if fork is None:
             return False
         (stretch, place), (later_stretch, later_place) = self._rank[fork[0]], self._rank[fork[1]]
@@ -147,8 +157,10 @@ class Schedule:
             return stretch < later_stretch
         return place is not None and later_place is not None and place < later_place
 
-    def _fork(self, a: CanonicalStep, b: CanonicalStep) -> tuple[CanonicalStep, CanonicalStep] | None:
-        """The two siblings that hold `a` and `b`; `None` if one holds the other."""
+    def _diverging_ancestors(
+        self, a: CanonicalStep, b: CanonicalStep
+    ) -> tuple[CanonicalStep, CanonicalStep] | None:
+        """Returns the two siblings that contain `a` and `b`, or `None` if one step contains the other."""
         for _ in range(self._depth[a] - self._depth[b]):
             a = a.parent or a
         for _ in range(self._depth[b] - self._depth[a]):
@@ -157,7 +169,7 @@ class Schedule:
             a, b = a.parent or a, b.parent or b
         return None if a is b else (a, b)
 
-    def _before_it(self, view: CanonicalStep) -> CanonicalStep | None:
+    def _previous_sibling(self, view: CanonicalStep) -> CanonicalStep | None:
         if view not in self._previous:
             siblings = sorted(
                 view.parent.children if view.parent else self._roots, key=lambda v: v.step.until_ns
@@ -183,7 +195,7 @@ class Schedule:
             if len(stretch) == 1:
                 self._rank[stretch[0][2]] = number, None
                 continue
-            # One long step beside a whole sequence must not hide that sequence's order.
+            # A long step that overlaps a whole sequence must not hide the order within that sequence.
             first_end, last_start = min(i[1] for i in stretch), max(i[0] for i in stretch)
             inner = (
                 [i for i in stretch if not (i[0] < first_end and i[1] > last_start)]

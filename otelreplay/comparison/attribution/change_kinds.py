@@ -1,4 +1,4 @@
-"""Names the way in which a value changed, so that the same change is known when it comes again."""
+"""Classifies how a value changed, so that a repeat of the same change can be recognised."""
 
 from collections.abc import Hashable
 
@@ -9,18 +9,18 @@ from otelreplay.content.values import digest, to_text
 
 
 def identity(view: CanonicalStep) -> tuple[str, str, bytes]:
-    """A tool step is known by its name; a model step by its node or agent, and its system prompt."""
+    """Identifies a step across trials by its kind, its name and its system prompt, if it has one."""
     step = view.step
     return step.kind, step.name, digest(view.facets.get("prompt"))
 
 
 def edit_of(delta: Delta, leftover: Hashable = None) -> Hashable:
-    """`leftover` is the part of a text's change that nothing upstream explains."""
+    """Returns a key for a change. `leftover` is the part of the change that no earlier step explains."""
     place = tuple(part for part in delta.path if isinstance(part, str))
-    return place, leftover or _manner(delta)
+    return place, leftover or _kind_of_change(delta)
 
 
-def _manner(delta: Delta) -> Hashable:
+def _kind_of_change(delta: Delta) -> Hashable:
     if delta.is_one_sided:
         is_field = isinstance(delta.path[-1], str) and len(delta.path) > 1
         value = delta.new if delta.old is ABSENT else delta.old

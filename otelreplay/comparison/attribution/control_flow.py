@@ -1,4 +1,9 @@
-"""Finds the changed decision, if there is one, behind a step that came or went."""
+"""Finds the changed decision that explains why a step was added or removed.
+
+A decision is a model that asked for other tools, an error that came or went, a parent that was itself added
+or removed, or a changed flag or label that code may branch on. The search goes back along the step's own
+branch, nearest step first.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +19,10 @@ _LABEL_WORDS = 4
 
 
 class Control:
-    """`own_changes` holds each step's changed output; for a container, what its calls do not explain."""
+    """`own_changes` holds each step's changed output.
+
+    For a container, that is only what its calls do not explain.
+    """
 
     def __init__(
         self,
@@ -45,6 +53,7 @@ class Control:
         ]
 
     def decision_behind(self, pair: Pair, side: int) -> Pair | None:
+        """Returns the changed decision that added or removed a step, if there is one."""
         view = pair.view
         if view.requester and _asks_differently(asker := self._of[view.requester], view.step.name):
             return asker
@@ -63,11 +72,11 @@ class Control:
         return self._earlier_decision(pair, view, side)
 
     def decision_for(self, pair: Pair) -> Pair | None:
-        """The changed decision just before a step that both sides have."""
+        """Returns the changed decision just before a step that both sides have."""
         return self._earlier_decision(pair, pair.view, CANDIDATE)
 
     def _earlier_decision(self, pair: Pair, view: CanonicalStep, side: int) -> Pair | None:
-        rejoined = False  # a call that both sides made lies between
+        rejoined = False  # True once the search has passed a call that both sides made
         for earlier in self._upstream.on_path(pair, side, self._steps[side]):
             other = self._of[earlier]
             if other.only_side is not None:
@@ -86,7 +95,7 @@ class Control:
             elif self._decides(other, earlier, view, side, rejoined):
                 return other
             elif not earlier.step.is_container and earlier.step.batch not in self._changed_batches:
-                rejoined = True  # but calls that ran side by side are one stage
+                rejoined = True  # Calls of a changed parallel batch are one stage, so they do not count.
         return None
 
     def _decides(
@@ -95,11 +104,11 @@ class Control:
         if other.changed("error"):
             failed_here = "error" in earlier.facets
             if earlier.request == view.request or (failed_here and not rejoined and view.requester is None):
-                return True  # a retry, or a fallback
+                return True  # The step is a retry or a fallback.
             if not failed_here and self._was_cut_short(earlier, view, side):
                 return True
         if view.requester is not None:
-            return False  # the model asked for it on both sides, so only the glue can have changed
+            return False  # The model asked for it on both sides, so the agent's own code must have changed.
         labels = [] if other.changed("error") else _labels(self._own_changes.get(other, []))
         if not rejoined:
             return bool(labels) or _calls(other.sides[0]) != _calls(other.sides[1])
@@ -107,7 +116,7 @@ class Control:
         return any(named & set(words_in(as_text(label[side]))) for label in labels)
 
     def _was_cut_short(self, earlier: CanonicalStep, view: CanonicalStep, side: int) -> bool:
-        """Whether the other side's error ended the path that this step lies on."""
+        """Whether an error on the other side ended the branch before it reached this step."""
         above = earlier.parent
         return view.step.start_ns > self._last_kept[side] or bool(above and self._of[above].changed("error"))
 
@@ -127,7 +136,7 @@ def _arguments(view: CanonicalStep | None, name: str) -> list[Any]:
 
 
 def _labels(deltas: list[Delta]) -> list[tuple[Any, Any]]:
-    """The changes that code is likely to branch on: a flag, a short label, or something for nothing."""
+    """Returns the changes that code may branch on: flags, short labels, and added or removed values."""
     return [
         (d.old, d.new)
         for d in deltas

@@ -1,7 +1,11 @@
-"""Traces a changed value back to the steps whose changed output it came from.
+"""Traces a changed value back to the earlier steps whose changed output it came from.
 
-Three kinds of evidence, the surest first: a message that is an earlier step's whole answer; the same
-old and new value; and the changed words of a text, however it was quoted, cut or re-cased.
+Traces do not record data flow, so it is inferred from content. Three kinds of evidence are tried, strongest
+first:
+
+1. A message is the whole answer of an earlier step.
+2. An earlier step changed from the same old value to the same new value.
+3. The changed words occur in an earlier step's change, even if they were cut or their case differs.
 """
 
 from bisect import bisect_right
@@ -15,23 +19,29 @@ from otelreplay.comparison.diff.deltas import ABSENT, Delta, leaves
 from otelreplay.comparison.diff.words import Rewording, as_text, is_telling, reword, words_in
 from otelreplay.content.values import digest
 
-Reach = Callable[[Pair], bool]  # whether a step's output can have reached the one being explained
-_NEAREST = 24  # of the steps that share a word or a value, how many are tried
-_EDIT_WORDS = 3  # fewer words than this are a value; more, put in or taken out, are an edit
+# Tells whether a step's output can have reached the step that is being explained.
+Reach = Callable[[Pair], bool]
+_NEAREST = 24  # Only this many of the nearest steps that share a word or a value are tried.
+_EDIT_WORDS = 3  # Adding or removing this many words is an edit; fewer words are a value.
 
 
 @dataclass(slots=True)
 class Traced:
+    """The sources of one change, and a description of the part that they do not explain."""
+
     sources: list[Pair] = field(default_factory=list)
-    is_whole: bool = False  # nothing in the change is left unexplained
-    is_quote: bool = False  # an earlier step's answer, as a message
-    is_edit: bool = False  # what is left over is words put into, or taken out of, a template
-    has_words_left: bool = True  # what is left over is more than numbers
-    left: Hashable = None  # the leftover words, to recognise the same edit again
+    is_whole: bool = False  # The sources explain all of the change.
+    is_quote: bool = False  # The change is a message that quotes an earlier step's answer.
+    is_edit: bool = False  # The unexplained part adds words to a template or removes some.
+    has_words_left: bool = True  # The unexplained part is more than numbers.
+    left: Hashable = None  # the unexplained words, by which a repeat of the edit is recognised
 
 
 class Flow:
-    """An index of changed values. `order` ranks the pairs in time."""
+    """An index from changed values and words (marks) to the steps that have them.
+
+    `order` ranks the steps in time.
+    """
 
     def __init__(self, order: dict[Pair, int]) -> None:
         self._order = order
@@ -50,7 +60,7 @@ class Flow:
                     word = change.words[side][at]
                     marks.update((side, phrase) for phrase in change.phrases(side, at))
                     marks.add((side, word))
-                    if is_telling(word):  # a cut may fall inside it
+                    if is_telling(word):  # Its prefixes count too, since a later step may truncate it.
                         marks.update((side, word[:end]) for end in range(2, min(len(word), 12)))
         if marks and not pair.view.step.is_container:
             for side, view in enumerate(pair.sides):
@@ -74,7 +84,7 @@ class Flow:
         return self._by_words(target, reword(delta.old, delta.new), reach)
 
     def origin(self, target: Pair, delta: Delta, reach: Reach) -> Pair | None:
-        """The step where just this old and new value first stood, however many repeated it."""
+        """Returns the step where exactly this change first appeared, skipping the steps that repeated it."""
         found = [] if delta.is_one_sided else self._sources(target, _value_marks(delta)[0], reach)
         return self._best(target, found) if found else None
 
@@ -83,8 +93,8 @@ class Flow:
         for side, message in enumerate(messages):
             if message is ABSENT:
                 continue
-            found = self._sources(target, ("said", side, self._said(message)), reach)
-            if message.get("tool"):  # a framework may put the tool's error in its own words
+            found = self._sources(target, ("said", side, self._message_hash(message)), reach)
+            if message.get("tool"):  # A framework may reword the tool's error.
                 named = self._sources(target, ("tool", side, message["tool"]), reach)
                 failed = [p for p in named if (view := p.sides[side]) and "error" in view.facets]
                 found = [p for p in found if p in named] or failed or found
@@ -94,7 +104,7 @@ class Flow:
         both = [pair for pair in sources[0] if pair in sources[-1]]
         return both[-1:] or list(dict.fromkeys(found[-1] for found in sources))
 
-    def _said(self, message: dict[str, Any]) -> bytes:
+    def _message_hash(self, message: dict[str, Any]) -> bytes:
         if id(message) not in self._quotes:
             is_answer = message["role"] == "assistant"
             said = (
@@ -106,6 +116,7 @@ class Flow:
         return self._quotes[id(message)]
 
     def _by_words(self, target: Pair, change: Rewording, reach: Reach) -> Traced:
+        """Greedily picks the steps that explain the most changed words."""
         left = {(side, at) for side in (0, 1) for at in change.changed(side)}
         sure: dict[Pair, set[tuple[int, int]]] = defaultdict(set)
         seen: dict[Hashable, list[Pair]] = {}
@@ -131,7 +142,10 @@ class Flow:
         return _with_leftovers(change, left, sources)
 
     def _sources(self, target: Pair, mark: Hashable, reach: Reach) -> list[Pair]:
-        """In time order. The order of the two sides may differ a little, so some later ones are tried too."""
+        """Returns the steps that have a mark and can reach the target, in time order.
+
+        A few later steps are tried too, because the order of the two sides may differ a little.
+        """
         found = self._index.get(mark)
         if not found:
             return []
@@ -145,7 +159,7 @@ class Flow:
 
     @staticmethod
     def _best(target: Pair, sources: list[Pair]) -> Pair:
-        """Of steps that changed alike: the one that asked, else the latest that is no mere echo."""
+        """Prefers the step that requested the target, then the latest one whose input is unchanged."""
         for source in sources:
             if source.view is target.view.requester:
                 return source
@@ -155,7 +169,7 @@ class Flow:
 
 
 def _short_changes(change: Rewording) -> Iterator[list[tuple[int, int]]]:
-    """Short values are evidence only as a whole: the old one for the new one, perhaps beside an edit."""
+    """Yields the words of each short change. They prove nothing singly, so a source must have them all."""
     for old, new in change.hunks:
         size = min(len(old), len(new))
         options = [(old, new)] if len(old) + len(new) <= 8 and (size or len(change.hunks) == 1) else []
@@ -167,8 +181,8 @@ def _short_changes(change: Rewording) -> Iterator[list[tuple[int, int]]]:
 
 
 def _with_leftovers(change: Rewording, left: set[tuple[int, int]], sources: list[Pair]) -> Traced:
-    """Judge the changed words that no source explains."""
-    # A cut or a reflow moves words that the source has, but did not change.
+    """Classifies the changed words that no source explains."""
+    # Truncating or rewrapping a text also moves words that are unchanged in the source.
     answers = (
         [[v.facets.get("output"), v.facets.get("error")] for s in sources for v in s.sides if v]
         if left
@@ -188,7 +202,7 @@ def _with_leftovers(change: Rewording, left: set[tuple[int, int]], sources: list
         if any(words):
             rest.append(words)
             sizes = [sum(word.isalpha() for word in side) for side in words]
-            # Words that stand in for a traced value are a fallback for it, not an edit beside it.
+            # Words that replace a traced value are a fallback for that value, and not a separate edit.
             is_traced = [any((side, at) not in left for at in hunk[side]) for side in (0, 1)]
             is_beside = all(is_traced) or (not any(is_traced) and (bool(sources) or not all(hunk)))
             edits += max(sizes) >= _EDIT_WORDS and is_beside
@@ -202,10 +216,10 @@ def _with_leftovers(change: Rewording, left: set[tuple[int, int]], sources: list
 
 
 def _value_marks(delta: Delta) -> list[Hashable]:
-    """A change of value; or each value that came or went."""
+    """Returns one mark for a value that changed, or one for each scalar that was added or removed."""
     if not delta.is_one_sided:
         values = digest([delta.old, delta.new])
-        # True for false says little without its key.
+        # A change between true, false and null is too common to identify without its key.
         is_plain = all(isinstance(v, bool) or v is None for v in (delta.old, delta.new))
         return [(delta.key, values)] if is_plain else [values]
     side = int(delta.old is ABSENT)

@@ -1,4 +1,10 @@
-"""Gives each divergence its role: a root cause, or the cascade of one."""
+"""Marks each divergence as a root cause or as part of a root cause's cascade.
+
+Every changed output is indexed first. Each divergence is then explained, if possible, by a changed value
+that reached it (`data_flow`), by a changed decision (`control_flow`), by a changed step inside it, or as a
+repeat of an earlier change. A divergence with a change that none of these explain is a root cause. Finally
+the links are followed, so that each step knows the root causes behind it.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable
@@ -19,18 +25,26 @@ _MOST_CAUSES = 100  # in one step's `caused_by`
 
 @dataclass(slots=True, eq=False)
 class Blame:
-    """`sources` are the steps that this one's change came from directly; `causes`, the roots behind them."""
+    """Explains one divergence.
+
+    `sources` are the steps that it follows from directly, and `causes` are the root causes behind those.
+    """
 
     link: LinkKind | None = None  # None for a root cause
     sources: list[Pair] = field(default_factory=list)
     causes: list[Pair] = field(default_factory=list)
-    own: list[Hashable] = field(default_factory=list)  # its edits that nothing upstream explains
-    guessed: list[Hashable] = field(default_factory=list)  # and those only put down to a change upstream
-    inner: list[Pair] = field(default_factory=list)  # changed steps beneath it, that its output follows
+    own: list[Hashable] = field(default_factory=list)  # its changes that no earlier step explains
+    # changes that are only assumed to follow from an earlier one
+    guessed: list[Hashable] = field(default_factory=list)
+    # the changed steps inside it, on which its output depends
+    inner: list[Pair] = field(default_factory=list)
 
 
 def attribute(alignment: Alignment, known_prompts: set[bytes]) -> dict[Pair, Blame]:
-    """In the alignment's order. A container that only hands changed state on is left out."""
+    """Explains each divergence, in the alignment's order.
+
+    Containers that only pass changed state on are left out.
+    """
     return _Attribution(alignment, known_prompts).run()
 
 
@@ -41,9 +55,10 @@ class _Attribution:
         self._order = {pair: at for at, pair in enumerate(alignment.pairs)}
         self._blames = {pair: Blame() for pair in self._diverged}
         self._upstream = Upstream(alignment)
-        self._outputs, self._given = Flow(self._order), Flow(self._order)  # the latter: inputs of outer steps
+        # `_given` indexes the changed inputs of enclosing steps.
+        self._outputs, self._given = Flow(self._order), Flow(self._order)
         self._new_outputs: dict[Pair, list[Delta]] = {}
-        self._made_from: dict[Pair, list[Pair]] = {}  # the inner steps that a container's output reworks
+        self._made_from: dict[Pair, list[Pair]] = {}  # the inner steps that a container's output is made from
 
     def run(self) -> dict[Pair, Blame]:
         self._find_inner()
@@ -58,10 +73,12 @@ class _Attribution:
             if pair.only_side is None:
                 self._explain_matched(pair)
             else:
-                self._explain_lone(pair, pair.only_side)
+                self._explain_one_sided(pair, pair.only_side)
         self._find_repeats()
         self._resolve()
-        return {pair: blame for pair, blame in self._blames.items() if not self._only_hands_on(pair, blame)}
+        return {
+            pair: blame for pair, blame in self._blames.items() if not self._only_passes_state_on(pair, blame)
+        }
 
     def _find_inner(self) -> None:
         for trial in self._alignment.trials:
@@ -75,7 +92,10 @@ class _Attribution:
             blame.inner = list(dict.fromkeys(blame.inner))
 
     def _index_outputs(self) -> None:
-        """A container's output counts as a source only where the steps inside it do not explain it."""
+        """Indexes changed outputs.
+
+        A container's counts only as far as the steps inside it do not explain it.
+        """
         calls = [pair for pair in self._diverged if not pair.view.step.is_container]
         containers = [pair for pair in self._diverged if pair.view.step.is_container]
         for pair in calls + sorted(containers, key=lambda pair: (pair.view.step.until_ns, -pair.view.index)):
@@ -99,13 +119,15 @@ class _Attribution:
     def _explain_matched(self, pair: Pair) -> None:
         blame = self._blames[pair]
         asked = pair.changed(*REQUEST)
-        if asked and (askers := self._askers(pair)):
-            # A value that the model only copied has the causes of the step that it was copied from.
+        if asked and (requesters := self._requesters(pair)):
+            # If the model only copied a value, blame the step that it was copied from.
             for delta in asked:
                 origin = self._outputs.origin(
-                    pair, delta, lambda s: s not in askers and self._upstream.feeds(s, askers[-1])
+                    pair, delta, lambda s: s not in requesters and self._upstream.feeds(s, requesters[-1])
                 )
-                blame.sources += [origin] if origin and origin in self._blames[askers[-1]].sources else askers
+                blame.sources += (
+                    [origin] if origin and origin in self._blames[requesters[-1]].sources else requesters
+                )
             asked = []
         unexplained = [delta for delta in asked if not self._explain_delta(pair, delta, blame)]
         if unexplained and pair.view.children:
@@ -113,9 +135,9 @@ class _Attribution:
         if not pair.changed(*REQUEST):
             self._explain_answer(pair, blame)
         if pair.moved and not pair.deltas:
-            asker = pair.view.requester and self._alignment.of[pair.view.requester]
-            if asker and asker.diverges:
-                blame.link, blame.sources = "control", [asker]
+            requester = pair.view.requester and self._alignment.of[pair.view.requester]
+            if requester and requester.diverges:
+                blame.link, blame.sources = "control", [requester]
             else:
                 blame.own.append("moved")
         if blame.own:
@@ -125,9 +147,9 @@ class _Attribution:
         else:
             blame.link = blame.link or ("inferred" if blame.guessed else "data")
 
-    def _askers(self, pair: Pair) -> list[Pair]:
-        """A tool that got just what the model asked for, on both sides, follows that model step."""
-        askers = []
+    def _requesters(self, pair: Pair) -> list[Pair]:
+        """Returns the changed model steps that asked for this tool call with exactly its arguments."""
+        requesters = []
         for view in pair.sides:
             if not view or not view.requester:
                 return []
@@ -135,10 +157,11 @@ class _Attribution:
                 view.requester
             ):
                 return []
-            askers.append(self._alignment.of[view.requester])
-        return [asker for asker in dict.fromkeys(askers) if asker in self._new_outputs]
+            requesters.append(self._alignment.of[view.requester])
+        return [requester for requester in dict.fromkeys(requesters) if requester in self._new_outputs]
 
     def _explain_delta(self, pair: Pair, delta: Delta, blame: Blame) -> bool:
+        """Records where one change of a request came from, and returns whether it was fully traced."""
         if delta.facet in ("parameters", "tools"):
             blame.own.append(edit_of(delta))
             return False
@@ -159,14 +182,14 @@ class _Attribution:
             and digest(delta.new) in self._known_prompts
             and (chose := self._control.decision_for(pair))
         ):
-            blame.link = "control"  # a flat trace shows another branch of the graph as another prompt
+            blame.link = "control"  # In a flat trace, another branch of a graph looks like another prompt.
             blame.sources.append(chose)
         else:
             blame.own.append(edit)
         return False
 
     def _is_own(self, pair: Pair, delta: Delta, traced: Traced) -> bool:
-        """Whether a change is the step's own even when something upstream changed too."""
+        """Whether a change originates in this step, even if an earlier step changed too."""
         if delta.facet != "input":
             return delta.facet == "model" or traced.has_words_left
         if delta.message and any(message is ABSENT for message in delta.message):
@@ -174,12 +197,12 @@ class _Attribution:
             return (
                 said["role"] not in ("assistant", "tool")
                 and not traced.sources
-                and not self._history_moved(pair)
+                and not self._history_changed(pair)
             )
         return traced.is_edit or _is_new_field(delta)
 
-    def _history_moved(self, pair: Pair) -> bool:
-        """Turns that came or went upstream also bring, or push out, the user's."""
+    def _history_changed(self, pair: Pair) -> bool:
+        """Whether an earlier step was added or removed, which can also add or drop a user's message."""
         return any(
             self._alignment.of[v].only_side is not None
             for side in (0, 1)
@@ -187,7 +210,7 @@ class _Attribution:
         )
 
     def _explain_answer(self, pair: Pair, blame: Blame) -> None:
-        """The same request got another answer."""
+        """Explains a step whose request is the same and whose response differs."""
         answered = pair.changed(*RESPONSE)
         if not answered:
             return
@@ -196,7 +219,7 @@ class _Attribution:
         elif not pair.view.children or not any(self._answers_differently(inner) for inner in blame.inner):
             own = self._new_outputs.get(pair, [])
             blame.own += [edit_of(delta) for delta in pair.changed("error") or own]
-            if not own:  # it hands on a value from upstream that its recorded input does not show
+            if not own:  # It passes on an earlier value that its recorded input does not show.
                 for delta in answered:
                     blame.sources += self._outputs.trace(
                         pair, delta, lambda s: self._upstream.feeds(s, pair)
@@ -209,7 +232,7 @@ class _Attribution:
             or bool(pair.changed(*RESPONSE) or self._blames[pair].inner)
         )
 
-    def _explain_lone(self, pair: Pair, side: int) -> None:
+    def _explain_one_sided(self, pair: Pair, side: int) -> None:
         blame = self._blames[pair]
         if decision := self._control.decision_behind(pair, side):
             blame.sources.append(decision)
@@ -224,7 +247,7 @@ class _Attribution:
             blame.own.append((side, pair.view.request if pair.view.step.kind == "tool" else None))
 
     def _nearest_changes(self, pair: Pair) -> list[Pair]:
-        """The latest change on the step's own path, and those that ran beside it."""
+        """Returns the latest changed step in this step's branch, and those that ran concurrently with it."""
         found: list[Pair] = []
         for side in (CANDIDATE, BASELINE):
             schedule, nearest = self._alignment.schedules[side], None
@@ -261,15 +284,15 @@ class _Attribution:
                     firsts.setdefault(edit, pair)
 
     def _resolve(self) -> None:
-        """Follow sources to the roots. What reaches none is a root itself."""
-        roots: dict[Pair, set[Pair]] = defaultdict(set)  # of its request
-        answers: dict[Pair, set[Pair]] = defaultdict(set)  # of its answer, which inner steps shape too
+        """Follows the sources to the root causes. A step that leads to no root cause becomes one."""
+        roots: dict[Pair, set[Pair]] = defaultdict(set)  # the root causes of each step's request
+        answers: dict[Pair, set[Pair]] = defaultdict(set)  # and of its response, including inner steps
         order = self._order.__getitem__
         for pair, blame in self._blames.items():
-            sources = (made for source in blame.sources for made in self._behind(source, pair))
+            sources = (made for source in blame.sources for made in self._actual_sources(source, pair))
             blame.sources = [source for source in dict.fromkeys(sources) if source in self._blames]
         for _ in range(len(self._blames) + 1):
-            while self._spread(roots, answers):
+            while self._propagate(roots, answers):
                 pass
             orphans = [pair for pair, blame in self._blames.items() if not answers[pair]]
             if not orphans:
@@ -283,13 +306,13 @@ class _Attribution:
             found = roots[pair] if blame.link is None else answers[pair]
             blame.causes = sorted(found - {pair}, key=order)[:_MOST_CAUSES]
 
-    def _behind(self, source: Pair, reader: Pair) -> list[Pair]:
+    def _actual_sources(self, source: Pair, reader: Pair) -> list[Pair]:
         is_reworked = source in self._made_from and self._blames[source].link == "parent"
         return (
             self._made_from[source] if is_reworked and not self._alignment.holds(source, reader) else [source]
         )
 
-    def _spread(self, roots: dict[Pair, set[Pair]], answers: dict[Pair, set[Pair]]) -> bool:
+    def _propagate(self, roots: dict[Pair, set[Pair]], answers: dict[Pair, set[Pair]]) -> bool:
         grew = False
         for pair in [*self._blames, *(pair for pair, blame in reversed(self._blames.items()) if blame.inner)]:
             blame = self._blames[pair]
@@ -308,7 +331,7 @@ class _Attribution:
             grew |= len(roots[pair]) + len(answers[pair]) > size
         return grew
 
-    def _only_hands_on(self, pair: Pair, blame: Blame) -> bool:
+    def _only_passes_state_on(self, pair: Pair, blame: Blame) -> bool:
         is_passive = pair.view.step.is_container and pair.only_side is None and not pair.changed(*RESPONSE)
         return is_passive and blame.link in ("data", "inferred")
 
@@ -322,13 +345,13 @@ def _is_new_field(delta: Delta) -> bool:
 
 
 def _whole(pair: Pair, facets: tuple[str, ...]) -> list[Delta]:
-    """All of a step that is on one side only, as changes."""
+    """Describes the content of an added or removed step as a list of changes."""
     deltas = []
     for facet in facets:
         if facet in pair.view.facets:
             value = pair.view.facets[facet]
-            is_talk = facet == "input" and bool(pair.view.history)
-            for item in value if is_talk else [value]:
+            is_conversation = facet == "input" and bool(pair.view.history)
+            for item in value if is_conversation else [value]:
                 sides = (ABSENT, item) if pair.only_side == CANDIDATE else (item, ABSENT)
-                deltas.append(Delta((facet,), *sides, sides if is_talk else None))
+                deltas.append(Delta((facet,), *sides, sides if is_conversation else None))
     return deltas

@@ -1,4 +1,4 @@
-"""Who lies upstream of whom, over both sides of an alignment."""
+"""Finds the earlier steps that can have influenced a step, on either side of an alignment."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ class Upstream:
     def __init__(self, alignment: Alignment) -> None:
         self._alignment = alignment
         self._feeds: dict[tuple[Pair, Pair], bool] = {}
-        self._gates: dict[CanonicalStep, CanonicalStep | None] = {}
+        self._barriers: dict[CanonicalStep, CanonicalStep | None] = {}
 
     def feeds(self, source: Pair, target: Pair) -> bool:
         """Whether the target can have read the source's output, on either side."""
@@ -25,34 +25,40 @@ class Upstream:
         return known
 
     def on_path(self, target: Pair, side: int, among: list[CanonicalStep]) -> Iterator[CanonicalStep]:
-        """Those of `among` (by their end) on the target's own path, the nearest first."""
+        """Yields the steps of `among` that ran earlier in the target's branch, nearest first.
+
+        `among` must be sorted with `by_end`.
+        """
         view, schedule = target.sides[side], self._alignment.schedules[side]
         if view is None:
             return
-        gate = self._gate(view)
+        barrier = self._barrier(view)
         end = bisect_right(among, view.step.start_ns, key=lambda other: other.step.until_ns)
         for other in reversed(among[max(0, end - _LOOK_BACK) : end]):
             if (
-                (gate is None or schedule.holds(gate, other))
+                (barrier is None or schedule.holds(barrier, other))
                 and other is not view
                 and schedule.in_branch(other, view)
             ):
                 yield other
 
-    def _gate(self, view: CanonicalStep) -> CanonicalStep | None:
-        """The nearest step around this one whose input is known not to have changed: nothing got in."""
+    def _barrier(self, view: CanonicalStep) -> CanonicalStep | None:
+        """Returns the nearest enclosing step whose input is known to be unchanged.
+
+        No change outside it can have reached this step.
+        """
         chain, above = [], view
-        while above not in self._gates:
+        while above not in self._barriers:
             chain.append(above)
             parent = above.parent
-            if parent is None or self._is_shut(parent):
-                self._gates[above] = parent
+            if parent is None or self._has_unchanged_input(parent):
+                self._barriers[above] = parent
                 break
             above = parent
-        self._gates.update(dict.fromkeys(chain, self._gates[above]))
-        return self._gates[view]
+        self._barriers.update(dict.fromkeys(chain, self._barriers[above]))
+        return self._barriers[view]
 
-    def _is_shut(self, view: CanonicalStep) -> bool:
+    def _has_unchanged_input(self, view: CanonicalStep) -> bool:
         old, new = (pair := self._alignment.of[view]).sides
         comparable = old and new and old.step.dialect == new.step.dialect and "input" not in pair.unknown
         return bool(comparable and "input" in view.facets and not pair.changed("input"))

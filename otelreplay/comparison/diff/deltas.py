@@ -1,4 +1,4 @@
-"""The differences between two canonical values, by path."""
+"""Lists the differences between two canonical values, each with its path."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -19,18 +19,21 @@ class _Absent:
 
 
 ABSENT: Any = _Absent()
-_LONGEST_LIST = 50_000  # beyond this, lists are compared by position
+_LONGEST_LIST = 50_000  # Longer lists are compared by position.
 
 
 @dataclass(slots=True, eq=False)
 class Delta:
-    """`path[0]` is the facet. `message` is the old and the new message that it lies in, if any."""
+    """One difference.
+
+    `path[0]` is the facet, and `message` is the old and new message that contain it, if any.
+    """
 
     path: Path
     old: Any
     new: Any
     message: tuple[Any, Any] | None = None
-    carried: bool = False  # only history: an earlier step's change, quoted whole
+    carried: bool = False  # The change is only an earlier step's answer, quoted in the history.
 
     @property
     def facet(self) -> str:
@@ -65,7 +68,7 @@ def diff_lists(
     path: Path,
     message: tuple[Any, Any] | None = None,
 ) -> Iterator[Delta]:
-    """Equal items are settled first, so one insertion is one change."""
+    """Matches equal items first, so that one insertion is one change and does not shift the rest."""
     changed = sum(map(ne, old_hashes, new_hashes))
     in_place = len(old) == len(new) and changed <= 1
     for olds, news in _between_equals(old_hashes, new_hashes, in_place):
@@ -84,7 +87,7 @@ def _between_equals(
 
 
 def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int, int, int]]:
-    """The stretches that differ, as (old start, old end, new start, new end)."""
+    """Returns the ranges that differ, as (old start, old end, new start, new end)."""
     if max(len(old), len(new)) > _LONGEST_LIST:
         return [(0, len(old), 0, len(new))]
     codes: dict[Hashable, int] = {}
@@ -98,7 +101,7 @@ def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, i
 
 
 def _paired(old: list[Hashable], new: list[Hashable]) -> Iterator[tuple[int | None, int | None]]:
-    """Items of one shape pair up in order; the rest stand alone."""
+    """Pairs items of the same shape in order. An item with no partner is paired with `None`."""
     if max(len(old), len(new)) > _LONGEST_LIST:
         shared = min(len(old), len(new))
         gaps = [(shared, len(old), shared, len(new))]
@@ -133,7 +136,7 @@ def _same_leaf(old: Any, new: Any) -> bool:
 
 
 def leaves(value: Any, key: str) -> Iterator[tuple[str, Any]]:
-    """Each scalar in a value, with the nearest key above it."""
+    """Yields each scalar in a value, with the nearest key above it."""
     if type(value) is dict:
         for name, item in value.items():
             if name not in ("role", "tool") or not _is_message(value):

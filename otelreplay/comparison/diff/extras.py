@@ -1,7 +1,7 @@
-"""Compares what steps hold beyond their own fields.
+"""Compares the extras of two steps: the attributes that are not read into a step's standard fields.
 
-Much of that repeats a change which the step already shows, in another spelling. So it is reported only
-where nothing else differs. The verdict is the same either way, and the causes stay clear.
+Extras often repeat, in another format, a change that the step already shows. So they are reported only
+where nothing else differs. The verdict is the same either way, and the report has no duplicate causes.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,10 @@ from otelreplay.content.paths import Path
 
 
 def extra_deltas(old: CanonicalStep, new: CanonicalStep, facets: tuple[str, ...]) -> Iterator[Delta]:
-    """Of the sources that both sides have. Two producers are compared on what both record."""
+    """Compares the sources that both sides have.
+
+    Of two different producers, only shared parameters are compared.
+    """
     if old.step.producer != new.step.producer:
         was, now = (view.extras.get(view.step.producer, {}) for view in (old, new))
         shared = [path for path in was if path in now and path[0] == "parameters"]

@@ -1,4 +1,4 @@
-"""How alike two texts are, by a small embedding model that runs here through ONNX."""
+"""Measures the similarity of two texts with a small embedding model, which runs locally through ONNX."""
 
 import os
 from functools import cache, lru_cache
@@ -9,7 +9,7 @@ from otelreplay.model.errors import OtelreplayError, first_line
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 _FILES = ("onnx/model.onnx", "tokenizer.json")
-_TOKENS = 256  # what the model was trained on; longer texts are compared piece by piece
+_TOKENS = 256  # The model was trained on this length, so longer texts are embedded in pieces.
 
 
 def similarity(a: str, b: str) -> float:
@@ -39,7 +39,8 @@ def _load(model: str) -> tuple[Any, Any]:
         from tokenizers import Tokenizer
     except ImportError as error:
         raise OtelreplayError(
-            f"the semantic scorer needs {error.name}; install the extra, as in: pip install '.[semantic]'"
+            f"the semantic scorer needs {error.name}",
+            fix="install the extra, as in: pip install '.[semantic]'",
         ) from error
     try:
         weights, vocabulary = (_file(model, name) for name in _FILES)
@@ -48,15 +49,15 @@ def _load(model: str) -> tuple[Any, Any]:
         tokenizer.no_padding()
         tokenizer.enable_truncation(_TOKENS)
         return onnxruntime.InferenceSession(weights, providers=["CPUExecutionProvider"]), tokenizer
-    except Exception as error:  # three libraries, each with errors of its own
-        mend = f"set OTELREPLAY_EMBEDDING_MODEL to a folder with {' and '.join(_FILES)}"
+    except Exception as error:  # Each of the three libraries raises its own error types.
+        fix = f"set OTELREPLAY_EMBEDDING_MODEL to a folder with {' and '.join(_FILES)}"
         raise OtelreplayError(
-            f"{model}: cannot load the embedding model ({first_line(error)}); {mend}"
+            f"cannot load the embedding model ({first_line(error)})", place=model, fix=fix
         ) from error
 
 
 def _file(model: str, name: str) -> str:
-    """From a folder, else from Hugging Face's cache, which is filled on first use."""
+    """Finds a model file in a folder, or else in Hugging Face's cache, downloading it on first use."""
     if Path(model).is_dir():
         return str(Path(model, name))
     from huggingface_hub import hf_hub_download, try_to_load_from_cache

@@ -1,7 +1,8 @@
-"""Whether two answers say the same.
+"""Decides whether two answers mean the same.
 
-Similarity alone cannot tell: "approved" and "denied" in one sentence score higher than most honest
-paraphrases. So facts must hold exactly, and the score is that of the worst part, not of the whole.
+Similarity alone cannot tell: swapping "approved" for "denied" scores higher than most true paraphrases. So
+numbers, ids, names, negations and qualifiers must match exactly. The remaining words are scored part by
+part, and the worst part must reach the threshold.
 """
 
 from collections import Counter
@@ -16,7 +17,7 @@ from otelreplay.comparison.rules import Rules
 from otelreplay.content.canonical import CanonicalStep, answer_in
 from otelreplay.conventions import hosted_tools
 
-# Chosen on the tuning pairs in tests/benchmarks, wrong passes first.
+# This was chosen on the tuning pairs in tests/benchmarks, giving priority to avoiding wrong passes.
 THRESHOLD = 0.65
 _OPPOSITES = [({*map(stem, one)}, {*map(stem, other)}) for one, other in lexicon.OPPOSITES]
 _PEOPLE = {"you": "you", "we": "we", "us": "we", "i": "i", "me": "i"}
@@ -25,7 +26,7 @@ _LONGEST = 50_000  # characters; a longer answer must be equal
 _QUOTED = 60
 
 _ASIDES = ("reasoning", "thinking", "redacted_thinking", hosted_tools.CALL, hosted_tools.RESPONSE)
-Rewordings = list[tuple[str, str]] | None  # the texts that changed; `None` if more than wording did
+Rewordings = list[tuple[str, str]] | None  # the changed texts, or `None` if more than wording changed
 
 
 def is_answer(view: CanonicalStep) -> bool:
@@ -34,7 +35,7 @@ def is_answer(view: CanonicalStep) -> bool:
 
 
 def answer_of(view: CanonicalStep | None) -> Any:
-    """What a step answered. A model's words beside a tool call are no answer."""
+    """Returns a step's answer. Text that a model writes alongside a tool call does not count as one."""
     output = view.facets.get("output") if view else None
     if view is None or view.step.is_container:
         return answer_in(output)
@@ -48,7 +49,7 @@ def answer_of(view: CanonicalStep | None) -> Any:
 
 
 def _is_aside(part: Any) -> bool:
-    """Reasoning, or a hosted tool's call or result. The call is judged as an action."""
+    """Whether a part is reasoning, or a hosted tool's call or result. Such a call is judged as an action."""
     return isinstance(part, dict) and part.get("type") in _ASIDES
 
 
@@ -57,7 +58,10 @@ def same_meaning(old: Any, new: Any, rules: Rules) -> bool:
 
 
 def rewordings(old: Any, new: Any, is_state: bool = False) -> Rewordings:
-    """Structured output must be equal. A graph's state may hold prose, which is judged as prose."""
+    """Returns the changed texts.
+
+    Structured output must be equal, but strings in a graph's state count as prose.
+    """
     changes = list(diff(old, new, ("output",)))
     is_prose = is_state or (isinstance(old, str) and isinstance(new, str))
     if all(is_prose and isinstance(d.old, str) and isinstance(d.new, str) for d in changes):
@@ -70,7 +74,7 @@ def say_the_same(texts: Rewordings, rules: Rules) -> bool:
 
 
 def language_warning(texts: Rewordings) -> str | None:
-    """For the report, when a change fails because the rules cannot read it."""
+    """Returns a warning for the report if a change fails only because its text is not English."""
     for old, new in texts or ():
         if passage := languages.unread_change(old[:_LONGEST], new[:_LONGEST]):
             shown = passage if len(passage) <= _QUOTED else f"{passage[:_QUOTED]}…"
@@ -82,7 +86,7 @@ def language_warning(texts: Rewordings) -> str | None:
 
 
 def facts_in(answer: str) -> tuple[set[str], set[str]]:
-    """What an answer commits to, and its other words, to be counted over many trials."""
+    """Returns an answer's facts and its other words, for counting over many trials."""
     if _must_be_equal(answer):
         return {answer.strip()}, set()
     statement = read(answer)
@@ -93,7 +97,7 @@ def facts_in(answer: str) -> tuple[set[str], set[str]]:
 
 
 def _must_be_equal(text: str) -> bool:
-    """A label, code, or a script without spaces or too long to read."""
+    """Whether a text is too long to read, or has too few words, like a label or unspaced script."""
     return len(text) > _LONGEST or len(text.split(None, _LABEL_WORDS)) <= _LABEL_WORDS
 
 
@@ -117,7 +121,7 @@ def _lacks_names(one: Statement, other: Statement) -> bool:
 
 
 def _contradicts(one: Statement, other: Statement) -> bool:
-    """Whether one promises what the other has done, or uses a word's opposite."""
+    """Whether one text only promises what the other says is done, or uses a word's opposite."""
     if (one.promised - one.done) & (other.done - other.promised) - lexicon.FILLERS:
         return True
     return any(
@@ -142,7 +146,7 @@ def _swaps_roles(a: Statement, b: Statement) -> bool:
 
 
 def _neighbours(statement: Statement, direction: int) -> dict[str, str]:
-    """For each content word that occurs once, the word before it; or, backwards, the word after it."""
+    """Maps each content word that occurs once to the word before it, or after it if `direction` is -1."""
     skipped = ("the", "a", "an", "your", "for", "of") if direction < 0 else ("the", "a", "an", "your")
     words = [word for word in statement.words[::direction] if word not in skipped]
     counts = Counter(words)
@@ -168,7 +172,7 @@ def _negates_otherwise(a: Statement, b: Statement) -> bool:
 
 
 def _scores(a: Statement, b: Statement, by_model: bool) -> Iterator[float]:
-    """A score for each word swapped for another, each phrase put in or left out, and each clause."""
+    """Yields a score for each replaced word, each added or removed phrase, and each clause."""
     counts = Counter(a.words), Counter(b.words)
     for i, i_end, j, j_end in hunks(a.words, b.words):
         gone = [word for word in a.words[i:i_end] if word in a.spelling and counts[0][word] > counts[1][word]]
@@ -190,12 +194,12 @@ def _scores(a: Statement, b: Statement, by_model: bool) -> Iterator[float]:
 
 
 def _by_model(one: str, other: str) -> float:
-    """On the lexical score's scale: texts on one topic have a cosine of a half, whatever they say."""
+    """Rescales cosine similarity to the lexical score, because any two texts on one topic score about 0.5."""
     return max(0.0, 2 * embeddings.similarity(one, other) - 1)
 
 
 def _are_opposed(one: str, other: str) -> bool:
-    """Embeddings put "locked" and "unlocked", or "upload" and "download", side by side."""
+    """Whether two words differ only in a prefix. Embeddings rate "locked" and "unlocked" as very similar."""
     starts = (
         "un",
         "in",

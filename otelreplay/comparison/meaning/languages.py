@@ -1,7 +1,7 @@
 """Finds the parts of an answer that are not known to be English, which level `meaning` cannot judge.
 
-A dictionary decides, word by word. A language detector was rejected: it guesses on a short sentence,
-and takes no notice of one foreign "not" among English words.
+A dictionary decides, word by word. A language detector was rejected because it guesses on short sentences,
+and misses a single foreign "not" among English words.
 """
 
 import re
@@ -18,10 +18,10 @@ _ID = re.compile(r"[0-9_@.:=]")
 _NON = re.compile(r"\bnon-")
 _HYPHENED_ID = re.compile(r"(?<![^\W\d])[A-Za-z]+-(?=[0-9])")
 _CAMEL_CASE = re.compile(r"[a-z]+[A-Z][a-zA-Z]*")
-# The dictionary gives one low count to every word that is rare in speech. Many are other languages' too.
+# The dictionary gives the same low count to every rare word, and many of those are also foreign words.
 _RARE, _COMMON = 100, 2000
 _SHORT = 4  # letters; a rare word that is longer is seldom foreign
-_MOST_UNKNOWN = 1 / 4  # of an English passage's words; these are terms of art
+_MOST_UNKNOWN = 1 / 4  # An English passage may have this share of unknown words, such as jargon.
 _MOST_NAMES = 2 / 5
 _LONGEST_WORD = 40
 _SHORT_FORMS = ("pm", "lb", "lbs", "oz", "ft", "cm", "mm", "ml", "etc", "vs", "app", "apps", "id", "ids")
@@ -30,32 +30,33 @@ _TAILS = ("set", "out", "ups", "off")
 
 
 def unread_change(old: str, new: str) -> str | None:
-    """The first text that is not known to be English, and that the two do not have alike."""
+    """Returns the first non-English passage that differs between the two texts."""
     changed = (now or was for was, now in zip_longest(unread(old), unread(new)) if was != now)
     return next(changed, None)
 
 
 @lru_cache(maxsize=1024)
 def unread(text: str) -> tuple[str, ...]:
-    """The passages in another language in their order, and then each run of unknown words in the others."""
+    """Returns the non-English passages in order, and then each run of unknown words in the English ones."""
     passages, runs, has_english = [], [], False
     for passage in _PASSAGE.findall(text):
         words = _words(passage)
         unknown = {word for word in set(words) if not _is_english(word)}
-        names = {word for word in unknown if word[0].isupper()}  # the rules hold these to be equal
+        names = {word for word in unknown if word[0].isupper()}  # Names are compared exactly elsewhere.
         if _reads_as_english(words, unknown - names, names):
-            has_english |= _has_sign(words)
+            has_english |= _has_english_only_word(words)
             grouped = groupby(words, key=(unknown - names).__contains__)
             runs += [" ".join(run) for is_unknown, run in grouped if is_unknown]
         else:
             passages.append(" ".join(passage.split()))
-    if not has_english and 2 * sum(map(len, passages)) > len(text):  # the rest only looks English
+    # The remainder probably only looks like English.
+    if not has_english and 2 * sum(map(len, passages)) > len(text):
         return (text.strip(),)
     return (*passages, *sorted(runs))
 
 
 def _words(passage: str) -> list[str]:
-    """Without numbers, ids and signs, which are facts in any language."""
+    """Returns a passage's words without numbers, ids and symbols, which are facts in any language."""
     pieces = (
         piece.strip(_EDGES)
         for piece in _BETWEEN_WORDS.split(
@@ -71,13 +72,13 @@ def _words(passage: str) -> list[str]:
 
 
 def _reads_as_english(words: list[str], unknown: set[str], names: set[str]) -> bool:
-    """With no word that only English has, as in a headline, every word but a few names must be known."""
-    if _has_sign(words):
+    """With no word unique to English, as in a headline, only a few names may be unknown."""
+    if _has_english_only_word(words):
         return sum(word in unknown for word in words) <= len(words) * _MOST_UNKNOWN
     return not unknown and sum(word in names for word in words) <= len(words) * _MOST_NAMES
 
 
-def _has_sign(words: list[str]) -> bool:
+def _has_english_only_word(words: list[str]) -> bool:
     return any(word.lower() in lexicon.ONLY_ENGLISH for word in words)
 
 

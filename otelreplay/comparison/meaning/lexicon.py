@@ -1,8 +1,8 @@
-"""The English that level `meaning` knows. A word that is in no list must simply be the same word."""
+"""The English word lists of level `meaning`. A word that is in no list matches only itself."""
 
 
 def _groups(text: str) -> dict[str, str]:
-    """Each word of each line -> that line's first word."""
+    """Maps each word to the first word of its line."""
     lines = [line.split() for line in text.strip().splitlines()]
     return {word: words[0] for words in lines for word in words}
 
@@ -13,7 +13,7 @@ def _words(text: str) -> frozenset[str]:
 
 NEGATIONS = _words("not no never none nothing nobody neither nor without unable impossible avoid")
 
-# These must hold exactly: a text with a word of one line differs from a text with none.
+# Qualifiers must match: a text with a word from one of these lines differs from a text with none.
 QUALIFIERS = _groups("""
     must require required mandatory need necessary
     might may maybe perhaps possibly probably likely
@@ -134,14 +134,14 @@ FILLERS = _words("""
     absolutely yes instead additionally therefore thus still
 """)
 
-# Common words that other languages do not spell alike, as they do "a", "is", "was" and "will".
+# These common words occur only in English, unlike "a", "is", "was" and "will".
 ONLY_ENGLISH = _words("""
     the this that these those there it its my our you your yours she they them their his were been being
     has have does did would shall could should must with from into about and because which who what when
     while than please not cannot can't don't doesn't didn't isn't aren't wasn't won't
 """)
 
-# Other languages' small words, which an English dictionary has from names and borrowed phrases.
+# These short foreign words are in an English dictionary only because of names and borrowed phrases.
 FOREIGN = _words("""
     non ne pas ni sans si nu ma mai le la les las los lo de du des di da del en et es un une ya ta te se
     con com para por sur tout dit oui nein oder und ist das den mit ja nee na ka ki ko ga wa hindi bien mal
@@ -182,7 +182,7 @@ NUMBERS |= {word: 10 * number for number, word in enumerate(_TENS.split(), 2)}
 NUMBERS |= {"twice": 2, "double": 2, "dozen": 12}
 SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
 
-# Politeness, which a model adds and drops as it pleases.
+# Polite phrases are ignored, because a model adds and drops them freely.
 COURTESY = "|".join(
     (
         r"(?:please )?(?:let (?:me|us) know|feel free|do not hesitate|is there anything)[^.!?\d]*[.!?]?",

@@ -1,4 +1,4 @@
-"""Reads an answer as the facts that must hold exactly, and the other words, clause by clause."""
+"""Splits an answer into facts, which must match exactly, and clauses, which only need to be similar."""
 
 import re
 from collections import Counter
@@ -37,7 +37,7 @@ _TOKEN = re.compile(
     r"|(?P<word>[^\W\d]+)|(?P<sign>[$%\xa2-\xa5\u20a0-\u20bf\u2600-\u27bf]|(?<= )[<>=!+]=?(?= ))"
     r"|(?P<stop>[.;:!?\n])|(?P<comma>,)"
 )
-_JOINTS = ("and", "but", "though", "although", "because", "so")
+_CONJUNCTIONS = ("and", "but", "though", "although", "because", "so")
 _PAST = ("was", "were")
 _BETWEEN = ("be", "not", "then", "now", "also", "soon", "shortly", "just", "already", "automatically")
 _PERFECT = ("have", "has", "been", *_PAST)
@@ -53,9 +53,11 @@ class Statement:
     done: set[str] = field(default_factory=set)
     names: set[str] = field(default_factory=set)
     stems: set[str] = field(default_factory=set)
-    words: list[str] = field(default_factory=list)  # all of them, folded, in order
-    clauses: list[tuple[str, list[str]]] = field(default_factory=list)  # each as written, and its content
-    spelling: dict[str, str] = field(default_factory=dict)  # a content word as written
+    words: list[str] = field(default_factory=list)  # every word, normalised, in order
+    # each clause as written, with its content words
+    clauses: list[tuple[str, list[str]]] = field(default_factory=list)
+    # each normalised content word, and its original spelling
+    spelling: dict[str, str] = field(default_factory=dict)
 
 
 @lru_cache(maxsize=1024)
@@ -67,30 +69,32 @@ def read(text: str) -> Statement:
     statement = Statement()
     written: list[str] = []
     content: list[str] = []
-    opens = True
+    starts_sentence = True
     for kind, token in [*tokens, ("stop", ".")]:
         word = token.casefold()
-        if kind in ("stop", "comma") or word in _JOINTS:
+        if kind in ("stop", "comma") or word in _CONJUNCTIONS:
             if content:
                 statement.clauses.append((" ".join(written), content))
             written, content = [], []
-            opens = kind == "stop"
-            statement.qualifiers |= {"?"} & {token}
-            statement.words += [word] * (kind == "word")
+            starts_sentence = kind == "stop"
+            if token == "?":
+                statement.qualifiers.add(token)
+            if kind == "word":
+                statement.words.append(word)
             continue
         written.append(token)
         statement.stems.add(stem(word))
-        statement.words.append(key := _note(statement, kind, token, opens))
+        statement.words.append(key := _note(statement, kind, token, starts_sentence))
         if key not in lexicon.FILLERS and key not in ("not", "will"):
             content.append(key)
             statement.spelling.setdefault(key, word)
-        opens = False
+        starts_sentence = False
     _note_tense(statement, [token.casefold() for _, token in tokens])
     return statement
 
 
-def _note(statement: Statement, kind: str, token: str, opens: bool) -> str:
-    """Record what a token commits the answer to, and give the form that it is matched by."""
+def _note(statement: Statement, kind: str, token: str, starts_sentence: bool) -> str:
+    """Records a token as a fact, a name or a qualifier if it is one, and returns its normalised form."""
     word = token.casefold()
     if kind != "word":
         statement.facts[token] = 1
@@ -101,11 +105,11 @@ def _note(statement: Statement, kind: str, token: str, opens: bool) -> str:
     if (
         token[0].isupper()
         and token != "I"
-        and (not opens or not token[1:].islower())
-        and (len(token) > 1 or not opens)
+        and (not starts_sentence or not token[1:].islower())
+        and (len(token) > 1 or not starts_sentence)
     ):
         statement.names.add(word)
-        return token if word in lexicon.FILLERS else stem(word)  # "group A" holds no article
+        return token if word in lexicon.FILLERS else stem(word)  # The "A" in "group A" is not an article.
     if word in lexicon.FILLERS:
         return word
     if group := _QUALIFIERS.get(stem(word)):
@@ -114,7 +118,7 @@ def _note(statement: Statement, kind: str, token: str, opens: bool) -> str:
 
 
 def _note_tense(statement: Statement, written: list[str]) -> None:
-    """A promise is no deed, and what was is not what is."""
+    """Records tense, because "will refund" differs from "refunded", and "was open" from "is open"."""
     words = [word for word in written if word not in _BETWEEN]
     for before, word in pairwise(["", *words]):
         if before in ("will", "can", "could", "would", "should", "being"):
@@ -128,7 +132,7 @@ def _note_tense(statement: Statement, written: list[str]) -> None:
 
 
 def key_of(word: str) -> str:
-    """The form that a word shares with its synonyms."""
+    """Returns the form that a word shares with its synonyms."""
     root = stem(word)
     return _QUALIFIERS.get(root) or _SYNONYMS.get(root, root)
 
@@ -173,7 +177,7 @@ def _clock(text: str) -> str:
 
 
 def _with_quantities(tokens: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    """`$1,250.00` and `1250 dollars` become one token; so do `twenty five` and `25`."""
+    """Makes each quantity one token, so `$1,250.00` equals `1250 dollars`, and `twenty five` `25`."""
     result: list[tuple[str, str]] = []
     at = 0
     while at < len(tokens):
@@ -204,7 +208,7 @@ def _with_quantities(tokens: list[tuple[str, str]]) -> list[tuple[str, str]]:
 
 
 def _amount(words: list[str], is_spelled: bool) -> tuple[str, int]:
-    """The number that the words begin with, and how many words it takes."""
+    """Returns the number that the words begin with, and how many words it takes up."""
     used = 1
     if is_spelled:
         number = float(lexicon.NUMBERS[words[0]])
@@ -212,7 +216,7 @@ def _amount(words: list[str], is_spelled: bool) -> tuple[str, int]:
             number, used = number + lexicon.NUMBERS[words[1]], 2
     else:
         digits = re.sub(r"[a-z,]", "", words[0])
-        if words[1] not in lexicon.SCALES:  # as text, since an order number can outgrow a float
+        if words[1] not in lexicon.SCALES:  # Keep it as text, since a float would round a long order number.
             return digits.rstrip("0").rstrip(".") if "." in digits else digits, 1
         number = float(digits)
     if words[used] in lexicon.SCALES:

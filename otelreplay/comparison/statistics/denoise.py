@@ -1,4 +1,4 @@
-"""Takes the noise out of the comparison of two sampled trials."""
+"""Removes from a comparison of two trials the differences that also occur between baseline trials."""
 
 import re
 
@@ -11,9 +11,10 @@ _MEASURES = {"added": "calls", "removed": "calls", "error": "errors"}
 
 
 def without_noise(result: TrialResult, noisy: set[Trait], changed: set[Trait], is_exact: bool) -> TrialResult:
-    """Keep the root causes that the baseline never varies in, and what follows from them.
+    """Keeps only the root causes in which the baseline never varies, and their cascades.
 
-    `changed` holds the traits that the candidate left; with none, any trait that is not noisy counts.
+    `changed` holds the traits in which the candidate departs from the baseline. If it is empty, every trait
+    that is not noisy counts.
     """
     rows = list(zip(result.divergences, result.cause_keys, strict=True))
     roots = {d.span_id for d, key in rows if d.role == "root_cause" and _keep_signal(d, key, noisy, changed)}
@@ -24,13 +25,13 @@ def without_noise(result: TrialResult, noisy: set[Trait], changed: set[Trait], i
     ]
     for divergence, _ in kept:
         divergence.caused_by = [cause for cause in divergence.caused_by if cause in roots]
-        divergence.fails &= is_exact  # elsewhere only a tested shift fails
+        divergence.fails &= is_exact  # At other levels, only a significant shift fails.
     result.divergences, result.cause_keys = [d for d, _ in kept], [key for _, key in kept]
     return result
 
 
 def _keep_signal(root: Divergence, key: CauseKey, noisy: set[Trait], changed: set[Trait]) -> bool:
-    """Drop a root cause's noisy fields, and say whether anything is left of it."""
+    """Drops a root cause's noisy fields, and returns whether any change is left."""
     (kind, name, prompt), change = key
 
     def is_signal(measure: str, part: str = "") -> bool:
@@ -55,10 +56,10 @@ def _part(field: Field) -> str:
 
 
 def shows(divergence: Divergence, kind: str, name: str, measure: str) -> bool:
-    """Whether a divergence is an instance of a shift."""
+    """Whether a divergence is an example of a shift in this step and measure."""
     facets = {divergence.change, *(field.path.split(".")[0].split("[")[0] for field in divergence.fields)}
     if divergence.link in ("data", "inferred"):
-        facets.add("input")  # its fields leave out what it only carries
+        facets.add("input")  # Its input changed, though its fields omit quoted history.
     measures = {_MEASURES.get(facet, facet) for facet in facets} | (
         {"answer"} if "output" in facets else set()
     )

@@ -1,4 +1,9 @@
-"""Judges the cases that have several baseline trials: what those vary in is noise."""
+"""Judges the cases that have several baseline trials. Whatever varies among those trials is noise.
+
+A side is steady if all its trials agree at the level. When both sides are steady, one trial of each is
+compared as usual. Otherwise the trials are reduced to profiles, `shifts` tests them, and the pair of trials
+that best shows a change is attributed as the example.
+"""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -28,18 +33,21 @@ class _Sampled:
     finding: CaseFindings
     ids: tuple[list[str], list[str]]
     profiles: tuple[list[Profile], list[Profile]]
-    is_steady: tuple[bool, bool]  # each side agrees with itself, at this level
-    result: TrialResult | None  # of one trial from each side, when both are steady
+    is_steady: tuple[bool, bool]  # whether each side's trials agree with each other at this level
+    result: TrialResult | None  # compares one trial of each side, if both sides are steady
 
 
 class NoisyCases:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._cases: list[_Sampled] = []
-        self._noisy: set[Trait] = set()  # what varies within any baseline case
+        self._noisy: set[Trait] = set()  # the traits that vary within any baseline case
 
     def add(self, finding: CaseFindings, case: PairedCase, olds: list[Trial], news: list[Trial]) -> None:
-        """With no trials given, all are equal in content, and only their outcomes can differ."""
+        """Adds a case.
+
+        `olds` and `news` are empty if all trials have equal content, so that only outcomes can differ.
+        """
         live = [[d for d in side if not d.info.replayed] for side in (case.baseline, case.candidate)]
         found = self._profiles([*live[0], *live[1]], olds, news)
         old, new = found[: len(live[0])], found[len(live[0]) :]
@@ -58,7 +66,7 @@ class NoisyCases:
         self._noisy |= other._noisy
 
     def settle(self, comparison: Comparison, baseline: Side, candidate: Side) -> list[Cause]:
-        """Give each case its verdict, and return the shifts as causes."""
+        """Gives each case its verdict, and returns the shifts as causes."""
         if not self._cases:
             return []
         from otelreplay.comparison.statistics import shifts  # numpy is slow to import
@@ -71,17 +79,17 @@ class NoisyCases:
         ]
         tested = shifts.find_shifts(samples)
         is_quiet = all(case.is_steady[0] for case in self._cases) and OUTCOME not in self._noisy
-        needed = f"record at least {shifts.trials_needed(1) + (len(self._cases) > 1)} trials a side"
+        needed = f"record at least {shifts.trials_needed(1) + (len(self._cases) > 1)} trials per side"
         for case in self._cases:
             shifted = [found for found in tested.found if case.finding.case.name in found.cases]
             self._settle_outcome(case, is_quiet, needed)
             self._settle_case(case, shifted, is_quiet, needed, (baseline, candidate))
         varying = [sample for sample, case in zip(samples, self._cases, strict=True) if _varies(case)]
-        if any(map(_is_open, self._cases)) and not shifts.could_show_a_shift(samples, varying):
+        if any(map(_needs_test, self._cases)) and not shifts.could_show_a_shift(samples, varying):
             comparison.verdict = "inconclusive"
             fewest = shifts.trials_for_power(len(samples), len(varying))
             comparison.reasons.append(
-                f"too few trials to tell a shift from their noise; record at least {fewest} a side"
+                f"too few trials to tell a real change from noise; record at least {fewest} per side"
             )
         comparison.statistics = Statistics(
             alpha=shifts.ALPHA,
@@ -94,7 +102,7 @@ class NoisyCases:
         return [_cause(found) for found in tested.found if not self._is_cascade(found)]
 
     def _is_cascade(self, found: "Found") -> bool:
-        """Mark the steps that show a shift as failing, and say whether attribution traced them to a cause."""
+        """Marks a shift's steps as failing, and returns whether another root cause explains it."""
         traced = 0
         for case in self._cases:
             if case.finding.case.name in found.cases:
@@ -106,9 +114,10 @@ class NoisyCases:
                 ]
                 for divergence in rows:
                     divergence.fails = True
-                is_told = bool(rows) and all(divergence.role == "cascade" for divergence in rows)
-                # A steady case's own comparison is the whole story, whatever it calls the change.
-                traced += is_told or (
+                is_explained = bool(rows) and all(divergence.role == "cascade" for divergence in rows)
+                # A steady case's own comparison explains the shift, even if it names the change
+                # differently.
+                traced += is_explained or (
                     not rows and found.kind != "outcome" and bool(case.result and case.result.fails)
                 )
         return traced >= 0.8 * len(found.cases)
@@ -121,13 +130,13 @@ class NoisyCases:
             case.finding.faults.append("its outcome went from pass to fail")
         elif new == {1} or is_quiet:
             case.finding.doubts.append(
-                f"it fails where the baseline passed, but that may be chance; {needed}"
+                f"the case fails where the baseline passed, but that may be chance; {needed}"
             )
 
     def _settle_case(
         self, case: _Sampled, shifted: "list[Found]", is_quiet: bool, needed: str, sides: tuple[Side, Side]
     ) -> None:
-        """`is_quiet` says that no baseline case varies at this level, so that no noise is known."""
+        """`is_quiet` means that no baseline case varies at this level, so that no noise has been seen."""
         finding, is_exact = case.finding, self._rules.level == "exact"
         old, new = case.profiles
         finding.is_shifted |= bool(shifted)
@@ -135,7 +144,7 @@ class NoisyCases:
         if case.result is not None:
             if case.result.fails and not is_sure:
                 finding.doubts.append(
-                    f"it differs in every trial, but other cases show that this may be chance; {needed}"
+                    f"the case differs in every trial, but other cases vary, so this may be chance; {needed}"
                 )
             else:
                 finding.add(
@@ -147,7 +156,7 @@ class NoisyCases:
         changed = [
             t
             for t in _traits(old + new)
-            if t not in self._noisy and t != OUTCOME and _left(old, new, t, is_exact)
+            if t not in self._noisy and t != OUTCOME and _departs_from_baseline(old, new, t, is_exact)
         ]
         if is_exact and changed:
             finding.add(self._example(case, changed, [], sides))
@@ -165,7 +174,7 @@ class NoisyCases:
     def _example(
         self, case: _Sampled, changed: list[Trait], shifted: "list[Found]", sides: tuple[Side, Side]
     ) -> TrialResult:
-        """Attribute the two trials that differ most in what changed, and least in the rest."""
+        """Compares the two trials that differ most in the changed traits and least in all others."""
         moved = {(found.kind, found.name, found.measure) for found in shifted}
 
         def score(pair: tuple[int, int]) -> tuple[int, int]:
@@ -214,8 +223,8 @@ def _varies(case: _Sampled) -> bool:
     return not all(case.is_steady) or any(len(set(shown(side, OUTCOME))) > 1 for side in case.profiles)
 
 
-def _is_open(case: _Sampled) -> bool:
-    """Whether only a test can tell the sides apart: the trials vary, and not in just the same way."""
+def _needs_test(case: _Sampled) -> bool:
+    """Whether only a statistical test can decide: the trials vary, and differently on the two sides."""
     old, new = (Counter(frozenset(profile.items()) for profile in side) for side in case.profiles)
     return _varies(case) and old != new
 
@@ -224,8 +233,8 @@ def _traits(found: list[Profile]) -> list[Trait]:
     return sorted({trait for profile in found for trait in profile})
 
 
-def _left(old: list[Profile], new: list[Profile], trait: Trait, in_any_trial: bool) -> bool:
-    """Whether the candidate left the one value that the baseline shows."""
+def _departs_from_baseline(old: list[Profile], new: list[Profile], trait: Trait, in_any_trial: bool) -> bool:
+    """Whether candidate trials show a value of the trait that the baseline never shows."""
     usual, values = set(shown(old, trait)), shown(new, trait)
     others = [value not in usual for value in values]
     return len(shown(old, trait)) > 1 and bool(others) and (any(others) if in_any_trial else all(others))
@@ -247,7 +256,7 @@ def _cause(found: "Found") -> Cause:
 
 
 def _pass_k(cases: list[list[Profile]]) -> list[float]:
-    """pass^k: the chance that k trials of a case all pass, averaged over the cases."""
+    """Returns pass^k for each k: the chance that k trials of a case all pass, averaged over the cases."""
     tallies = [(outcomes.count(0), len(outcomes)) for case in cases if (outcomes := shown(case, OUTCOME))]
     most = min((size for _, size in tallies), default=0)
     return [

@@ -1,4 +1,4 @@
-"""Describes a trial by traits that can be counted over many trials, with no alignment."""
+"""Reduces a trial to a profile of traits, which can be counted over many trials without aligning them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator
@@ -14,23 +14,26 @@ from otelreplay.content.canonical import CanonicalStep, TrialView
 from otelreplay.content.paths import Path
 from otelreplay.content.values import digest
 
-_MOST_TOOLS = 40  # whose order is followed, pair by pair
-_MOST_FIELDS = 100  # of one value, that are followed one by one
+_MOST_TOOLS = 40  # The order of each pair of tools is tracked for at most this many tools.
+_MOST_FIELDS = 100  # A value with more fields than this is tracked only as a whole.
 SHAPE = "(fields)"
 EXTRAS = "(extras)"
 
 
 class Trait(NamedTuple):
-    """`measure` is calls, errors, failures, order, answer or a facet's name."""
+    """One measurable property of a step.
+
+    `measure` is calls, errors, failures, order, answer or a facet's name.
+    """
 
     kind: str
     name: str
     measure: str
-    prompt: bytes = b""  # tells two model steps of one name apart
-    part: str = ""  # one field, so that a field that varies hides no change in the one beside it
+    prompt: bytes = b""  # tells apart two model steps that have the same name
+    part: str = ""  # one field, so that a noisy field does not hide a change in another
 
 
-# A count; or the values that a step showed, absent when the step is.
+# Each trait maps to a count or to the set of values that a step had. A step that did not run has no values.
 Profile = dict[Trait, int | frozenset[Hashable]]
 COUNTS = ("calls", "errors", "failures")
 OUTCOME = Trait("outcome", "outcome", "failures")
@@ -48,7 +51,7 @@ def trait_of(view: CanonicalStep, measure: str) -> Trait:
 
 
 def profile(viewed: TrialView, rules: Rules, sources: Collection[str]) -> Profile:
-    """`sources` are those of the extras that both sides have."""
+    """`sources` names the sources of extras that both sides have. Other extras are ignored."""
     counts: Counter[Trait] = Counter()
     values: dict[Trait, set[Hashable]] = defaultdict(set)
     by_requests = has_only_requests(viewed.views)
@@ -82,7 +85,7 @@ def profile(viewed: TrialView, rules: Rules, sources: Collection[str]) -> Profil
 
 
 def _add_extras(values: dict[Trait, set[Hashable]], view: CanonicalStep, extras: dict[Path, Any]) -> None:
-    """Together, so that an extra which comes or goes changes the value of a trait that both sides have."""
+    """Puts a facet's extras in one trait, so that a new extra changes a trait that both sides have."""
     for facet in ("prompt", "model", "parameters", "tools", "input", "output"):
         own = [
             ([p for p in path if isinstance(p, str)], leaf)
@@ -102,7 +105,7 @@ def _add_fields(values: dict[Trait, set[Hashable]], trait: Trait, value: Any) ->
 
 
 def _fields(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-    """Each scalar by its path; the items of a list share one."""
+    """Yields each scalar with its path. The items of a list share one path."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _fields(item, f"{path}.{key}")
@@ -147,7 +150,7 @@ def is_judged(trait: Trait, rules: Rules) -> bool:
 
 
 def shown(profiles: list[Profile], trait: Trait) -> list[int | frozenset[Hashable]]:
-    """A trait's value in each trial that has one."""
+    """Returns a trait's value in each trial that has one."""
     if trait.measure in COUNTS and trait != OUTCOME:
         return [profile.get(trait, 0) for profile in profiles]
     return [profile[trait] for profile in profiles if trait in profile]

@@ -1,13 +1,13 @@
-"""Tests whether two sets of trials differ by more than chance.
+"""Tests whether the candidate's trials differ from the baseline's by more than chance.
 
-Three families, each corrected for its own number of tests, so together they wrongly fail an
-unchanged agent at most `ALPHA` of the time:
+There are three families of tests. Each is corrected for its own number of tests, so that together they
+wrongly fail an unchanged agent at most `ALPHA` of the time:
 
-- counts pooled over cases: max-T over permutations within each case;
-- values pooled over cases: the same, on the squared distance between the sides' value rates;
-- each case alone: Fisher's exact test, with Tarone's correction.
+- Counts, pooled over all cases, get a max-T permutation test that shuffles trials within each case.
+- Values, pooled over all cases, get the same test on the squared distance between the sides' value rates.
+- Each single case gets Fisher's exact test, with Tarone's correction.
 
-Values have their own family because their statistic has a long tail, which would blunt the counts'.
+Values have their own family because their statistic has a long tail, which would weaken the test of counts.
 """
 
 from collections import defaultdict
@@ -29,7 +29,7 @@ _SEED = 0
 _RISES_ONLY = ("errors", "failures")
 
 Array = NDArray[np.float64]
-Key = tuple[str, str, str, str]  # kind, name, measure, and how it is read
+Key = tuple[str, str, str, str]  # kind, name, measure and reading ("rate", "mean" or "usual")
 
 
 @dataclass
@@ -69,7 +69,7 @@ def find_shifts(samples: list[Sample]) -> Tested:
     alone, tests = _case_shifts(samples)
     best: dict[tuple[str, str, str], Found] = {}
     together = list(pooled.shifts())
-    # A shift in a few cases can carry a pooled test too; then those cases are the better account.
+    # A shift in a few cases can also make a pooled test significant. Then it is reported for those cases.
     for found in sorted(alone, key=lambda f: (f.shift.p_value, f.cases)):
         first = best.setdefault((found.kind, found.name, found.measure), found)
         first.cases = list(dict.fromkeys(first.cases + found.cases))
@@ -88,26 +88,26 @@ def find_shifts(samples: list[Sample]) -> Tested:
 
 
 def trials_needed(cases: int) -> int:
-    """The fewest trials a side with which the clearest shift would be significant."""
+    """Returns the fewest trials per side with which the largest possible shift would be significant."""
     return next(n for n in range(2, 50) if 2 / comb(2 * n, n) ** min(cases, 20) < _COUNTS_ALPHA)
 
 
 def could_show_a_shift(samples: list[Sample], varying: list[Sample]) -> bool:
-    """False where even a rate that went from 0 to 100% would often be missed.
+    """Whether the tests would reliably detect at least a rate that changes from 0 to 100%.
 
-    Cases that never vary lend no power to those that do, so these must allow a significant result alone.
+    Cases that never vary add no power, so the varying cases must allow a significant result by themselves.
     """
     return (_detectable(samples) or 1.0) < 1.0 and _detectable(varying) is not None
 
 
 def trials_for_power(cases: int, varying: int) -> int:
-    """The fewest trials a side for which `could_show_a_shift` holds."""
+    """Returns the fewest trials per side for which `could_show_a_shift` holds."""
     samples = {n: [Sample("", [{}] * n, [{}] * n)] for n in range(2, 50)}
     return next(n for n, one in samples.items() if could_show_a_shift(one * cases, one * varying))
 
 
 def _detectable(samples: list[Sample]) -> float | None:
-    """The change in a rate near one half that the pooled test finds four times in five."""
+    """Returns the change in a rate near 50% that the pooled test detects with 80% power."""
     ways = 1
     for sample in samples[:50]:
         ways *= comb(len(sample.baseline) + len(sample.candidate), len(sample.baseline))
@@ -121,9 +121,8 @@ class _Pooled:
     def __init__(self) -> None:
         self._random = np.random.default_rng(_SEED)
         self.sums: dict[Key, Array] = {}  # the observed statistic first, then one for each permutation
-        self._parts: dict[Key, dict[str, tuple[float, float, float]]] = defaultdict(
-            dict
-        )  # case -> rates, variance
+        # For each key and case: the baseline's rate, the candidate's rate and the variance.
+        self._parts: dict[Key, dict[str, tuple[float, float, float]]] = defaultdict(dict)
         self._names: list[str] = []
 
     def add(self, sample: Sample) -> None:
@@ -153,7 +152,7 @@ class _Pooled:
         sets = [value for value in shown(trials, trait) if isinstance(value, frozenset)]
         if len(set(sets)) < 2:
             return
-        # Cosine similarity, so that a trial with many values weighs no more than one with few.
+        # Cosine similarity gives a trial with many values no more weight than one with few.
         alike = np.array(
             [[len(a & b) / sqrt(len(a) * len(b)) if a and b else float(a == b) for b in sets] for a in sets]
         )
@@ -211,7 +210,7 @@ class _Pooled:
         return Found(*key[:3], shift, strength, cases)
 
     def holds_without(self, found: Found, cases: list[str]) -> bool:
-        """Whether the other cases still show the shift, by a plain normal test."""
+        """Whether the remaining cases still show the shift, by a z-test at the 1% level."""
         for key, parts in self._parts.items():
             rest = (
                 [part for name, part in parts.items() if name not in cases]
@@ -228,7 +227,7 @@ class _Pooled:
 def _shift(
     measure: str, reading: str, old: float, new: float, interval: tuple[float, float], p_value: float
 ) -> Shift:
-    if measure == "failures":  # people read it as a pass rate
+    if measure == "failures":  # Reports show this as a pass rate.
         words, old, new, interval = "pass rate", 1 - old, 1 - new, (-interval[1], -interval[0])
     elif reading == "usual":
         words = f"trials with the usual {'arguments' if measure == 'input' else measure}"
@@ -252,7 +251,7 @@ def _shift(
 
 def _case_shifts(samples: list[Sample]) -> tuple[list[Found], int]:
     tests = [(sample, *test) for sample in samples for test in _indicators(sample)]
-    # Tarone: a test that could never be significant is not counted against the others.
+    # Tarone's correction does not count a test that could never be significant.
     floors = sorted(
         _lowest_p(a + b, n, m, trait.measure in _RISES_ONLY) for _, trait, _, (a, n, b, m) in tests
     )
@@ -277,7 +276,7 @@ def _case_shifts(samples: list[Sample]) -> tuple[list[Found], int]:
 
 
 def _indicators(sample: Sample) -> Iterator[tuple[Trait, str, tuple[int, int, int, int]]]:
-    """Each yes-or-no question that splits the case's trials, as yeses and trials on each side."""
+    """Yields each yes-or-no question that splits the trials, with each side's yes and total counts."""
     for trait in sample.traits:
         olds, news = shown(sample.baseline, trait), shown(sample.candidate, trait)
         values = olds + news
@@ -289,7 +288,7 @@ def _indicators(sample: Sample) -> Iterator[tuple[Trait, str, tuple[int, int, in
         else:
             sets = [value for value in values if isinstance(value, frozenset)]
             found = {tuple(item in value for value in sets) for item in frozenset().union(*sets)}
-            # Ask for what is usual in the baseline, so that a shift reads as a fall.
+            # Phrase the question so that the baseline usually says yes, and a shift shows as a fall.
             columns = {
                 c if sum(c[: len(olds)]) * 2 >= len(olds) else tuple(not x for x in c): "usual"
                 for c in sorted(found)
@@ -301,7 +300,10 @@ def _indicators(sample: Sample) -> Iterator[tuple[Trait, str, tuple[int, int, in
 
 @cache
 def _fisher(a: int, n: int, b: int, m: int, rises_only: bool) -> float:
-    """The chance of `b` of `m` or more extreme, against `a` of `n`; doubled when either way counts."""
+    """Returns Fisher's exact p-value for `b` of `m` against `a` of `n`.
+
+    It is two-sided unless `rises_only`.
+    """
     ways = [comb(m, k) * comb(n, a + b - k) for k in range(a + b + 1)]
     higher, lower = sum(ways[b:]) / sum(ways), sum(ways[: b + 1]) / sum(ways)
     return higher if rises_only else min(1.0, 2 * min(higher, lower))
@@ -312,7 +314,7 @@ def _lowest_p(hits: int, n: int, m: int, rises_only: bool) -> float:
 
 
 def _newcombe(a: int, n: int, b: int, m: int) -> tuple[float, float]:
-    """A 95% interval for the difference of two rates, from Wilson's interval for each."""
+    """Returns Newcombe's 95% interval for the difference of two rates, built from their Wilson intervals."""
 
     def wilson(hits: int, size: int) -> tuple[float, float, float]:
         rate, z2 = hits / size, 1.96**2

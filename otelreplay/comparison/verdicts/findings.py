@@ -1,4 +1,4 @@
-"""What has been found about one case."""
+"""Collects the results, failures and doubts of one case, and derives its verdict."""
 
 from dataclasses import dataclass, field
 
@@ -11,10 +11,10 @@ from otelreplay.model.comparison import Verdict
 class CaseFindings:
     case: PairedCase
     results: list[TrialResult] = field(default_factory=list)
-    faults: list[str] = field(default_factory=list)  # why it fails, beside its divergences
-    doubts: list[str] = field(default_factory=list)  # why it cannot pass
+    faults: list[str] = field(default_factory=list)  # reasons to fail, other than divergences
+    doubts: list[str] = field(default_factory=list)  # reasons why the case cannot pass
     is_noisy: bool = False
-    is_shifted: bool = False  # it takes part in a shift that a test found
+    is_shifted: bool = False  # The case contributes to a significant shift.
 
     def add(self, result: TrialResult) -> None:
         self.results.append(result)

@@ -1,6 +1,6 @@
-"""Which divergences fail at each level, and which unknown content leaves a verdict open.
+"""Decides which divergences fail at each level, and which unknown content makes a verdict inconclusive.
 
-An alignment is first boiled down to evidence, which is the same at every level and can be kept.
+An alignment is first reduced to `LevelInputs`. Those are the same at every level, so they can be cached.
 """
 
 from collections import Counter
@@ -27,8 +27,8 @@ _Actions = list[tuple[str, bytes]]  # a tool's name, and the hash of its argumen
 
 
 class _Change(Struct, array_like=True):
-    place: int  # among the alignment's pairs
-    acts_otherwise: bool
+    place: int  # the index in the alignment's pairs
+    changes_actions: bool
     effects: tuple[_Actions, _Actions]  # each side's successful calls, to any tool
     answers: Rewordings
 
@@ -39,7 +39,7 @@ class _Gap(Struct, array_like=True):
     is_answer: bool
     facet: str
     why: str
-    may_hide_calls: bool  # the answer of a remote agent, or of a model that has hosted tools
+    may_hide_calls: bool  # True for a remote agent, and for a model that has hosted tools
 
 
 class LevelInputs(Struct, array_like=True):
@@ -58,7 +58,7 @@ def evidence_in(alignment: Alignment) -> LevelInputs:
         step = pair.view.step
         if pair.diverges:
             effects = _effects(pair, BASELINE, by_requests), _effects(pair, CANDIDATE, by_requests)
-            acts = _acts_otherwise(pair, by_requests)
+            acts = _changes_actions(pair, by_requests)
             changes.append(_Change(place, acts, effects, _answers(pair, alignment)))
         unknown = pair.unknown if pair.only_side is None else step.gaps if pair.counts else {}
         for facet, why in unknown.items():
@@ -77,14 +77,14 @@ def evidence_in(alignment: Alignment) -> LevelInputs:
 
 
 def failing(evidence: LevelInputs, rules: Rules) -> set[int]:
-    """The places of the pairs that fail."""
+    """Returns the indexes of the pairs that fail at the level."""
     if rules.level == "effects":
-        return _other_effects(evidence.changes, rules)
+        return _changed_effects(evidence.changes, rules)
     return {
         change.place
         for change in evidence.changes
         if rules.level == "exact"
-        or change.acts_otherwise
+        or change.changes_actions
         or (rules.level == "meaning" and not say_the_same(change.answers, rules))
     }
 
@@ -95,7 +95,7 @@ def warnings(evidence: LevelInputs, rules: Rules) -> list[str]:
 
 
 def unknowns(evidence: LevelInputs, rules: Rules) -> list[str]:
-    """Why it cannot be said that nothing failed."""
+    """Returns the reasons why the trial cannot pass even if nothing failed."""
     if not evidence.has_content:
         return ["no model or tool call was recorded; `otelreplay doctor` says why"]
     reasons: dict[str, str] = {}
@@ -106,7 +106,7 @@ def unknowns(evidence: LevelInputs, rules: Rules) -> list[str]:
         reasons["order"] = "too many steps changed places to check their order; compare smaller cases"
     if evidence.is_frozen and rules.level != "effects":
         reasons["order"] = (
-            "its steps all bear one time, so their order is unknown; "
+            "all its steps have the same timestamp, so their order is unknown; "
             "let the tracer read the real clock, or use `otelreplay record`"
         )
     return list(reasons.values())
@@ -133,7 +133,7 @@ def _actions(view: CanonicalStep | None, by_requests: bool) -> _Actions:
     return sorted((name, digest(arguments)) for name, arguments in calls_of(view, by_requests))
 
 
-def _acts_otherwise(pair: Pair, by_requests: bool) -> bool:
+def _changes_actions(pair: Pair, by_requests: bool) -> bool:
     old, new = pair.sides
     if new and "error" in new.facets and not (old and "error" in old.facets):
         return True
@@ -154,15 +154,15 @@ def _effects(pair: Pair, side: int, by_requests: bool) -> _Actions:
         return []
     if side == BASELINE or pair.only_side is not None or view.step.kind != "tool":
         return _actions(view, by_requests)
-    if not (changed := pair.changed("input")):  # equal within a tolerance, or unknown
+    if not (changed := pair.changed("input")):  # The input is equal within a tolerance, or is unknown.
         return _actions(pair.sides[BASELINE], by_requests)
-    if (old := pair.sides[BASELINE]) and old.request == view.request:  # only its extras show the change
+    if (old := pair.sides[BASELINE]) and old.request == view.request:  # Only its extras show the change.
         return [(name, digest([str(d.new) for d in changed])) for name, _ in _actions(view, by_requests)]
     return _actions(view, by_requests)
 
 
-def _other_effects(changes: list[_Change], rules: Rules) -> set[int]:
-    """Effects are a multiset: which call went with which, and in what order, does not matter."""
+def _changed_effects(changes: list[_Change], rules: Rules) -> set[int]:
+    """Compares effects as a multiset, so neither their order nor how they were matched matters."""
     effects = {
         change.place: [[action for action in side if rules.is_effect(action[0])] for side in change.effects]
         for change in changes
@@ -186,7 +186,7 @@ def _answers(pair: Pair, alignment: Alignment) -> Rewordings:
 
 
 def _is_last_answer(pair: Pair, alignment: Alignment) -> bool:
-    """One more model call on the way is no change of meaning; a new last word is."""
+    """Whether this is the candidate's final answer. An added model call changes the meaning only if it is."""
     answers = (
         view
         for view in reversed(alignment.trials[CANDIDATE].views)

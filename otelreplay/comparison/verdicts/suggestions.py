@@ -1,7 +1,8 @@
-"""Suggests the masks to add when two trials differ only in what looks like an id.
+"""Suggests masks when two trials differ only in values that look like generated ids.
 
-A suggestion is tried out before it is made. It is also no narrower than the place of the id, since
-two samples say little about the length and the letters of the third.
+A mask is suggested only after the trials have been compared again with it and found equal. It matches by
+the id's field, prefix or neighbouring words, because two samples say little about the length and alphabet
+of the next id.
 """
 
 import json
@@ -24,7 +25,7 @@ from otelreplay.model.step import Side
 
 _SETTINGS = ("mask_paths", "mask_patterns")
 _WHOLE_VALUES = (":input", ":output")
-_MOST_ROUNDS = 4  # each compares the trials once more
+_MOST_ROUNDS = 4  # Each round compares the trials again.
 _MOST_MASKS = 12
 _LONGEST_TEXT = 20_000
 _STAND_IN = re.compile(r"<(?:id\w+|today\w+|now|masked)>")
@@ -36,7 +37,10 @@ _YEAR = re.compile(r"(?:19|20)\d\d(?:[01]\d[0-3]\d)?")
 
 
 def masks_for(alignment: Alignment, rules: Rules) -> list[str]:
-    """Lines for `[tool.otelreplay]` under which the trials are equal. They hold the user's masks too."""
+    """Returns lines for `[tool.otelreplay]` that make the trials equal.
+
+    They include the user's existing masks.
+    """
     masks = {name: list(getattr(rules.settings, name)) for name in _SETTINGS}
     baseline, candidate = (view.trial for view in alignment.trials)
     is_refused = _was_last_call_refused(alignment)
@@ -56,26 +60,29 @@ def masks_for(alignment: Alignment, rules: Rules) -> list[str]:
 def masks_for_all(
     comparison: Comparison, candidate: Side, suggested: Iterable[tuple[str, list[str]]]
 ) -> list[str]:
-    """One line a setting, and none unless the whole comparison would then pass.
+    """Returns one line per setting, or nothing unless the whole comparison would then pass.
 
-    `suggested` has the case's name and the lines for each pair of trials that fails.
+    `suggested` has the case's name and the suggested lines for each pair of trials that fails.
     """
     found = list(suggested)
     cases = {name for name, _ in found}
     is_all = all(c.verdict == "pass" or (c.case_name in cases and not c.reason) for c in comparison.cases)
-    # A refused call raises, so the command's failure in a replay goes when the call matches.
+    # A replay miss raises, so the replayed command will stop failing once the mask makes the call match.
     excused = len(candidate.failures) if any(digest.info.replayed for digest in candidate.digests) else 0
     if len(comparison.reasons) > excused or not is_all or not all(lines for _, lines in found):
         return []
     lines = joined(line for _, lines in found for line in lines)
     paths = tomllib.loads("\n".join(lines)).get("mask_paths", [])
-    # One case's mask for a tool's whole answer would keep another's id in it from being followed.
+    # Masking a tool's whole output for one case would stop an id inside it from being followed in another.
     wholes = tuple(f"{path}." for path in paths if path.endswith(_WHOLE_VALUES))
     return [] if any(path.startswith(wholes) for path in paths) else lines
 
 
 def joined(lines: Iterable[str], width: int | None = None) -> list[str]:
-    """TOML allows a key once. A line over `width` gets a row for each mask, so that none is cut in two."""
+    """Merges lines that set the same key, which TOML allows only once.
+
+    A line wider than `width` is split into one row per mask.
+    """
     masks: dict[str, dict[str, None]] = {name: {} for name in _SETTINGS}
     rows = []
     for line in lines:
@@ -83,7 +90,7 @@ def joined(lines: Iterable[str], width: int | None = None) -> list[str]:
             ((name, values),) = tomllib.loads(line).items()
             masks[name] |= dict.fromkeys(values)
         except (ValueError, KeyError, TypeError):
-            rows.append(line)  # a stored comparison may hold anything
+            rows.append(line)  # A stored comparison may hold any text here.
     for name, values in masks.items():
         if width is not None and len(_line(name, values)) > width:
             rows += [f"{name} = [", *(f"  {_quoted(value)}," for value in values), "]"]
@@ -102,7 +109,10 @@ def _quoted(value: str) -> str:
 
 
 def _differing(alignment: Alignment, is_refused: bool) -> list[tuple[Pair, Delta | None]]:
-    """`None` is a step that came, went or moved. A refused call has no answer to compare."""
+    """Lists the remaining differences, with `None` for a step that was added, removed or moved.
+
+    A call that the replay refused has no response to compare.
+    """
     pairs = [pair for pair in alignment.pairs if pair.diverges]
     if whole := [pair for pair in pairs if pair.moved or not pair.deltas]:
         return [(whole[0], None)]
@@ -120,7 +130,10 @@ def _last_call(alignment: Alignment) -> Pair | None:
 
 
 def _was_last_call_refused(alignment: Alignment) -> bool:
-    """After an earlier call that a replay refused, nothing shows whether the rest would match."""
+    """Whether the replay refused the last call.
+
+    If it refused an earlier one, later calls might still miss.
+    """
     if (pair := _last_call(alignment)) is None or not pair.changed("prompt", "input"):
         return False
     old, new = pair.sides
@@ -128,7 +141,7 @@ def _was_last_call_refused(alignment: Alignment) -> bool:
 
 
 def _next_masks(alignment: Alignment, is_refused: bool) -> tuple[str, list[str]]:
-    """Paths come first, since a value that a path masks is followed into the texts that quote it."""
+    """Tries paths before patterns, because a value masked by path is masked wherever it is quoted."""
     paths: dict[object, str] = {}
     patterns: list[str] = []
     said = " ".join(view.trial.info.case_input for view in alignment.trials)
@@ -136,7 +149,8 @@ def _next_masks(alignment: Alignment, is_refused: bool) -> tuple[str, list[str]]
         if delta is None or delta.facet == "model" or (texts := _texts(delta)) is None:
             return "mask_paths", []
         path = _path(pair, delta)
-        is_too_wide = path and path.endswith(_WHOLE_VALUES) and _split(*texts)[0]  # its prefix says more
+        # A pattern on the id's prefix is more precise.
+        is_too_wide = path and path.endswith(_WHOLE_VALUES) and _split(*texts)[0]
         if path and not is_too_wide and _is_id_field(delta.key, *texts):
             paths.setdefault(texts if isinstance(delta.old, str) else path, path)
             continue
@@ -148,7 +162,7 @@ def _next_masks(alignment: Alignment, is_refused: bool) -> tuple[str, list[str]]
 
 
 def _texts(delta: Delta) -> tuple[str, str] | None:
-    """Both values, with a NUL for each part that is masked already."""
+    """Returns both values as text, with a NUL in place of each part that is already masked."""
     if any(type(unmasked(value)) not in (str, int) for value in (delta.old, delta.new)):
         return None
     old, new = (_STAND_IN.sub("\0", str(value)) for value in (delta.old, delta.new))
@@ -156,7 +170,7 @@ def _texts(delta: Delta) -> tuple[str, str] | None:
 
 
 def _changes(old: str, new: str) -> Iterator[tuple[str, str, str, str]]:
-    """Each changed stretch as it was and is, with the text before and after it."""
+    """Yields the old and new text of each change, with the text before and after it."""
     olds, news = _WORD.findall(old), _WORD.findall(new)
     for i, i_end, j, j_end in hunks(olds, news):
         parts = olds[i:i_end], news[j:j_end], olds[max(0, i - 30) : i], olds[i_end : i_end + 30]
@@ -165,7 +179,10 @@ def _changes(old: str, new: str) -> Iterator[tuple[str, str, str, str]]:
 
 
 def _path(pair: Pair, delta: Delta) -> str | None:
-    """A tool's arguments and answer are masked as that tool's, wherever a message quotes them."""
+    """Returns the mask path of a change.
+
+    A tool's input or output keeps that tool's path when a message quotes it.
+    """
     keys = [part for part in delta.path if isinstance(part, str)]
     message = delta.message[0] if delta.message else None
     if isinstance(message, dict) and message.get("tool") and "content" in keys:
@@ -186,7 +203,7 @@ def _is_id_field(key: str, old: str, new: str) -> bool:
 
 
 def _look_like_ids(old: str, new: str, before: str) -> bool:
-    """An amount, a date, a name, a wallet or a checksum must never be offered."""
+    """Whether both values look generated. Amounts, dates, names, wallet addresses and checksums must not."""
     if not all(re.fullmatch(r"(?!0x)[\w-]{6,}", text, re.ASCII) for text in (old, new)):
         return False
     if abs(len(old) - len(new)) > 3 or _CHECKSUM_NAME.search(before[-20:]):
@@ -198,7 +215,7 @@ def _look_like_ids(old: str, new: str, before: str) -> bool:
 
 
 def _split(old: str, new: str) -> tuple[str, str, str, str]:
-    """The words that both begin with, the two middles, and the words that both end with."""
+    """Returns the shared prefix, the two differing middles and the shared suffix."""
     start = re.match(r"(?:[A-Za-z]{2,}[_-]|[A-Z]-)*", commonprefix([old, new]))
     end = re.match(r"(?:[A-Za-z]{3,}[_-])*", commonprefix([old[::-1], new[::-1]]))
     prefix, suffix = start[0] if start else "", end[0][::-1] if end else ""
@@ -207,7 +224,7 @@ def _split(old: str, new: str) -> tuple[str, str, str, str]:
 
 
 def _pattern(old: str, new: str, before: str, after: str) -> list[str]:
-    """By the id's own prefix, or else by the words beside it."""
+    """Returns a pattern that finds the id by its own prefix, or else by the words next to it."""
     prefix, was, now, suffix = _split(old, new)
     both = was + now
     may_hold_dashes = "-" in both or both not in (both.lower(), both.upper())

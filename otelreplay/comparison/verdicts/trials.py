@@ -48,10 +48,10 @@ class TrialResult:
 
 @dataclass
 class Attributed:
-    """Two trials compared, before any level has judged them."""
+    """The comparison of two trials, before a level is applied."""
 
     result: TrialResult
-    places: list[int]  # of each divergence among the alignment's pairs
+    places: list[int]  # each divergence's index in the alignment's pairs
     evidence: levels.LevelInputs
 
     def judged(self, rules: Rules) -> TrialResult:
@@ -89,13 +89,16 @@ def attribute_trials(baseline: Trial, candidate: Trial, rules: Rules) -> Attribu
     for pair, blame in ordered:
         divergence = _divergence(pair, blame, case_name, trace_ids)
         divergence.dies_out = (
-            bool(blame.sources) and blame.link != "parent" and pair not in feeding and _absorbs(pair)
+            bool(blame.sources)
+            and blame.link != "parent"
+            and pair not in feeding
+            and _only_input_changed(pair)
         )
         result.divergences.append(divergence)
         result.cause_keys.append((identity(pair.sides[BASELINE] or pair.view), divergence.change))
     if alignment.fell_back:
         result.warnings.append(
-            "alignment ran out of its work budget and paired some steps by order; causes may be off"
+            "alignment ran out of its work budget and paired some steps by order; some causes may be wrong"
         )
     dialects = [
         {view.step.dialect for view in trial.views if not view.step.is_container} - {INFERRED}
@@ -110,7 +113,7 @@ def attribute_trials(baseline: Trial, candidate: Trial, rules: Rules) -> Attribu
 
 
 def _in_causal_order(blames: dict[Pair, Blame]) -> list[tuple[Pair, Blame]]:
-    """By their start; but a tool that only hands on what changed inside it comes after that."""
+    """Sorts by start, except that a step that only passes on a change from inside it follows that change."""
     places = {pair: (at, 0) for at, pair in enumerate(blames)}
     ends = dict(places)
     for pair, blame in reversed(blames.items()):
@@ -121,7 +124,7 @@ def _in_causal_order(blames: dict[Pair, Blame]) -> list[tuple[Pair, Blame]]:
     return sorted(blames.items(), key=lambda item: places[item[0]])
 
 
-def _absorbs(pair: Pair) -> bool:
+def _only_input_changed(pair: Pair) -> bool:
     return (
         pair.only_side is None
         and bool(pair.changed("input"))
@@ -132,7 +135,7 @@ def _absorbs(pair: Pair) -> bool:
 
 def _divergence(pair: Pair, blame: Blame, case_name: str, trace_ids: list[str]) -> Divergence:
     old, new = pair.sides
-    # A swapped model must not rename its step, where the model is all that names it.
+    # A step that is named after its model keeps the baseline's name when the model changes.
     named = old if old and new and new.step.name == new.step.model else pair.view
     return Divergence(
         case_name=case_name,
@@ -152,7 +155,7 @@ def _divergence(pair: Pair, blame: Blame, case_name: str, trace_ids: list[str]) 
 
 
 def _shown(pair: Pair, blame: Blame) -> list[Delta]:
-    """A change is shown where it starts, not again in each later prompt or each container around it."""
+    """Selects the changes to report, so that each appears only in the step where it starts."""
     if pair.only_side is not None:
         facets = ("output", "error") if pair.view.step.kind == "llm" else ("input", "error")
         values = [(facet, pair.view.facets[facet]) for facet in facets if facet in pair.view.facets]
@@ -170,7 +173,7 @@ def _field(delta: Delta) -> Field:
     old, new = (None if value is ABSENT else unmasked(value) for value in (delta.old, delta.new))
     if isinstance(old, str) and isinstance(new, str) and max(len(old), len(new)) > _LONGEST_VALUE:
         old, new, head, tail = differing_part(old, new, context=200)
-        old, new = (f"{'…' * bool(head)}{text}{'…' * bool(tail)}" for text in (old, new))
+        old, new = (f"{'…' if head else ''}{text}{'…' if tail else ''}" for text in (old, new))
     absent = "baseline" if delta.old is ABSENT else "candidate" if delta.new is ABSENT else None
     return Field(spell(delta.path), _bounded(old), _bounded(new), absent)  # type: ignore[arg-type]
 

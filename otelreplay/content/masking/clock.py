@@ -1,4 +1,7 @@
-"""Decides whether a date or a time is the present one of a trial."""
+"""Decides whether a date or a time in a trial's content is the time at which the trial ran.
+
+Only that time is masked. Any other date or time, such as an appointment, is data and is compared.
+"""
 
 import re
 import time
@@ -11,7 +14,7 @@ from otelreplay.content.masking.dates import MONTHS, WEEKDAYS, spellings
 from otelreplay.content.values import digest
 
 NOW = "<now>"
-# Wide enough for a clock shown to the minute and a little skew; too narrow for an appointment.
+# This allows for a clock shown to the minute and some skew, but is too narrow to catch most appointments.
 _NEAR_SECONDS = 120
 _EXACT_SECONDS = 2
 _DAY = 86_400
@@ -32,13 +35,19 @@ _TIME = re.compile(r"(\d+):(\d+)(?::([\d.]+))?\s?(?:([AaPp])\.?[Mm])?")
 
 
 class Today(str):
-    """The stand-in for today's date. Two are alike if one zone and one spelling explain both."""
+    """The placeholder for today's date.
+
+    Two of them match if the same time zone and date format explain both.
+    """
 
     readings: frozenset[tuple[str, str]]
 
 
 class MaybeNow(str):
-    """A bare time that is the present in some zone. It stays data unless the other side bears that out."""
+    """A time of day that is the current time in some zone.
+
+    It stays data unless the other side confirms that.
+    """
 
     zones: frozenset[int]
     stretches: list[tuple[float, float]]
@@ -46,16 +55,17 @@ class MaybeNow(str):
 
 
 def local_offsets() -> list[int]:
-    """This machine's zone, as a trial holds it."""
+    """Returns this machine's UTC offset, in the form that a trial stores."""
     return [time.localtime().tm_gmtoff]
 
 
 def are_same_moment(old: str, new: str) -> bool:
-    """For two stand-ins that differ as text."""
+    """Whether two placeholders that differ as text both stand for the current date or time."""
     if isinstance(old, Today) and isinstance(new, Today):
         return bool(old.readings & new.readings)
     if isinstance(old, MaybeNow) and isinstance(new, MaybeNow):
-        # A duration would not have moved with the clock, which shows only if the clock has moved.
+        # A duration would not have moved with the clock. That shows only if the trials ran at different
+        # times of day.
         overlap = any(
             _is_within(a[0], b, 0) or _is_within(b[0], a, 0) for a in old.stretches for b in new.stretches
         )
@@ -67,14 +77,17 @@ def are_same_moment(old: str, new: str) -> bool:
 
 
 class Clock:
-    """The stretches of time that count as "now" for one trial, and the zones of its machines."""
+    """The time ranges that count as "now" for one trial, and the time zones of its machines."""
 
     def __init__(self, stretches_ns: Iterable[tuple[int, int]], utc_offsets: Iterable[int] = ()) -> None:
         self._offsets = [offset for offset in utc_offsets if abs(offset) < _DAY]
         self._stretches = [(start / 1e9, end / 1e9) for start, end in stretches_ns]
 
     def stand_in(self, kind: str, text: str, before: str = "", after: str = "") -> str:
-        """The text itself, unless it is the present. A bare time also needs the words around it."""
+        """Returns a placeholder if the text is the current date or time, and otherwise the text.
+
+        `before` and `after` are the words around it, which tell a time of day from a duration.
+        """
         try:
             if kind in ("date", "weekday"):
                 return self._today(kind, text)
@@ -85,12 +98,15 @@ class Clock:
             return text
 
     def is_now_number(self, number: float) -> bool:
-        """Seconds, milliseconds, microseconds or nanoseconds since 1970."""
+        """Whether a number is the current Unix time, in seconds, ms, µs or ns."""
         return 1e9 <= number < 3e18 and any(self._near(number / unit) for unit in (1, 1e3, 1e6, 1e9))
 
     @cached_property
     def _days(self) -> list[tuple[str, date]]:
-        """Each day that is today, here or in UTC. With no known zone, UTC is taken to be the local one."""
+        """The days that count as today, locally or in UTC.
+
+        If the zone is unknown, local time is taken to be UTC.
+        """
         zones = [*(("local", offset) for offset in self._offsets or [0]), ("UTC", 0)]
         days = (
             (zone, date.fromordinal(_EPOCH + number))
@@ -123,23 +139,23 @@ class Clock:
         seconds = (moment - datetime(1970, 1, 1)).total_seconds()
         if any(self._near(seconds - offset) for offset in (0, *self._offsets)):
             return True
-        # It may be another zone's time. But a round one is more likely an appointment, and one that is
-        # a whole day from this machine's is yesterday or tomorrow.
+        # It may be the time in another zone. But a round time is more likely an appointment, and one that
+        # is exactly a day from this machine's time is yesterday or tomorrow.
         zones = [zone for zone in _ZONES if all(abs(zone - own) != _DAY for own in self._offsets)]
         return seconds % 60 != 0 and any(self._near(seconds - zone, _EXACT_SECONDS) for zone in zones)
 
     def _clock(self, text: str, before: str, after: str, is_dated: bool) -> str:
         seconds, has_seconds = _time_of_day(text)
-        is_told = is_dated or _CLOCK_BEFORE.search(before) is not None
-        is_named = is_told or not text[-1].isdigit()  # by AM, PM or a zone
+        is_called_now = is_dated or _CLOCK_BEFORE.search(before) is not None
+        is_named = is_called_now or not text[-1].isdigit()  # AM, PM or a zone also marks it as a time.
         if not is_named and (
             text[1] == ":" or _DURATION_BEFORE.search(before) or _DURATION_AFTER.match(after)
         ):
             return text
-        if not has_seconds and not is_told:
+        if not has_seconds and not is_called_now:
             return text
         # Most durations are under an hour, and most appointments are round.
-        is_doubtful = not is_told and (seconds < 3600 or seconds % 60 == 0)
+        is_doubtful = not is_called_now and (seconds < 3600 or seconds % 60 == 0)
         if self._zones_at(seconds, (0, *self._offsets), _EXACT_SECONDS if is_doubtful else _NEAR_SECONDS):
             return NOW
         if not has_seconds or not (zones := self._zones_at(seconds, _ZONES, _EXACT_SECONDS)):
@@ -151,7 +167,7 @@ class Clock:
         return result
 
     def _zones_at(self, seconds: float, zones: Iterable[int], margin: float) -> frozenset[int]:
-        """The zones in which a time of day is now."""
+        """Returns the zones in which this time of day is the current time."""
         return frozenset(
             zone for zone in zones for span in self._stretches if _is_within(seconds - zone, span, margin)
         )
@@ -161,12 +177,12 @@ class Clock:
 
 
 def _is_within(seconds: float, stretch: tuple[float, float], margin: float) -> bool:
-    """On whichever day."""
+    """Whether a time of day falls within a time range, ignoring the date."""
     return (seconds - stretch[0] + margin) % _DAY <= stretch[1] - stretch[0] + 2 * margin
 
 
 def _time_of_day(text: str) -> tuple[float, bool]:
-    """The seconds since midnight, and whether the text shows seconds."""
+    """Returns the seconds since midnight, and whether the text shows seconds."""
     found = _TIME.match(text)
     if found is None or int(found[1]) > 23 or int(found[2]) > 59 or float(found[3] or 0) >= 60:
         raise ValueError(text)
@@ -175,6 +191,6 @@ def _time_of_day(text: str) -> tuple[float, bool]:
 
 
 def _ctime(text: str) -> datetime:
-    """`May 28 20:26:40 2026`, with or without a zone's name."""
+    """Parses a time such as `May 28 20:26:40 2026`, with or without a zone name."""
     month, day, clock, *_, year = text.split()
     return datetime.fromisoformat(f"{year}-{MONTHS[month]:02}-{int(day):02}T{clock}")

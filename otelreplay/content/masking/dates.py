@@ -1,9 +1,9 @@
-"""The usual spellings of a date, and whether a text spells a given day."""
+"""Recognises the common date formats, and tells whether a text is a given day."""
 
 import re
 from datetime import date
 
-# English, German, French and Spanish.
+# The names are in English, German, French and Spanish.
 _MONTH_NAMES = (
     "January Jan Januar janvier enero",
     "February Feb Februar février febrero",
@@ -56,8 +56,8 @@ _ORDERS = {3: ("ymd", "mdy", "dmy"), 2: ("md", "dm")}
 
 
 def spellings(text: str, day: date) -> list[str]:
-    """Each way in which a match of `DATE` spells the day, such as `m/d/y`; there are two for `04/04/2026`."""
-    if str(day.day) not in text:  # which settles most dates at once
+    """Returns each format, such as `m/d/y`, in which a match of `DATE` is this day. `04/04/2026` has two."""
+    if str(day.day) not in text:  # This rules out most dates quickly.
         return []
     if text.isdigit():
         return ["ymd"] if text == f"{day:%Y%m%d}" else []
@@ -80,7 +80,7 @@ def _is_part(field: str, digits: str, month: str, day: date) -> bool:
 
 
 def _form(text: str, order: str) -> str:
-    """Padding, an ordinal's ending and the length of a month's name change with the day, so they go."""
+    """Returns a date's format, without what varies by day: padding, ordinals and month name length."""
     fields = iter(order)
 
     def field(part: re.Match[str]) -> str:

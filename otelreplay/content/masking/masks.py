@@ -1,8 +1,8 @@
-"""Masks one trial's volatile values without hiding a real change.
+"""Masks the values of one trial that change on every run, without hiding a real change.
 
-An id is replaced by a label made from the place where it first appeared, so passing another known
-id still differs. Numbering ids in order of appearance was rejected: one added or concurrent step
-would renumber all that follow.
+Each id is replaced by a label derived from the place where it first appeared, so a step that passes on the
+wrong id still differs. Numbering ids in order of appearance was rejected, because one added or concurrent
+step would renumber all later ids.
 """
 
 import re
@@ -29,16 +29,16 @@ _encode = msgspec.json.Encoder().encode
 ID_NAME = re.compile(r"(?i:(^|[_-])(id|uuid|guid|nonce|etag))$|[a-z]I[dD]$")
 _QUANTITY = re.compile(r"[\d.,]+ [^\W\d]{1,7}|\d+[.,][\d.,]+[^\W\d]{0,7}|\d+(?i:[mnuµ]?s|sec|min|[kmg]i?b)")
 _WHOLE = "(?<![A-Za-z0-9]){}(?![A-Za-z0-9])"
-_CONTEXT = 40  # characters before a value in which its name is looked for
+_CONTEXT = 40  # A value's name is looked for in this many characters before it.
 
-Slot = tuple[str, str]  # a literal, and what masks make of it
+Slot = tuple[str, str]  # a literal and its placeholder
 
 
 class Masked(str):
-    """Masked text that remembers what it hides.
+    """Masked text that remembers the original.
 
-    `slots` has a (literal, stand-in) pair for each value that may be volatile, masked or not, and
-    `frame` is the text around them.
+    `slots` has a (literal, placeholder) pair for each value that may be volatile, whether or not it was
+    masked. `frame` is the text around those values.
     """
 
     raw: Any
@@ -51,10 +51,14 @@ class UserLabel(str):
 
 
 def are_alike(old: Slot, new: Slot) -> bool:
-    """The same literal, or masked alike. A date can be "now" for one side only, hence the first."""
+    """Whether the literals or the placeholders match.
+
+    Equal literals count because a date may be today on one side only.
+    """
     if old[0] == new[0] or old[1] == new[1]:
         return True
-    if MASKED in (old[1], new[1]):  # by chance, one value of a kind may look too plain to be followed
+    # One of two generated values may by chance look too ordinary to get a label.
+    if MASKED in (old[1], new[1]):
         return UserLabel in (type(old[1]), type(new[1]))
     return are_same_moment(old[1], new[1])
 
@@ -66,7 +70,7 @@ def _masked(text: str, raw: Any, frame: list[str], slots: list[Slot]) -> Masked:
 
 
 def unmasked(value: Any) -> Any:
-    """A canonical value with the literals put back, for reports."""
+    """Restores the original literals in a canonical value, for reports."""
     if isinstance(value, Masked):
         return value.raw
     if isinstance(value, dict):
@@ -85,7 +89,10 @@ class Masks:
 
 @dataclass(slots=True)
 class Place:
-    """Whose content is being masked. `origin` goes into the label of each id that is new here."""
+    """The step whose content is being masked.
+
+    `origin` goes into the label of each id that first appears here.
+    """
 
     step: str
     origin: bytes
@@ -93,9 +100,10 @@ class Place:
 
 
 class Masker:
-    """Meets a trial's content in time order. `labels` fixes the stand-in of some ids beforehand.
+    """Masks one trial's content, which must be given to it in time order.
 
-    The ids in `given` are data, unless one of the user's masks finds them.
+    `labels` presets the placeholders of some ids. The ids in `given` are data, unless a user's mask matches
+    them.
     """
 
     def __init__(
@@ -111,12 +119,13 @@ class Masker:
         self._taken = dict(Counter(self.labels.values()))
         self._texts: dict[str, Any] = {}
         self._wholes: dict[bytes, Any] = {}
-        self._followed: set[str] = set()  # values masked by path, wherever they turn up next
+        self._followed: set[str] = set()  # values masked by path, which are then masked everywhere
 
     def whole(self, value: Any, place: Place, facet: str) -> Any:
-        """As `value`, for a whole input or output, which comes again in a call or in the next prompt.
+        """Works like `value` for a whole input or output, with a cache, since prompts repeat them.
 
-        Only a path can mask it otherwise there. The result is shared, so nobody may change it.
+        Path masks turn the cache off, because they depend on the step. Callers must not modify the shared
+        result.
         """
         try:
             key = _encode(value) if type(value) is dict and not self._masks.paths else None
@@ -126,12 +135,12 @@ class Masker:
             return self.value(value, place, (facet,))
         if (masked := self._wholes.get(key)) is None:
             redacted, masked = self.redacted, self.value(value, place, (facet,))
-            if redacted == self.redacted:  # or it may count again
+            if redacted == self.redacted:  # A redacted value is not cached, so that it is counted each time.
                 self._wholes[key] = masked
         return masked
 
     def value(self, value: Any, place: Place, path: Path, holder: Any = None) -> Any:
-        """The canonical form: masked, with JSON text parsed and whole floats as integers."""
+        """Returns the canonical form: masked, with JSON text parsed and whole floats as integers."""
         if self._masks.paths and any_match(self._masks.paths, place.step, path):
             return self._by_path(value, place, path)
         kind = type(value)
@@ -228,7 +237,7 @@ class Masker:
     def _label(self, literal: str, place: Place, path: Path, holder: Any, line: str) -> str:
         if literal not in self.labels or literal in self._given:
             self._given.discard(literal)
-            # What stands beside an id tells it from its neighbours, even in a reordered list.
+            # The text next to an id tells it from other ids, even in a reordered list.
             items = sorted(holder.items()) if isinstance(holder, dict) else ()
             beside = [item for _, item in items if isinstance(item, str) and len(item) < 200]
             around = VOLATILE.sub("", "\n".join([line, *beside]))
@@ -247,7 +256,10 @@ class Masker:
 
 
 def _is_id_like(text: str) -> bool:
-    """Whether a value that the user masks can be followed: `ORD-4471` can, `12ms` and `approved` cannot."""
+    """Whether a user-masked value is distinctive enough to mask elsewhere too.
+
+    `ORD-4471` is, but `12ms` and `approved` are not.
+    """
     if not 6 <= len(text) <= 200:
         return False
     if any(c.isdigit() for c in text):
@@ -256,10 +268,10 @@ def _is_id_like(text: str) -> bool:
 
 
 def _may_depend_on_name(text: str) -> bool:
-    """A bare time may be a duration, and 32 hex digits a checksum."""
+    """A field's name can show that a time is a duration, or that 32 hex digits are a checksum."""
     return len(text) == 32 or (len(text) < 24 and ":" in text)
 
 
 def _name_of(place: Place, path: Path) -> str:
-    """The nearest key, or else the tool that gave the value."""
+    """Returns the nearest key above a value, or else the name of its step."""
     return next((part for part in reversed(path[1:]) if isinstance(part, str)), place.step)

@@ -4,7 +4,7 @@ import re
 
 from otelreplay.content.randomness import is_pronounceable
 
-_SLASH = r"(?:/|\\{1,4})"  # JSON doubles a backslash
+_SLASH = r"(?:/|\\{1,4})"  # JSON escapes each backslash, perhaps twice.
 _TEST = rf"(?:{_SLASH}[\w-]{{0,60}}\d\b)?"
 TEMPORARY = (
     rf"pytest-of-[\w.@$-]{{1,64}}{_SLASH}pytest-\d+(?:{_SLASH}popen-gw\d+)?{_TEST}"
@@ -12,7 +12,7 @@ TEMPORARY = (
 )
 
 _LONGEST_ROOT = 300
-# These two read a path backwards, from the temporary name to the root.
+# These two patterns match a reversed path, from the temporary name back to the root.
 _POSIX_ROOT = re.compile(r"(?:/[\w.~+@-]+)*/")
 _WINDOWS_ROOT = re.compile(r"(?:\\+[\w.~+@ -]+)*\\+:[A-Za-z]")
 _USUAL_ROOT = re.compile(
@@ -24,9 +24,9 @@ _NAME = re.compile(r"_?([a-z]{4,})_?\d*|_?[a-z]{0,3}_?\d{5,}|_([a-z]{3,})_([a-z]
 
 
 def temporary_start(match: re.Match[str]) -> int | None:
-    """Where the part that varies begins, for a match of `TEMPORARY`; `None` if a person chose the name.
+    """Returns where the varying part of a `TEMPORARY` match begins, or `None` if a person chose the name.
 
-    The system's temporary folder belongs to that part, since it differs between machines.
+    That part includes the system's temporary folder, which differs between machines.
     """
     text, (start, end) = match.string, match.span()
     backwards = text[max(0, start - _LONGEST_ROOT) : start][::-1]
@@ -40,14 +40,14 @@ def temporary_start(match: re.Match[str]) -> int | None:
 
 
 def lasting_name(path: str) -> str:
-    """What stays from run to run: pytest names each folder after its test or fixture, and counts."""
+    """Returns the part that is the same in every run, such as the test's name in a pytest folder."""
     name = re.split(r"[/\\]", path)[-1]
     is_named = ("pytest-of-" in path or "popen-gw" in path) and not _NUMBERED.fullmatch(name)
     return name.rstrip("0123456789") if is_named else "tmp"
 
 
 def _is_chosen(name: str) -> bool:
-    """As in `tmp_reports`, `tmpfile0001` and `tmp20240101`."""
+    """Whether a person probably chose the name, as with `tmp_reports`, `tmpfile0001` and `tmp20240101`."""
     if not (found := _NAME.fullmatch(name)):
         return False
     word = found[1] or found[2]

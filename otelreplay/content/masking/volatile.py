@@ -1,4 +1,4 @@
-"""Finds what may change on every run: generated ids, temporary paths, dates, times and addresses."""
+"""Finds values that may change on every run: generated ids, temporary paths, times and addresses."""
 
 import re
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ _KINDS = {
 }
 _TO_DATE = r"\.?,? (?:the |den |le )?"
 _WEEKDAY = rf"{WEEKDAY}(?={_TO_DATE}(?:\d|{ENGLISH_MONTH}))|(?<=[Tt]oday is ){WEEKDAY}\b"
-# Python tries every kind at every word, so a look at the first letters comes first.
+# Python would try every pattern at every word, so a cheap check of the first characters comes first.
 _START = (
     r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?= at 0x))"
     r"(?=[0-9A-FJMNOSTW ]|[a-f][0-9a-f]{7}|[a-z]{2,9}[_-]|tmp|(?:lun|mar|m[ie]|jeu|jue|ven|vie|s[aá]|d[io]m))"
@@ -48,14 +48,17 @@ _WEEKDAY_TO_DATE = re.compile(_TO_DATE)
 
 
 def may_be_volatile(text: str) -> bool:
-    """A quick test: Python's own engine is too slow to meet every text."""
+    """Rules out most texts quickly, because Python's regex engine is too slow to run on all of them."""
     if len(text) < 200 and (len(text) < 4 or _HINT.search(text) is None):
         return False
     return _screen(text.encode("utf-8", "replace"))
 
 
 def find_volatile(text: str) -> list[Found]:
-    """In order. It knows no clock, so both sides of a comparison are cut into the same pieces."""
+    """Returns the matches in order.
+
+    It ignores the current time, so that both sides are split into the same pieces.
+    """
     found: list[Found] = []
     reached, dated_until = 0, -1
     for match in VOLATILE.finditer(text):
@@ -73,12 +76,12 @@ def find_volatile(text: str) -> list[Found]:
 
 
 def ids_in(text: str) -> Iterator[str]:
-    """The generated ids and temporary paths."""
+    """Yields the generated ids and temporary paths in a text."""
     return (text[start:end] for start, end, kind in find_volatile(text) if kind in ("id", "temporary"))
 
 
 def _start_of(match: re.Match[str]) -> int | None:
-    """`None` for a match that has the shape of its kind, and not the place."""
+    """Returns where a volatile value starts, or `None` if its context shows that it is ordinary data."""
     text, kind, (start, end) = match.string, match.lastgroup, match.span()
     if kind == "temporary":
         return temporary_start(match)
@@ -86,7 +89,7 @@ def _start_of(match: re.Match[str]) -> int | None:
         is_placed = is_generated(match)
     elif kind == "address":
         is_placed = is_in_repr(match)
-    elif kind == "clock":  # and no part of a longer chain, such as a hardware address
+    elif kind == "clock":  # It must not be part of a longer chain, such as a MAC address.
         is_placed = not any(re.fullmatch(r"\d:|:\d", text[at : at + 2]) for at in (max(0, start - 2), end))
     elif kind == "weekday":
         gap = _WEEKDAY_TO_DATE.match(text, end)

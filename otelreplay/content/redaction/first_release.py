@@ -1,7 +1,7 @@
-"""Lets a baseline of the first release pass, although it holds `[REDACTED]` for some ordinary data.
+"""Lets a baseline from the first release pass, although that release also redacted some ordinary data.
 
-What stood there is lost, so the other side is made to hide the same. Newer recordings are never
-treated so: they hold the machine's time zone, or a mark on each span that lost a secret.
+The original values are lost, so the other side is redacted in the same way. This never applies to newer
+recordings, which are recognised by their time zone or by a marker on each span that was redacted.
 """
 
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,7 @@ _Trials = dict[str, Trial]
 
 
 def may_hide_data(trial: Trial, requests: Sequence[Any] = ()) -> bool:
-    """Whether the first release redacted it, going by its marks and by what is left in it."""
+    """Whether the trial has `[REDACTED]`, and the first release's rules find nothing more in it."""
     if _is_newer(trial.info):
         return False
     text = to_text([*trial.steps, *requests])
@@ -25,7 +25,7 @@ def may_hide_data(trial: Trial, requests: Sequence[Any] = ()) -> bool:
 
 
 def redacted_alike(baseline: _Trials, candidate: _Trials) -> tuple[_Trials, _Trials]:
-    """One case's trials, by their ids, as they are to be compared."""
+    """Applies the old rules to both sides of a case, if its baseline was redacted by them."""
     olds = baseline.values()
     if any(_is_newer(trial.info) for trial in olds) or not any(map(may_hide_data, olds)):
         return baseline, candidate
@@ -41,7 +41,7 @@ def redacted_alike(baseline: _Trials, candidate: _Trials) -> tuple[_Trials, _Tri
 
 
 def former_names(baseline: Iterable[TrialInfo], candidate: Iterable[TrialInfo]) -> dict[str, str]:
-    """The baseline's name for each case whose name the first release redacted."""
+    """Maps a candidate's case name to the baseline's, where the first release redacted part of it."""
     olds = {info.case_name for info in baseline if REDACTED in info.case_name and not _is_newer(info)}
     if not olds:
         return {}

@@ -1,6 +1,6 @@
-"""Recognises ordinary data that stands where a secret could, or that begins as a key does.
+"""Recognises ordinary data that only resembles a secret, by its field name or its prefix.
 
-Each function is asked only about a value that a rule of `redaction` has already found.
+These functions are called only on values that a rule in `redactor` has already matched.
 """
 
 import base64
@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from otelreplay.content.randomness import random_length, random_pieces
 
-# No word or slug begins like these, so the beginning is shape enough.
+# No word or slug begins like these, so the prefix alone identifies a secret.
 _UNMISTAKABLE = ("AKIA", "AIza", "ya29.", "eyJ", "xox", "glpat-", "-----")
 _KEY_PREFIX = re.compile(r"ASIA|[sr]k_(?:live|test)_|[a-z0-9]+[_-]")
 _LEAST_RANDOM = 8  # characters; an approval code such as A1B2C3 has fewer
@@ -25,7 +25,7 @@ _QUOTES = ("", '"', "'", "\\")
 
 
 def is_slug(key: str) -> bool:
-    """Whether text with a key's prefix goes on in words and numbers, as `sk-blue-running-shoe-42` does."""
+    """Whether a key's prefix is followed by words and numbers, as in `sk-blue-running-shoe-42`."""
     prefix = _KEY_PREFIX.match(key)
     if prefix is None or key.startswith(_UNMISTAKABLE):
         return False
@@ -48,7 +48,7 @@ def is_field_data(name: str, value: str, in_headers: bool) -> bool:
 
 
 def is_named_thing(name: str, value: str) -> bool:
-    """For the names that also have an everyday meaning: a coin, a biscuit or a licence."""
+    """Whether "token", "cookie" or "credential" means a coin, a biscuit or a licence here."""
     name = name.lower()
     if name.endswith("secret") or (name.endswith("cookie") and "=" in value):
         return False
@@ -56,7 +56,7 @@ def is_named_thing(name: str, value: str) -> bool:
 
 
 def is_prose(scheme: re.Match[str]) -> bool:
-    """Whether "basic" or "bearer" and the next word are no header's value."""
+    """Whether "basic" or "bearer" and the next word are prose, and not a header's value."""
     text, (start, end) = scheme.string, scheme.span()
     if _AFTER_HEADER.search(text, max(0, start - 24), start) and scheme[1].lower().startswith("bearer"):
         return False
@@ -77,7 +77,7 @@ def _is_random(value: str) -> bool:
 
 
 def _is_login(text: str) -> bool:
-    """Whether it is `user:password` in base64."""
+    """Whether the text is `user:password` in base64."""
     try:
         login = base64.b64decode(text.rstrip("=") + "==").decode()
     except ValueError:

@@ -1,8 +1,7 @@
-"""Removes secrets from text, values and spans before they reach a disk.
+"""Removes secrets from text, values and spans before they are written to disk.
 
-A redacted value compares as equal to any other, so a rule that fires on ordinary data would hide
-a change. That is why the patterns here only find where a secret may be, and `ordinary` then lets
-words, amounts and paths stay.
+All redacted values compare as equal, so redacting ordinary data would hide a change. The patterns here
+therefore only find possible secrets, and `ordinary_data` then exempts words, amounts and paths.
 """
 
 import json
@@ -21,7 +20,8 @@ from otelreplay.content.values import parse, valid_text
 from otelreplay.model.span import Span
 
 REDACTED = "[REDACTED]"
-# On a span whose placeholders stand for secrets alone. The first release also replaced ordinary data.
+# This attribute marks a span in which only secrets were redacted. The first release also redacted ordinary
+# data.
 SECRETS_ONLY = "otelreplay.secrets_only"
 
 _SHAPES = "|".join(
@@ -38,7 +38,7 @@ _SHAPES = "|".join(
         r"eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{4,}\.[A-Za-z0-9_-]*",
     )
 )
-# These end a name that holds a secret whatever its value looks like.
+# A field whose name ends in one of these holds a secret, even if the value does not look random.
 _NAMES = (
     r"api[_-]?key|(?:secret|access|private|subscription)[_-]?key|(?:client|api|app|webhook)[_-]?secret"
     r"|password|passwd|passphrase|authorization|set-cookie"
@@ -49,7 +49,7 @@ _URL_NAMES = r"key|sig|signature"
 _CURSORS = r"(?i)page|next|prev|continu|cursor|sync|resume|idempot|progress|stop|eos|bos|pad"
 _PRIVATE_KEY = "-----BEGIN [A-Z ]*PRIVATE KEY-----"
 
-# In JSON text a line break is the two characters \n, and the n is no part of the next word.
+# In JSON text a line break is the two characters \n, and that n is not part of the next word.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 _ANY_NAME = rf"(?<![\w-])(?P<name>[\w-]{{0,40}}?(?:(?P<strong>{_NAMES})|{_WEAK_NAMES}))"
 _BARE = r"[^\s\"'\\&,;<>(){}\[\]]+"
@@ -68,8 +68,8 @@ _UNQUOTED = re.compile(rf"(?i){_ANY_NAME}(?P<sign>=|: *)(?P<value>{_BARE})")
 _KEY = re.compile(rf"(?i){_ANY_NAME}$")
 _IN_HEADERS = re.compile(r"""(?i)headers?\\*["']?\s*[:=]\s*\\*["']?\{[^{}]*$|(?:header\.|-H ["'])$""")
 
-# A superset of the rules above, run by RE2 over whole serialised spans: forty times as fast.
-# In MessagePack, a byte from 0x80 up follows a map's key.
+# This matches a superset of the rules above. RE2 runs it over a whole serialised span, forty times faster
+# than the rules. In MessagePack, a byte of 0x80 or more follows a map's key.
 _SCREEN = (
     rf"{_SHAPES}|{_PRIVATE_KEY}|://[^\s/:@]*:[^\s/@]+@"
     rf"|(?i:(?:bearer|basic) +[\w.~+/-]{{8}}|[?&-](?:{_URL_NAMES})="
@@ -103,7 +103,7 @@ def _is_in_headers(name: re.Match[str]) -> bool:
 
 
 def _keys_in_environment() -> list[str]:
-    """The process's own keys are secrets whatever their shape."""
+    """Returns the keys in this process's environment variables, which are redacted wherever they appear."""
     found = {
         value
         for name, value in os.environ.items()
@@ -116,7 +116,7 @@ def _keys_in_environment() -> list[str]:
 
 
 class Redactor:
-    """The built-in rules, and the user's regular expressions."""
+    """Applies the built-in rules and the user's regular expressions."""
 
     _keeps_data = True
 
@@ -130,11 +130,11 @@ class Redactor:
         return screen("|".join([_SCREEN, *(re.escape(literal[:64]) for literal in self._literals)]))
 
     def may_change(self, serialised: bytes) -> bool:
-        """False only when the MessagePack or UTF-8 bytes surely hold no secret."""
+        """Returns False only if the MessagePack or UTF-8 bytes certainly hold no secret."""
         return bool(self._patterns) or self._screen(serialised)
 
     def text(self, text: str) -> str:
-        """JSON text stays valid JSON."""
+        """Redacts a text. JSON text stays valid JSON."""
         if len(text) > 8 and self._screen(text.encode("utf-8", "replace")):
             for literal in self._literals:
                 text = text.replace(literal, REDACTED)
@@ -184,7 +184,7 @@ class Redactor:
         return _without_value(match) if secret else match[0]
 
     def _by_patterns(self, value: Any) -> Any:
-        """A user's pattern knows nothing of JSON's escapes, so it also meets each parsed value."""
+        """Applies the user's patterns to parsed values too, since they do not expect JSON escapes."""
         if isinstance(value, dict):
             return {self._by_patterns(key): self._by_patterns(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -203,11 +203,11 @@ class Redactor:
         return text if cleaned == parsed else json.dumps(cleaned, ensure_ascii=False)
 
     def value(self, value: Any) -> Any:
-        """Any attribute value, made safe to store: no secrets, valid text, 64-bit integers."""
+        """Makes an attribute value safe to store: no secrets, valid Unicode and 64-bit integers."""
         return self._value(value, "", None, "")
 
     def _value(self, value: Any, key: str, name: re.Match[str] | None, above: str) -> Any:
-        """`name` is the secret's name that `key` ends in, if any, and `above` is the key before it."""
+        """`name` is the match if `key` ends in a secret's name. `above` is the parent's key."""
         if isinstance(value, str):
             is_secret = name and self._hides(name, value, above)
             return REDACTED if is_secret else self.text(valid_text(str.__str__(value)))
@@ -231,14 +231,14 @@ class Redactor:
         return float(value) if isinstance(value, float) else self._value(str(value), key, name, above)
 
     def span(self, span: Span) -> tuple[Span, bytes]:
-        """The span made safe to store, and its MessagePack form."""
+        """Returns the span made safe to store, and its MessagePack form."""
         packed = b""
         try:
             packed = _pack(span)
             if not self.may_change(packed):
                 return span, packed
         except (TypeError, ValueError, OverflowError):
-            pass  # a value that only the slow way can hold
+            pass  # The span has a value that must be converted below before it can be packed.
         replace = msgspec.structs.replace
         span = replace(
             span,
@@ -261,13 +261,14 @@ class Redactor:
         return msgspec.structs.replace(part, attributes=self._attributes(part.attributes))
 
     def _attributes(self, attributes: dict[str, Any]) -> dict[str, Any]:
-        # otelreplay's own marks hold the case together; a pattern for hex or digits must not merge them.
+        # The trial id groups spans into trials. If a user's pattern redacted it, separate trials would
+        # merge.
         own = {key: value for key in ("otelreplay.trial",) if isinstance(value := attributes.get(key), str)}
         return {**self.value(attributes), **{key: valid_text(value) for key, value in own.items()}}
 
 
 class FirstReleaseRedactor(Redactor):
-    """Also hides the ordinary data that the first release took for secrets, to match its recordings."""
+    """Also redacts the ordinary data that the first release mistook for secrets, to match its recordings."""
 
     _keeps_data = False
 

@@ -1,6 +1,6 @@
-"""HTML from the templates in `templates/`: a page that stands alone, or a fragment for a notebook.
+"""Renders HTML from `reports/templates/`, as a self-contained page or as a fragment for a notebook.
 
-Everything shows without the script, and no element has an inline style, so a strict content policy holds.
+The page works without its script and has no inline styles, so it can have a strict Content Security Policy.
 """
 
 import hashlib
@@ -27,7 +27,8 @@ from otelreplay.reports.lint import gate_note, list_notes, list_summary, tool_su
 from otelreplay.reports.outline import Outline
 from otelreplay.reports.trial import in_tree_order, path_to
 
-# Characters of drawn cases: in all, and built at once. A notebook runs no script, so it gets only the latter.
+# These limit the characters of drawn cases: in total, and built when the page loads. A notebook runs no
+# script, so it gets only the smaller amount.
 _ROOM, _ROOM_AT_ONCE = 20_000_000, 300_000
 _HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _HELPERS = (
@@ -38,12 +39,15 @@ _HELPERS = (
 
 @cache
 def asset(name: str) -> str:
-    """`report.css` or `report.js`."""
+    """Returns the text of `report.css` or `report.js`."""
     return (files("otelreplay.reports") / "templates" / name).read_text(encoding="utf-8")
 
 
 def environment(*loaders: BaseLoader) -> Environment:
-    """The report's templates, after those of `loaders`. Every value is escaped."""
+    """Returns a Jinja environment that searches `loaders` and then the report's templates.
+
+    Every value is escaped.
+    """
     made = Environment(
         loader=ChoiceLoader([*loaders, PackageLoader("otelreplay.reports")]),
         autoescape=True,
@@ -59,14 +63,14 @@ def environment(*loaders: BaseLoader) -> Environment:
 
 
 def _visible(value: Any) -> Any:
-    """Spells out control characters, which a browser would hide or obey."""
+    """Escapes control characters, which a browser would hide or obey."""
     if type(value) is str:
         return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], value)
     return value
 
 
 def _policy() -> str:
-    """A second guard behind the escaping: the page can run its own script, and load nothing."""
+    """Backs up the escaping with a policy under which the page runs only its script and loads nothing."""
     style, script = (
         b64encode(hashlib.sha256(asset(name).encode()).digest()).decode()
         for name in ("report.css", "report.js")
@@ -110,7 +114,10 @@ def _fragment(body: Markup) -> str:
 
 
 def comparison_body(comparison: Comparison, room: int = _ROOM) -> Markup:
-    """The whole report. Cases are drawn until `room` is used up, each cause's example first."""
+    """Renders the report.
+
+    Cases are drawn until `room` characters are used, starting with each cause's example.
+    """
     outline, macros = Outline(comparison), _macros("comparison.html")
     cases = outline.notable_cases()
     examples = {cause.example_case for cause in comparison.causes}
@@ -119,11 +126,12 @@ def comparison_body(comparison: Comparison, room: int = _ROOM) -> Markup:
     for case in sorted(cases, key=lambda case: case.case_name not in examples):
         if used < room and case.case_name in outline.by_case:
             trees = _macros("case.html").aligned_case(outline, case)
-            # A browser that runs scripts skims <noscript> as text; report.js builds it when its case opens.
+            # A browser with scripts treats <noscript> as cheap text, and report.js builds it when the case
+            # is opened.
             drawn[case.case_name] = (
                 trees if used < _ROOM_AT_ONCE else Markup("<noscript>%s</noscript>") % trees
             )
             used += len(trees)
-    # With the comparison's id, since a notebook shows several in one document.
+    # Anchors include the comparison's id, because a notebook shows several reports in one document.
     links = {case.case_name: f"#case-{comparison.id}-{at}" for at, case in enumerate(cases, 1)}
     return Markup(macros.report(outline, cases, drawn, links))

@@ -1,4 +1,8 @@
-"""A case's two trees as lines to draw: roots marked, a lane along each cascade, equal stretches folded."""
+"""Lays out a case's two trees as lines for the HTML report.
+
+Runs of equal steps are collapsed. A lane, which is a line in the margin, joins each root cause to the steps
+in its cascade.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -6,20 +10,20 @@ from itertools import groupby
 
 from otelreplay.model.comparison import CaseResult, Divergence, Row, RowStep
 
-_MOST_LANES = 5  # more cannot be told apart; each step also names its causes in words
-_MOST_LINES, _MOST_FOLDED = 400, 40
-_SHORTEST_FOLD = 3
+_MOST_LANES = 5  # More lanes cannot be told apart. Each step also names its causes in words.
+_MOST_LINES, _MOST_COLLAPSED = 400, 40
+_SHORTEST_COLLAPSE = 3
 
 
 @dataclass
 class Line:
-    """Two aligned steps, or a fold that stands for `count` of them."""
+    """Two aligned steps, or a collapsed line that represents `count` equal steps."""
 
     row: Row | None = None
     divergence: Divergence | None = None
-    folded: list[Row] = field(default_factory=list)  # the first few
+    collapsed: list[Row] = field(default_factory=list)  # the first few of the collapsed rows
     count: int = 0
-    lanes: list[str] = field(default_factory=list)  # of "up", "down", and "from" or "to"
+    lanes: list[str] = field(default_factory=list)  # CSS classes: "up", "down", and "from" or "to"
 
     @property
     def role(self) -> str:
@@ -31,18 +35,18 @@ class Line:
 @dataclass
 class Aligned:
     lines: list[Line]
-    others: list[Line]  # what diverged in other trials than the two drawn
+    others: list[Line]  # divergences in trials other than the two that are drawn
     roots: dict[str, Divergence]  # by span id
-    total_ns: int  # both sides share one time scale
-    left_out: int  # steps
+    total_ns: int  # Both sides share one time scale.
+    left_out: int  # the number of steps that are not drawn
 
 
 def aligned(case: CaseResult, divergences: list[Divergence]) -> Aligned:
     waiting = {(d.baseline_span_id, d.candidate_span_id): d for d in divergences}
-    lines = _folded([Line(row, waiting.pop(_ids(row), None)) for row in case.rows])
+    lines = _collapse_equal([Line(row, waiting.pop(_ids(row), None)) for row in case.rows])
     others = [Line(_row_of(d), d) for d in waiting.values() if d.link != "parent"]
     steps = [step for row in case.rows for step in (row.baseline, row.candidate) if step]
-    shown = [_most_telling(lines), _most_telling(others)]
+    shown = [_most_important(lines), _most_important(others)]
     for some in shown:
         _add_lanes(some)
     return Aligned(
@@ -73,20 +77,23 @@ def _row_of(d: Divergence) -> Row:
     return Row(old, new)
 
 
-def _folded(lines: list[Line]) -> list[Line]:
+def _collapse_equal(lines: list[Line]) -> list[Line]:
     result: list[Line] = []
     for matters, group in groupby(zip(_matters(lines), lines, strict=True), key=lambda pair: pair[0]):
         stretch = [line for _, line in group]
-        if matters or len(stretch) < _SHORTEST_FOLD:
+        if matters or len(stretch) < _SHORTEST_COLLAPSE:
             result += stretch
         else:
-            rows = [line.row for line in stretch[:_MOST_FOLDED] if line.row]
-            result.append(Line(folded=rows, count=len(stretch)))
+            rows = [line.row for line in stretch[:_MOST_COLLAPSED] if line.row]
+            result.append(Line(collapsed=rows, count=len(stretch)))
     return result
 
 
 def _matters(lines: list[Line]) -> Iterator[bool]:
-    """Whether each step diverged or holds one that did: a fold must not swallow a visible step's parent."""
+    """Yields whether each step diverged or contains one that did.
+
+    A visible step's parent must not be collapsed.
+    """
     flags, beneath = [], 0
     for line in reversed(lines):
         step = line.row and (line.row.candidate or line.row.baseline)
@@ -96,8 +103,8 @@ def _matters(lines: list[Line]) -> Iterator[bool]:
     return reversed(flags)
 
 
-def _most_telling(lines: list[Line]) -> list[Line]:
-    """Root causes are kept first, wherever they stand in a long trial."""
+def _most_important(lines: list[Line]) -> list[Line]:
+    """Limits the number of lines, keeping root causes first wherever they are in a long trial."""
     places = sorted(range(len(lines)), key=lambda at: lines[at].role != "root")[:_MOST_LINES]
     return [lines[at] for at in sorted(places)]
 
@@ -119,7 +126,7 @@ def _add_lanes(lines: list[Line]) -> None:
             lanes.append(lane := {})
         for place in range(first, last + 1):
             if lane is not None:
-                words = ("up" * (place > first), "down" * (place < last), marks.get(place, ""))
+                words = ("up" if place > first else "", "down" if place < last else "", marks.get(place, ""))
                 lane[place] = " ".join(filter(None, words))
     for at, line in enumerate(lines):
         line.lanes = [lane.get(at, "") for lane in lanes]

@@ -1,4 +1,4 @@
-"""A changed field as marked pieces of text: a word diff for prose, a line diff for JSON."""
+"""Splits a changed field into marked pieces for HTML: a word diff for prose, and a line diff for JSON."""
 
 import json
 from dataclasses import dataclass
@@ -12,10 +12,10 @@ from otelreplay.reports.fields import word_diff
 from otelreplay.reports.figures import counted
 
 Piece = tuple[Literal["same", "removed", "added", "gap", "red", "green"], str]
-_SHORT = 30  # characters that read best whole, as old -> new
+_SHORT = 30  # Values up to this length are shown whole, as old -> new.
 _ONE_LINE = 100
 _CONTEXT_CHARACTERS, _CONTEXT_LINES = 200, 3
-_LEAST_SHARED = 0.3  # below it, a word diff is confetti
+_LEAST_SHARED = 0.3  # If the texts share less than this, a word diff is too fragmented to read.
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Marked:
 
 
 def pretty(value: Any) -> str:
-    """Text as it is; JSON on one line if it is short."""
+    """Returns text unchanged, and anything else as JSON, on one line if it is short."""
     if isinstance(value, str):
         return value
     line = json.dumps(value, ensure_ascii=False, default=str)
@@ -33,7 +33,7 @@ def pretty(value: Any) -> str:
 
 
 def marked_gist(divergence: Divergence, width: int) -> list[Piece]:
-    """The terminal's line for a step, with real marks in place of its `[-old-]{+new+}`."""
+    """Splits the terminal's line for a step into pieces, replacing its `[-old-]{+new+}` notation."""
     text = gist(divergence, width)
     pieces: list[Piece] = []
     done = 0
@@ -57,7 +57,7 @@ def marked(field: Field) -> Marked:
     if field.absent != "candidate":
         sides.append(("added", new))
     if field.absent:
-        sides = [(kind, _said(value)) for kind, value in sides]
+        sides = [(kind, _answer_text(value)) for kind, value in sides]
     if all(len(to_json(value)) <= _SHORT for _, value in sides):
         return Marked("value", [(kind, to_json(value)) for kind, value in sides])
     if isinstance(old, str) and isinstance(new, str):
@@ -68,22 +68,23 @@ def marked(field: Field) -> Marked:
             return Marked("words", _shortened(list(pieces)))
     if isinstance(old, dict | list) and isinstance(new, dict | list):
         return Marked("lines", _line_diff(pretty(old).split("\n"), pretty(new).split("\n")))
-    # Text keeps its quotes beside another type, or "[1]" and [1] would look alike.
+    # A string keeps its quotes next to another type, or "[1]" and [1] would look the same.
     is_mixed = len({isinstance(value, str) for _, value in sides}) > 1
     return Marked(
         "lines", [(kind, to_json(v) if is_mixed and isinstance(v, str) else pretty(v)) for kind, v in sides]
     )
 
 
-def _said(value: Any) -> Any:
-    """A whole answer that came or went reads better as its text than as JSON."""
+def _answer_text(value: Any) -> Any:
+    """An added or removed answer is easier to read as its text than as JSON."""
     return value["content"] if isinstance(value, dict) and value.keys() == {"content"} else value
 
 
 def _shortened(pieces: list[Piece]) -> list[Piece]:
     result: list[Piece] = []
     for at, (kind, text) in enumerate(pieces):
-        head, tail = _CONTEXT_CHARACTERS * (at > 0), _CONTEXT_CHARACTERS * (at < len(pieces) - 1)
+        head = _CONTEXT_CHARACTERS if at > 0 else 0
+        tail = _CONTEXT_CHARACTERS if at < len(pieces) - 1 else 0
         if kind != "same" or len(text) < head + tail + _CONTEXT_CHARACTERS:
             result.append((kind, text))
         else:

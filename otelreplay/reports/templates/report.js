@@ -1,4 +1,4 @@
-// Conveniences only: every report reads without them.
+// This script only adds conveniences. Every report can be read without it.
 "use strict";
 document.documentElement.classList.add("scripted");
 
@@ -23,7 +23,7 @@ addEventListener("DOMContentLoaded", () => reveal(location.hash));
 addEventListener("click", (event) => {
   const link = event.target.closest?.('a[href^="#"]');
   if (!link) return;
-  event.preventDefault(); // the browser's own jump would take the focus away again
+  event.preventDefault(); // The browser's own jump would remove the focus again.
   location.hash = link.hash;
   reveal(link.hash);
 });
