@@ -42,7 +42,7 @@ __all__ = [
     "tool",
 ]
 
-# Loaded on first use, so that `import otelreplay` costs nothing.
+# The module of each public name. It is imported on first use, so `import otelreplay` stays fast.
 _HOMES = {
     "Event": "intercept.events",
     "GuardError": "playback.errors",

@@ -1,4 +1,4 @@
-"""Settings: `[tool.otelreplay]` in pyproject.toml, then `OTELREPLAY_*`, then flags."""
+"""Loads the settings. Flags override `OTELREPLAY_*` variables, which override pyproject.toml."""
 
 import json
 import os
@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from otelreplay.model.comparison import Level
-from otelreplay.model.errors import OtelreplayError, did_you_mean, first_line
+from otelreplay.model.errors import OtelreplayError, first_line, suggestion
 
 Tolerance = Annotated[float, Meta(ge=0)] | Annotated[str, Meta(pattern=r"^\d+(\.\d+)?%?$")]
 Budget = Literal["tokens", "cost", "time", "steps"]
@@ -20,7 +20,7 @@ _Count = Annotated[int, Meta(ge=0)]
 
 
 class Limits(Struct, kw_only=True, frozen=True):
-    """The guard's. The first three are off at 0; a budget of 0 allows no call."""
+    """The guard's limits. A value of 0 disables each of the first three, but a budget of 0 allows no call."""
 
     max_repeats: _Count = 5
     max_cycles: _Count = 3
@@ -52,13 +52,13 @@ _PATTERNS = ("redact", "mask_patterns")
 
 
 def project_file() -> Path | None:
-    """The nearest pyproject.toml, from the working folder up."""
+    """Returns the nearest pyproject.toml in the working folder or above it."""
     here = Path.cwd()
     return next((p for d in (here, *here.parents) if (p := d / "pyproject.toml").is_file()), None)
 
 
 def load_settings(**flags: Any) -> Settings:
-    """A flag that is `None` was not given."""
+    """Returns the validated settings. A flag whose value is `None` counts as not given."""
     values = _from_file()
     for name in _TYPES:
         variable = f"OTELREPLAY_{name.upper()}"
@@ -71,8 +71,8 @@ def load_settings(**flags: Any) -> Settings:
 
 
 def is_guard_named() -> bool:
-    """Whether the settings speak of a guard, rightly or wrongly."""
-    with suppress(Exception):  # in an app that may want nothing of otelreplay
+    """Tells whether the settings mention a guard, even one whose limits are invalid."""
+    with suppress(Exception):  # This runs in apps that may not use otelreplay at all.
         return bool(
             os.environ.get("OTELREPLAY_GUARD") or ((path := project_file()) and "guard" in _table(path))
         )
@@ -85,22 +85,34 @@ def checked_limits(given: dict[str, Any], place: str) -> dict[str, Any]:
     for key, value in given.items():
         name = key.replace("-", "_")
         if name not in types:
-            hint = did_you_mean(name, types) or f"; the limits are {', '.join(types)}"
-            raise OtelreplayError(f"{place} has no limit '{key}'{hint}")
+            fix = suggestion(name, types) or f"the limits are {', '.join(types)}"
+            raise OtelreplayError(f"{place} has no limit '{key}'", fix=fix)
         try:
             values[name] = msgspec.convert(value, types[name], strict=False)
         except msgspec.ValidationError as error:
             wanted = {"may_repeat": "a list of globs", "max_cost_usd": "a number of dollars, 0 or more"}
-            mend = f"give {wanted.get(name, 'a whole number, 0 or more')}"
-            raise OtelreplayError(f"{place}: {key} cannot be {value!r:.60}; {mend}") from error
+            fix = f"give {wanted.get(name, 'a whole number, 0 or more')}"
+            raise OtelreplayError(f"{key} cannot be {value!r:.60}", place=place, fix=fix) from error
     return values
 
 
-def _table(path: Path) -> Any:
+def _read_toml(path: Path) -> dict[str, Any]:
+    """TOML allows only UTF-8. A BOM is accepted because Windows editors add one."""
     try:
-        return tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("otelreplay", {})
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeError as error:
+        raise OtelreplayError("the file is not UTF-8 text", place=path, fix="save it as UTF-8") from error
     except (OSError, ValueError) as error:
-        raise OtelreplayError(f"{path}: {first_line(error)}; mend the file") from error
+        raise OtelreplayError(first_line(error), place=path, fix="fix the file") from error
+
+
+def _table(path: Path) -> dict[str, Any]:
+    tools = _read_toml(path).get("tool", {})
+    table = tools.get("otelreplay", {}) if isinstance(tools, dict) else None
+    if not isinstance(table, dict):
+        fix = "write the settings under the heading [tool.otelreplay]"
+        raise OtelreplayError("tool.otelreplay is not a table", place=path, fix=fix)
+    return table
 
 
 def _from_file() -> dict[str, Any]:
@@ -111,8 +123,8 @@ def _from_file() -> dict[str, Any]:
     for key, value in _table(path).items():
         name = key.replace("-", "_")
         if name not in _TYPES:
-            hint = did_you_mean(name, _TYPES) or f"; the settings are {', '.join(_TYPES)}"
-            raise OtelreplayError(f"{path}: [tool.otelreplay] has no setting '{key}'{hint}")
+            fix = suggestion(name, _TYPES) or f"the settings are {', '.join(_TYPES)}"
+            raise OtelreplayError(f"[tool.otelreplay] has no setting '{key}'", place=path, fix=fix)
         values[name] = _checked(name, value, f"{path}: [tool.otelreplay] {key}")
     if "store" in values:
         values["store"] = str(path.parent / os.path.expanduser(values["store"]))
@@ -120,7 +132,7 @@ def _from_file() -> dict[str, Any]:
 
 
 def _from_text(name: str, text: str) -> Any:
-    """A variable holds a table as JSON, and a list as JSON or as one item a line."""
+    """Parses an environment variable. A table is JSON, and a list is JSON or one item per line."""
     shape: type = dict if name == "guard" else type(getattr(Settings(), name))
     if shape not in (list, dict):
         return text
@@ -138,9 +150,8 @@ def _guard(value: Any, place: str) -> Limits | None:
         return Limits(**checked_limits(value, place))
     if value in (True, False):
         return Limits() if value else None
-    raise OtelreplayError(
-        f'{place}: give true, false or a table of limits; in a variable, {{"max_steps": 50}}'
-    )
+    fix = 'in an environment variable, write the table as JSON, such as {"max_steps": 50}'
+    raise OtelreplayError("give true, false or a table of limits", place=place, fix=fix)
 
 
 def _checked(name: str, value: Any, place: str) -> Any:
@@ -151,13 +162,14 @@ def _checked(name: str, value: Any, place: str) -> Any:
     except msgspec.ValidationError as error:
         options = getattr(_TYPES[name], "__args__", ())
         words = [option for option in options if isinstance(option, str)]
-        mend = f"use one of {', '.join(words)}" if words else "see docs/settings.md"
-        raise OtelreplayError(f"{place}: {error}; {mend}") from error
+        fix = f"use one of {', '.join(words)}" if words else "see docs/settings.md"
+        raise OtelreplayError(str(error), place=place, fix=fix) from error
     for pattern in value if name in _PATTERNS else ():
         try:
             matches_nothing = re.compile(pattern).fullmatch("")
         except re.error as error:
-            raise OtelreplayError(f"{place}: '{pattern}' is no regular expression: {error}") from error
+            problem = f"'{pattern}' is not a valid regular expression: {error}"
+            raise OtelreplayError(problem, place=place, fix="correct the pattern") from error
         if matches_nothing:
-            raise OtelreplayError(f"{place}: '{pattern}' matches empty text; make it more specific")
+            raise OtelreplayError(f"'{pattern}' matches empty text", place=place, fix="make it more specific")
     return value

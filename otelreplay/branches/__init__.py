@@ -1,1 +1,1 @@
-"""Forks a recording at a step, and keeps the branches and checkpoints that come of it."""
+"""Forks a recording at a step, and stores and ranks the resulting branches and checkpoints."""

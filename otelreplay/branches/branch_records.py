@@ -1,7 +1,7 @@
-"""What makes a run a branch, and which branch is the default.
+"""Reads and writes the records that mark a run as a branch or as the default branch.
 
-runs/run=NAME/branch.json       goes with its run, when that is deleted or recorded again
-runs/run=NAME/default.json      in the run that was switched to; the latest one counts
+runs/run=NAME/branch.json       is removed when its run is deleted or recorded again
+runs/run=NAME/default.json      marks the run that was switched to; if several exist, the latest wins
 """
 
 from datetime import UTC, datetime
@@ -23,10 +23,10 @@ _T = TypeVar("_T")
 
 
 class Point(Struct, kw_only=True):
-    """A step of a source."""
+    """Identifies one step in a run, a baseline or a trace file."""
 
-    source: str  # its name, as reports give it
-    is_run: bool  # otherwise a baseline or a path
+    source: str  # the source's name, as reports show it
+    is_run: bool  # false for a baseline or a path
     case_name: str
     trace_id: str
     span_id: str
@@ -37,12 +37,12 @@ class Point(Struct, kw_only=True):
 class Branch(Struct, kw_only=True):
     format: int
     created: str
-    at: Point  # in its parent
-    change: str  # in words
-    rewrites: list[Rewrite] = []  # its own and its ancestors', which its children inherit
-    comparison: str | None = None  # the id of the one with its parent
-    stopped: str | None = None  # why it did not run to its end
-    abandoned: str | None = None  # the reason
+    at: Point  # the step of the parent at which the branch was forked
+    change: str  # a description of what the fork changed
+    rewrites: list[Rewrite] = []  # This includes the ancestors' rewrites, and child branches inherit it.
+    comparison: str | None = None  # the id of the comparison with the parent
+    stopped: str | None = None  # why the branch did not run to its end
+    abandoned: str | None = None  # why the branch was abandoned
 
 
 class _Default(Struct):
@@ -61,7 +61,9 @@ def now() -> str:
 def local_store(store: str, what: str) -> StoreRoot:
     store_root = open_store(store)
     if store_root.remote:
-        raise OtelreplayError(f"{store_root.name}: {what} cannot be kept in a bucket; give --store a folder")
+        raise OtelreplayError(
+            f"{what} cannot be kept in a bucket", place=store_root.name, fix="give --store a folder"
+        )
     return store_root
 
 
@@ -73,7 +75,8 @@ def read_record(path: Path, kind: type[_T], newest: int) -> _T | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, ValueError) as error:
-        raise OtelreplayError(f"{path}: unreadable ({first_line(error)}); mend or delete the file") from error
+        problem = f"the file is unreadable ({first_line(error)})"
+        raise OtelreplayError(problem, place=path, fix="fix or delete the file") from error
 
 
 def write_record(path: Path, record: Struct) -> None:
@@ -91,9 +94,8 @@ def write_branch(run: Run, branch: Branch) -> None:
 
 def default_run(store_root: StoreRoot) -> Run | None:
     marks = [(read_record(run.path / _DEFAULT, _Default, FORMAT), run) for run in store_root.local_runs()]
-    return max(((mark.since, run) for mark, run in marks if mark), key=lambda it: it[0], default=("", None))[
-        1
-    ]
+    marked = {run: mark.since for mark, run in marks if mark}
+    return max(marked, key=marked.__getitem__, default=None)
 
 
 def set_default(store_root: StoreRoot, chosen: Run | None) -> None:

@@ -1,4 +1,4 @@
-"""Stored checkpoints: `checkpoints/NAME-SOURCE.json`, where each of the two is a hash."""
+"""Reads and writes `checkpoints/NAME-SOURCE.json`, where NAME and SOURCE are hashes."""
 
 import hashlib
 from pathlib import Path
@@ -29,7 +29,7 @@ class Checkpoint(Struct, kw_only=True):
 
 
 def key_of(name: str, source: str | None) -> str:
-    """A name belongs to its source, since the same agent makes the same checkpoints in every run."""
+    """The key includes the source, because one agent uses the same checkpoint names in every run."""
     return f"{_hashed(name)}-{_hashed(source or '')}"
 
 
@@ -38,7 +38,7 @@ def folder_of(store_root: StoreRoot) -> Path:
 
 
 def all_checkpoints(store_root: StoreRoot, name: str | None = None) -> list[Checkpoint]:
-    """The oldest first."""
+    """Returns the checkpoints, oldest first."""
     start, folder = "" if name is None else _hashed(name), folder_of(store_root)
     files = [file for file in listing(folder) if file.startswith(start) and file.endswith(".json")]
     found = (read_record(folder / file, Checkpoint, FORMAT) for file in files)

@@ -1,4 +1,4 @@
-"""Checkpoints: a name for a step, with the conversation up to there, the caller's state and some files."""
+"""A checkpoint names a step, and saves the conversation so far, the caller's state and chosen files."""
 
 import logging
 import math
@@ -20,7 +20,7 @@ from otelreplay.content.paths import spell
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.content.values import MAX_DEPTH, plain, valid_text
 from otelreplay.conventions import names
-from otelreplay.model.errors import OtelreplayError, did_you_mean
+from otelreplay.model.errors import OtelreplayError, suggestion
 from otelreplay.model.step import Step, Trial
 from otelreplay.runner.sources import open_source, trials_of
 from otelreplay.settings import Settings, load_settings
@@ -31,7 +31,7 @@ from otelreplay.store.spans.snapshot import Snapshot
 _log = logging.getLogger("otelreplay")
 _Place = str | os.PathLike[str]
 _Found = tuple[Point, Step, Trial]
-_SCRATCH = re.compile(r"~[0-9a-f]{8}$")  # a run has this ending until its recording is over
+_SCRATCH = re.compile(r"~[0-9a-f]{8}$")  # a run's name has this suffix while it is being recorded
 _LONGEST_NAME = 200
 
 
@@ -54,16 +54,19 @@ def create_checkpoint(
     settings = load_settings(store=store)
     store_root = branch_records.local_store(settings.store, "checkpoints")
     if not isinstance(name, str) or not name.strip() or not name.isprintable() or len(name) > _LONGEST_NAME:
-        raise OtelreplayError(f"{name!r:.40} cannot name a checkpoint; use a short name such as 'paid'")
+        raise OtelreplayError(f"{name!r:.40} cannot name a checkpoint", fix="use a short name such as 'paid'")
     if source is None and (at, case) != (None, None):
-        raise OtelreplayError("`at` and `case` choose a step of a source; give `source` too")
+        raise OtelreplayError("`at` and `case` choose a step of a source", fix="give `source` too")
     _check_json(state, ("state",))
     found = _running(store_root) if source is None else _recorded(source, at, case, store_root, settings)
-    point, namesakes = found[0] if found else None, all_checkpoints(store_root, name)
-    if source is None and found and found[1].origin != "live" and namesakes:
-        return namesakes[-1]  # no tool has run in a replay, so the one that was made live is the true one
-    if source is not None and point and any(it.source == point.source for it in namesakes):
-        raise OtelreplayError(f"'{point.source}' already has a checkpoint '{name}'; choose another name")
+    point, same_name = found[0] if found else None, all_checkpoints(store_root, name)
+    if source is None and found and found[1].origin != "live" and same_name:
+        # Tools do not run in a replay, so the checkpoint of the live run has the real state.
+        return same_name[-1]
+    if source is not None and point and any(it.source == point.source for it in same_name):
+        raise OtelreplayError(
+            f"'{point.source}' already has a checkpoint '{name}'", fix="choose another name"
+        )
     checkpoint = Checkpoint(
         format=checkpoint_records.FORMAT, name=name, created=branch_records.now(), at=point
     )
@@ -72,10 +75,8 @@ def create_checkpoint(
     if checkpoint.state != plain(state):
         _log.warning("otelreplay: a secret was removed from the state of the checkpoint '%s'", name)
     if patterns := [files] if isinstance(files, str | os.PathLike) else files:
-        folder, key = (
-            Workspace(workspace, store_root.path),
-            checkpoint_records.key_of(name, checkpoint.source),
-        )
+        folder = Workspace(workspace, store_root.path)
+        key = checkpoint_records.key_of(name, checkpoint.source)
         paths = folder.chosen(patterns)
         checkpoint.files = [valid_text(path) for path in paths]
         checkpoint.commit = commit_files(store_root, key, name, map(folder.read, paths))
@@ -84,7 +85,7 @@ def create_checkpoint(
 
 
 def list_checkpoints(*, store: _Place | None = None) -> list[Checkpoint]:
-    """The oldest first."""
+    """Return the store's checkpoints, oldest first."""
     return all_checkpoints(branch_records.local_store(load_settings(store=store).store, "checkpoints"))
 
 
@@ -96,9 +97,10 @@ def restore_checkpoint(
     workspace: _Place | None = None,
     store: _Place | None = None,
 ) -> Checkpoint:
-    """Write a checkpoint's files back, and give it, with its `state` and `conversation`.
+    """Write a checkpoint's files back, and return the checkpoint with its `state` and `conversation`.
 
-    If a file has changed, nothing is written, unless `force` is set. `source` chooses between namesakes.
+    If a file has changed since the checkpoint, nothing is written unless `force` is set. Give `source` when
+    several sources have a checkpoint of this name.
     """
     store_root = branch_records.local_store(load_settings(store=store).store, "checkpoints")
     checkpoint = _named(store_root, name, None if source is None else os.fspath(source))
@@ -108,7 +110,7 @@ def restore_checkpoint(
 
 
 def unrestored(checkpoint: Checkpoint, store_root: StoreRoot) -> list[str]:
-    """Its files that are changed or missing in the working folder."""
+    """Lists the checkpoint's files that are changed or missing in the working folder."""
     files = list(files_in(store_root, checkpoint.commit)) if checkpoint.commit else []
     return [file.path for file in Workspace(None, store_root.path).differing(files)]
 
@@ -117,38 +119,38 @@ def _named(store_root: StoreRoot, name: str, source: str | None) -> Checkpoint:
     source = source and source.removeprefix("run:").removeprefix("baseline:")
     found = [it for it in all_checkpoints(store_root, name) if source in (None, it.source or "")]
     if len(found) > 1:
-        homes = ", ".join(f"'{it.source or ''}'" for it in found[:5])
-        raise OtelreplayError(f"several sources have a checkpoint '{name}' ({homes}); choose with --source")
+        sources = ", ".join(f"'{it.source or ''}'" for it in found[:5])
+        problem = f"several sources have a checkpoint '{name}' ({sources})"
+        raise OtelreplayError(problem, fix="choose with --source")
     if not found:
-        hint = did_you_mean(name, {it.name for it in all_checkpoints(store_root)} - {name})
+        hint = suggestion(name, {it.name for it in all_checkpoints(store_root)} - {name})
         where = "" if source is None else f" in '{source}'"
-        raise OtelreplayError(
-            f"no checkpoint '{name}'{where}{hint or '; `otelreplay checkpoint list` has them'}"
-        )
+        fix = hint or "`otelreplay checkpoint list` lists them"
+        raise OtelreplayError(f"no checkpoint '{name}'{where}", fix=fix)
     return found[0]
 
 
 def _check_json(value: Any, path: tuple[str | int, ...]) -> None:
-    """Strict, since a tuple or a number as a key would come back as something else."""
+    """Refuses all but plain JSON, because a tuple or a numeric key would be restored as another type."""
     fault = None
     if len(path) > MAX_DEPTH:
         path, fault = path[:3], "nested too deeply, or holds itself"
     elif isinstance(value, dict):
         for key, item in value.items():
             if not isinstance(key, str):
-                raise OtelreplayError(f"{spell(path)} has the key {key!r:.40}; JSON's keys are text")
+                raise OtelreplayError(f"{spell(path)} has the key {key!r:.40}", fix="JSON's keys are text")
             _check_json(item, (*path, key))
     elif isinstance(value, list):
         for at, item in enumerate(value):
             _check_json(item, (*path, at))
     elif isinstance(value, int | float):
         fits = math.isfinite(value) if isinstance(value, float) else -(2**63) <= value < 2**64
-        fault = None if fits else "a number that is too large, or none"
+        fault = None if fits else "NaN or a number that is too large"
     elif value is not None and not isinstance(value, str):
         fault = f"a {type(value).__name__}"
     if fault:
         raise OtelreplayError(
-            f"{spell(path)} is {fault}, which is not JSON; give dicts, lists, text and numbers"
+            f"{spell(path)} is {fault}, which is not JSON", fix="give dicts, lists, text and numbers"
         )
 
 
@@ -160,14 +162,14 @@ def _recorded(
     if at is not None:
         step, trial = find_call(trials, at, opened.name)
     elif len(trials) > 1 or (last := _last_call(trials[0])) is None:
-        raise OtelreplayError(f"'{opened.name}' has no one last call; name a step with --at")
+        raise OtelreplayError(f"'{opened.name}' has no single last call", fix="name a step with --at")
     else:
         step, trial = last, trials[0]
     return point_at(step, trial, opened.name, is_run(opened, store_root)), step, trial
 
 
 def _running(store_root: StoreRoot) -> _Found | None:
-    """Spans are written as they end, so the run already holds the caller's trial."""
+    """Finds the calling agent's latest call. Spans are written as they end, so the run already holds it."""
     spans = [span.get_span_context() for span in (trace.get_current_span(), *open_spans.open_spans())]
     own = {f"{span.trace_id:032x}{span.span_id:016x}" for span in spans if span.is_valid}
     own |= {key[:32] for key in own}
@@ -175,7 +177,8 @@ def _running(store_root: StoreRoot) -> _Found | None:
         own = {label}
     for run in (run for run in recorder.active_runs() if run.store_root == store_root):
         derived, name = Derived(Snapshot.of(run)), _SCRATCH.sub("", run.name)
-        # Between trials, a recording's latest one is meant. A service's may be anyone's.
+        # Outside any trial, `record` uses its latest trial. A service does not, because its latest trial may
+        # belong to another request.
         infos = [
             info for info in derived.infos if info.id in own or (not own and recorder.STAGE in os.environ)
         ]
@@ -191,7 +194,7 @@ def _last_call(trial: Trial) -> Step | None:
 
 
 def _conversation(step: Step, trial: Trial) -> list[dict[str, Any]]:
-    """What the latest model call heard and said, and what the tools that it asked for have answered."""
+    """Returns the messages of the latest model call, followed by the results of the tools it requested."""
     done = [other for other in trial.steps if other.end_ns is not None and other.end_ns <= step.until_ns]
     asked = [other for other in done if other.kind == "llm"]
     own = next((other for other in asked if other.key in (step.key, step.requested_by)), None)

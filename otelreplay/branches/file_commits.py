@@ -1,7 +1,7 @@
-"""Files as commits in the store's own bare repository, `checkpoints/files.git`.
+"""Stores a checkpoint's files as commits in the store's own bare repository, `checkpoints/files.git`.
 
-Only plumbing is used, with none of the user's configuration or variables. So no hook, filter or
-ignore rule applies, and no other repository can be reached.
+It runs only git's plumbing commands, without the user's git configuration or `GIT_*` variables. So no hook,
+filter or ignore rule applies, and no other repository can be reached.
 """
 
 import os
@@ -30,10 +30,13 @@ class File:
 
 
 def commit_files(store_root: StoreRoot, key: str, message: str, files: Iterable[File]) -> str:
-    """The commit's id. An earlier commit under the same key becomes its parent, and so is kept."""
+    """Returns the new commit's id.
+
+    An earlier commit with the same key becomes its parent, so it is not lost.
+    """
     repository, ref = _repository(store_root), f"refs/heads/{key}"
     with tempfile.TemporaryFile() as entries:
-        for file in files:  # all are read before the store is touched
+        for file in files:  # every file is read before the store is changed
             mode = _EXECUTABLE if file.is_executable else _PLAIN
             quoted = b"".join(b"\\%03o" % byte for byte in os.fsencode(file.path))
             entries.write(b'M %s inline "%s"\n%s' % (mode, quoted, _data(file.content)))
@@ -63,14 +66,18 @@ def files_in(store_root: StoreRoot, commit: str) -> Iterator[File]:
     for mode, _, _, path in entries:
         start = contents.index(b"\n", at) + 1
         if mode not in (_PLAIN, _EXECUTABLE) or not (size := contents[at:start].split()[-1]).isdigit():
-            raise OtelreplayError(f"{repository}: {os.fsdecode(path)} is damaged; make the checkpoint again")
+            raise OtelreplayError(
+                f"{os.fsdecode(path)} is damaged", place=repository, fix="make the checkpoint again"
+            )
         at = start + int(size) + 1
         yield File(os.fsdecode(path), contents[start : at - 1], mode == _EXECUTABLE)
 
 
 def _repository(store_root: StoreRoot) -> Path:
     if which("git") is None:
-        raise OtelreplayError("a checkpoint's files are kept with git, which is not on PATH; install it")
+        raise OtelreplayError(
+            "a checkpoint's files are kept with git, which is not on PATH", fix="install it"
+        )
     return folder_of(store_root) / "files.git"
 
 
@@ -85,8 +92,8 @@ def _git(repository: Path, *arguments: str, given: IO[bytes] | None = None) -> b
         ["git", *arguments], stdin=given or subprocess.DEVNULL, capture_output=True, env=environment
     )
     if done.returncode:
-        said = done.stderr.decode(errors="replace").strip().partition("\n")[0]
+        reason = done.stderr.decode(errors="replace").strip().partition("\n")[0]
         raise OtelreplayError(
-            f"{repository}: git failed ({said}); check the folder, or make the checkpoint again"
+            f"git failed ({reason})", place=repository, fix="check the folder, or make the checkpoint again"
         )
     return done.stdout

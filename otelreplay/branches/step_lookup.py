@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from otelreplay.branches.branch_records import Point
 from otelreplay.content.values import valid_text
-from otelreplay.model.errors import OtelreplayError, did_you_mean
+from otelreplay.model.errors import OtelreplayError, suggestion
 from otelreplay.model.globs import matches
 from otelreplay.model.step import Step, Trial
 from otelreplay.runner.sources import Source
@@ -14,18 +14,19 @@ _MOST_IDS = 5
 
 
 def chosen_trials(trials: Sequence[Trial], glob: str | None, source: str) -> list[Trial]:
-    """In start order. Finding none is an error."""
+    """Returns the trials whose case matches the glob, in start order. Finding none is an error."""
     if not trials:
-        raise OtelreplayError(f"'{source}' has no steps; `otelreplay doctor` says what spoils a recording")
+        fix = "run `otelreplay doctor` to check the recording setup"
+        raise OtelreplayError(f"'{source}' has no steps", fix=fix)
     if not (chosen := [trial for trial in trials if matches(trial.info.case_name, glob)]):
-        hint = did_you_mean(glob or "", {trial.info.case_name for trial in trials})
-        mend = hint or f"; `otelreplay show {source}` lists them"
-        raise OtelreplayError(f"no case in '{source}' matches '{glob}'{mend}")
+        hint = suggestion(glob or "", {trial.info.case_name for trial in trials})
+        fix = hint or f"`otelreplay show {source}` lists them"
+        raise OtelreplayError(f"no case in '{source}' matches '{glob}'", fix=fix)
     return sorted(chosen, key=lambda trial: trial.info.start_ns)
 
 
 def find_call(trials: Sequence[Trial], given: str, source: str) -> tuple[Step, Trial]:
-    """A model, tool or retrieval step. A container is a stretch of time, and so no point."""
+    """Finds a model, tool or retrieval step. A container step is refused, because it covers many calls."""
     steps = [(step, trial) for trial in trials for step in trial.steps]
     calls = [it for it in steps if not it[0].is_container]
     found = [it for it in calls if it[0].name == given]
@@ -33,15 +34,19 @@ def find_call(trials: Sequence[Trial], given: str, source: str) -> tuple[Step, T
     found = found or [it for it in steps if it[0].name == given][:1]
     listing = f"`otelreplay show {source}` gives the ids"
     if not found:
-        hint = did_you_mean(given, {step.name for step, _ in calls}) or f"; {listing}"
-        raise OtelreplayError(f"no step '{given}' in '{source}'{hint}")
+        fix = suggestion(given, {step.name for step, _ in calls}) or listing
+        raise OtelreplayError(f"no step '{given}' in '{source}'", fix=fix)
     if len(found) > 1:
-        ids = ", ".join(step.span_id[:8] for step, _ in found[:_MOST_IDS]) + ", ..." * (
-            len(found) > _MOST_IDS
+        ids = ", ".join(step.span_id[:8] for step, _ in found[:_MOST_IDS])
+        if len(found) > _MOST_IDS:
+            ids += ", ..."
+        raise OtelreplayError(
+            f"'{given}' could be {len(found)} steps in '{source}' ({ids})", fix="give one's id"
         )
-        raise OtelreplayError(f"'{given}' could be {len(found)} steps in '{source}' ({ids}); give one's id")
     if found[0][0].is_container:
-        raise OtelreplayError(f"'{given}' only holds other steps; name a model or tool call: {listing}")
+        raise OtelreplayError(
+            f"'{given}' only holds other steps", fix=f"name a model or tool call: {listing}"
+        )
     return found[0]
 
 

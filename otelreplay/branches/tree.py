@@ -12,7 +12,7 @@ from otelreplay.branches import branch_records
 from otelreplay.branches.branch_records import Point
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.model.comparison import Comparison, Verdict
-from otelreplay.model.errors import OtelreplayError, did_you_mean
+from otelreplay.model.errors import OtelreplayError, suggestion
 from otelreplay.model.step import Totals
 from otelreplay.settings import Settings
 from otelreplay.store.cache.derived import Derived
@@ -23,18 +23,18 @@ from otelreplay.store.sql.history import all_comparisons
 
 
 class BranchInfo(Struct, kw_only=True):
-    name: str  # of its run
-    parent: str  # a run, which may be a branch; or a baseline or a path
+    name: str  # the name of the branch's run
+    parent: str  # the name of a run, another branch, a baseline or a path
     at: Point  # the fork point, a step of the parent
     change: str
     created: str
-    stopped: str | None  # why it did not run to its end
-    abandoned: str | None  # the reason
+    stopped: str | None  # why the branch did not run to its end
+    abandoned: str | None  # why the branch was abandoned
     is_default: bool
 
 
 def list_branches(store_root: StoreRoot) -> list[BranchInfo]:
-    """The oldest first, abandoned ones too. It reads no spans. A bucket has none."""
+    """Lists all branches, oldest first, without reading spans. A store in a bucket has no branches."""
     default = branch_records.default_run(store_root)
     found = [
         BranchInfo(
@@ -54,7 +54,10 @@ def list_branches(store_root: StoreRoot) -> list[BranchInfo]:
 
 
 def switch(name: str | None, settings: Settings) -> None:
-    """To any run, since a tree's root is no branch; to none with `None`. An abandoned branch comes back."""
+    """Makes a run the default, or clears the default if `name` is `None`.
+
+    Any run is allowed, because the root of a tree is not a branch. An abandoned branch is reopened.
+    """
     store_root = branch_records.local_store(settings.store, "a default branch")
     run = None if name is None else store_root.existing_run(name.removeprefix("run:"))
     if run and (branch := branch_records.read_branch(run)) and branch.abandoned is not None:
@@ -63,16 +66,16 @@ def switch(name: str | None, settings: Settings) -> None:
 
 
 def abandon(names: list[str], reason: str, settings: Settings) -> list[Run]:
-    """All are found first, so that one wrong name changes nothing."""
+    """Looks up every branch before it changes any, so one wrong name changes nothing."""
     store_root = branch_records.local_store(settings.store, "branches")
     if not reason.strip():
-        raise OtelreplayError("--reason is empty; say why, as in --reason 'refunds too much'")
+        raise OtelreplayError("--reason is empty", fix="say why, as in --reason 'refunds too much'")
     found = {}
     for name in (name.removeprefix("run:") for name in names):
         if (branch := branch_records.read_branch(run := store_root.run(name))) is None:
-            hint = did_you_mean(name, [info.name for info in list_branches(store_root)])
-            what = f"the run '{name}' is no branch" if run.exists() else f"no branch '{name}'"
-            raise OtelreplayError(f"{what}{hint or '; `otelreplay branch list` shows them'}")
+            hint = suggestion(name, [info.name for info in list_branches(store_root)])
+            problem = f"the run '{name}' is not a branch" if run.exists() else f"no branch '{name}'"
+            raise OtelreplayError(problem, fix=hint or "`otelreplay branch list` shows them")
         found[run] = replace(branch, abandoned=Redactor(settings.redact).value(reason))
     for run, branch in found.items():
         branch_records.write_branch(run, branch)
@@ -82,35 +85,36 @@ def abandon(names: list[str], reason: str, settings: Settings) -> list[Run]:
 
 
 def default_branch(settings: Settings) -> str | None:
-    """For a command that was given no run. A gate must not depend on what somebody switched to."""
+    """Returns the run for a command that was given none.
+
+    CI ignores it, so a gate never depends on a switch.
+    """
     run = None if os.environ.get("CI") else branch_records.default_run(open_store(settings.store))
     return run.name if run else None
 
 
 class Node(Struct, kw_only=True):
-    """A line of the tree. A root is a source that was forked, and has no `branch`."""
+    """One row of the branch tree. A root is a source that was forked, and has no `branch`."""
 
     name: str
     depth: int
     is_default: bool = False
     branch: BranchInfo | None = None
-    totals: Totals | None = None  # `None` for a parent that is no run, or is gone
+    totals: Totals | None = None  # `None` for a parent that is not a run, or was deleted
     verdict: Verdict | None = None
 
 
 def tree(settings: Settings, with_abandoned: bool) -> list[Node]:
-    """Each parent before its children. An abandoned branch stays where a shown one descends from it."""
+    """Lists each parent before its children. An abandoned branch is shown if it has a visible descendant."""
     store_root = branch_records.local_store(settings.store, "branches")
     infos = {info.name: info for info in list_branches(store_root)}
     children: dict[tuple[str, bool], list[BranchInfo]] = defaultdict(list)
     for info in infos.values():
-        # A parent that is younger than its child has only taken over a deleted run's name.
+        # A parent that is newer than its child is another run, which reuses a deleted run's name.
         parent = infos.get(info.parent) if info.at.is_run else None
         children[info.parent, parent is not None and parent.created < info.created].append(info)
-    default, comparisons = (
-        branch_records.default_run(store_root),
-        all_comparisons(store_root) if infos else [],
-    )
+    default = branch_records.default_run(store_root)
+    comparisons = all_comparisons(store_root) if infos else []
     own = {
         branch.comparison for name in infos if (branch := branch_records.read_branch(store_root.run(name)))
     }
@@ -135,7 +139,11 @@ def tree(settings: Settings, with_abandoned: bool) -> list[Node]:
 
 
 def _measured(node: Node, run: Run, comparisons: list[Comparison]) -> Node:
-    """The verdict is that of its latest comparison since it was recorded, else its trials' own outcome."""
+    """Fills in a node's totals and verdict.
+
+    The verdict comes from the latest comparison since the run was recorded, or else from the outcomes of
+    its trials.
+    """
     infos, node.totals = Derived(Snapshot.of(run)).infos, Totals()
     for info in infos:
         node.totals = node.totals.plus(info.totals)

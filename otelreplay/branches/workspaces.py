@@ -19,17 +19,19 @@ class Workspace:
     def __init__(self, folder: str | os.PathLike[str] | None, store: Path) -> None:
         self._root, self._store = Path(os.path.realpath(folder or ".")), store
         if not self._root.is_dir():
-            raise OtelreplayError(f"{folder}: no such folder; give the workspace that the files belong in")
+            raise OtelreplayError(
+                "no such folder", place=folder, fix="give the workspace that the files belong in"
+            )
 
     def chosen(self, patterns: Sequence[str | os.PathLike[str]]) -> list[str]:
-        """Files, folders and globs, as sorted paths in the workspace."""
+        """Expands files, folders and globs into sorted paths relative to the workspace."""
         found: set[str] = set()
         for pattern in (os.fspath(given) for given in patterns):
             is_literal = os.path.lexists(self._root / pattern)
             matches = [pattern] if is_literal else glob(pattern, root_dir=self._root, recursive=True)
             own = {path for match in matches for path in self._files(match, is_literal)}
             if not own:
-                raise OtelreplayError(f"{pattern}: no such file in {self._root}; check the path")
+                raise OtelreplayError(f"no such file in {self._root}", place=pattern, fix="check the path")
             found |= own
         return sorted(found)
 
@@ -37,11 +39,11 @@ class Workspace:
         path = Path(os.path.realpath(self._root / given))
         if not path.is_relative_to(self._root):
             raise OtelreplayError(
-                f"{given}: lies outside the workspace, {self._root}; choose another workspace"
+                f"lies outside the workspace, {self._root}", place=given, fix="choose another workspace"
             )
         if self._is_reserved(path):
             if is_literal:
-                raise OtelreplayError(f"{given}: belongs to git or to the store; leave it out")
+                raise OtelreplayError("belongs to git or to the store", place=given, fix="leave it out")
             return
         if path.is_file():
             yield path.relative_to(self._root).as_posix()
@@ -50,9 +52,8 @@ class Workspace:
             for entry in (Path(home, name) for name in (*names, *folders)):
                 relative = entry.relative_to(self._root).as_posix()
                 if entry.is_symlink() or (f"{entry.name}.".startswith(".env.") and entry.is_file()):
-                    _log.warning(
-                        "otelreplay: %s is left out of the checkpoint, as links and .env are", relative
-                    )
+                    message = "otelreplay: %s is left out of the checkpoint, like every link and .env file"
+                    _log.warning(message, relative)
                 elif entry.is_file() and not self._is_reserved(entry):
                     yield relative
 
@@ -65,10 +66,11 @@ class Workspace:
             is_executable = bool((self._root / path).stat().st_mode & stat.S_IXUSR)
             return File(path, (self._root / path).read_bytes(), is_executable)
         except OSError as error:
-            raise OtelreplayError(f"{path}: {first_line(error)}; mend that, or leave it out") from error
+            fix = "make the file readable, or leave it out"
+            raise OtelreplayError(first_line(error), place=path, fix=fix) from error
 
     def differing(self, files: Sequence[File]) -> list[File]:
-        """Those that are changed or missing."""
+        """Returns the files that are changed or missing in the workspace."""
         return [
             file
             for file in files
@@ -78,25 +80,27 @@ class Workspace:
         ]
 
     def restore(self, files: Sequence[File], force: bool) -> None:
-        """Everything is checked before anything is written."""
+        """Writes the files back. It checks every file before it writes any."""
         differing = {self._target(file): file for file in self.differing(files)}
         changed = [file.path for target, file in differing.items() if os.path.lexists(target)]
         if changed and not force:
-            raise OtelreplayError(f"{listed(changed)} changed since the checkpoint; overwrite with --force")
+            raise OtelreplayError(
+                f"{listed(changed)} changed since the checkpoint", fix="overwrite with --force"
+            )
         for target, file in differing.items():
             try:
                 target.parent.mkdir(parents=True, exist_ok=True)
-                with whole_file(target) as scratch:  # which replaces a link, and does not follow it
+                with whole_file(target) as scratch:  # this replaces a link instead of following it
                     scratch.touch()
                     was = target if target.is_file() and not target.is_symlink() else scratch
                     mode = was.stat().st_mode & 0o666
                     scratch.chmod(mode | 0o600)
                     scratch.write_bytes(file.content)
-                    scratch.chmod(mode | 0o600 | ((mode & 0o444) >> 2) * file.is_executable)
+                    if file.is_executable:  # whoever may read the file may also run it
+                        scratch.chmod(mode | 0o600 | (mode & 0o444) >> 2)
             except OSError as error:
-                raise OtelreplayError(
-                    f"{file.path}: {first_line(error)}; mend that, and restore again"
-                ) from error
+                fix = "make the file writable, and restore again"
+                raise OtelreplayError(first_line(error), place=file.path, fix=fix) from error
 
     def _target(self, file: File) -> Path:
         given = self._root / file.path
@@ -104,21 +108,23 @@ class Workspace:
         is_inside = ".." not in PurePosixPath(file.path).parts and target.parent.is_relative_to(self._root)
         if not is_inside or self._is_reserved(target):
             raise OtelreplayError(
-                f"{file.path}: would be written outside the workspace's own files, at {target}; "
-                "remove the link that leads there, or choose another workspace"
+                f"would be written outside the workspace's own files, at {target}",
+                place=file.path,
+                fix="remove the link that leads there, or choose another workspace",
             )
         blocked = next(
             (above for above in target.parents if os.path.lexists(above) and not above.is_dir()), None
         )
         if blocked or (target.is_dir() and not target.is_symlink()):
-            raise OtelreplayError(f"{file.path}: {blocked or target} is in its way; move that away")
+            raise OtelreplayError(f"{blocked or target} is in its way", place=file.path, fix="move that away")
         return target
 
 
 def listed(paths: Sequence[str]) -> str:
-    more = len(paths) - _MOST_NAMES
-    return ", ".join(paths[:_MOST_NAMES]) + f" and {more:,} more" * (more > 0)
+    shown, more = ", ".join(paths[:_MOST_NAMES]), len(paths) - _MOST_NAMES
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def _refuse(error: OSError) -> None:
-    raise OtelreplayError(f"{error.filename}: {first_line(error)}; mend that, or leave it out") from error
+    fix = "make the folder readable, or leave it out"
+    raise OtelreplayError(first_line(error), place=error.filename, fix=fix) from error

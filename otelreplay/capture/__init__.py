@@ -1,1 +1,1 @@
-"""Captures spans inside the app: the SpanProcessor, cases, and starting with no code."""
+"""Captures spans inside the app: the SpanProcessor, case labels, and capture with no code change."""

@@ -13,13 +13,16 @@ _started = False
 
 
 def under_instrument() -> None:
-    """Called by `opentelemetry-instrument`, which loads the instrumentations itself."""
+    """`opentelemetry-instrument` calls this, and loads the instrumentations itself."""
     if os.environ.get("OTELREPLAY_RUN") and not _started:
         _start(complete=False)
 
 
 def under_record() -> "Run | None":
-    """Called as each Python process under `otelreplay record` starts. Gives the run that it writes to."""
+    """Every Python process under `otelreplay record` calls this at startup.
+
+    It returns the run being written.
+    """
     return _start(complete=True) if os.environ.get("OTELREPLAY_RUN") and not _started else None
 
 

@@ -1,4 +1,4 @@
-"""W3C context in environment variables: `TRACEPARENT`, `TRACESTATE` and `BAGGAGE`."""
+"""Passes W3C context to child processes in the variables `TRACEPARENT`, `TRACESTATE` and `BAGGAGE`."""
 
 import os
 import sys
@@ -12,12 +12,13 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from otelreplay.conventions.names import BAGGAGE
 
-PROCESS_ATTRIBUTE = "_otelreplay_carrier"  # on a multiprocessing.Process, which has no environment of its own
+# A multiprocessing.Process has no environment of its own, so it gets the variables in this attribute.
+PROCESS_ATTRIBUTE = "_otelreplay_carrier"
 _PROPAGATORS = (TraceContextTextMapPropagator(), W3CBaggagePropagator())
 
 
 def outgoing() -> dict[str, str]:
-    """The variables that a child process needs, to continue the current trace and case."""
+    """Returns the variables that a child process needs to continue the current trace and case."""
     carrier: dict[str, str] = {}
     context = None
     for key, value in inherited_labels().items():
@@ -34,13 +35,13 @@ def inherited_parent() -> trace.SpanContext | None:
 
 
 def labels_in(context: Context | None) -> dict[str, str]:
-    """Case, trial, user and session, from a context's baggage."""
+    """Reads the case, trial, user and session from a context's baggage."""
     found = baggage.get_all(context)
     return {key: str(found[key]) for key in BAGGAGE if key in found} if found else {}
 
 
 def inherited_labels() -> dict[str, str]:
-    """Those that this process was started with."""
+    """Returns the labels that this process inherited from its parent."""
     return labels_in(_incoming())
 
 

@@ -1,4 +1,4 @@
-"""`otelreplay.case()`."""
+"""`otelreplay.case()`, which labels the spans of a block as one trial of a case."""
 
 import os
 from collections.abc import Iterator
@@ -13,10 +13,10 @@ from otelreplay.model.errors import OtelreplayError
 
 @contextmanager
 def case(name: str, *, user: str | None = None, session: str | None = None) -> Iterator[None]:
-    """Make all that runs inside one trial of the named case.
+    """Record everything that runs inside the block as one trial of the named case.
 
-    The name, user and session travel as W3C baggage: into threads, tasks, pools and subprocesses,
-    and to other services wherever the app propagates OpenTelemetry's context.
+    The name, user and session travel as W3C baggage: into threads, tasks, pools and subprocesses, and to
+    other services wherever the app propagates OpenTelemetry's context.
     """
     if not isinstance(name, str) or not name.strip():
         raise OtelreplayError(f'{name!r} cannot name a case; give some text, as in case("refund")')

@@ -1,4 +1,4 @@
-"""The commit that is checked out, read without running git."""
+"""Finds the commit that is checked out, without running git."""
 
 import re
 from contextlib import suppress
@@ -17,14 +17,15 @@ def current_commit() -> str | None:
 
 def _head(git: Path) -> str:
     if git.is_file():  # a worktree or a submodule
-        git = git.parent / git.read_text().removeprefix("gitdir:").strip()
-    head = (git / "HEAD").read_text().strip()
+        git = git.parent / git.read_text("utf-8").removeprefix("gitdir:").strip()
+    head = (git / "HEAD").read_text("utf-8").strip()
     if not head.startswith("ref: "):
         return head
     if (git / "commondir").exists():
-        git /= (git / "commondir").read_text().strip()
+        git /= (git / "commondir").read_text("utf-8").strip()
     if (loose := git / head[5:]).exists():
-        return loose.read_text()
+        return loose.read_text("utf-8")
     return next(
-        (line for line in (git / "packed-refs").read_text().splitlines() if line.endswith(head[4:])), ""
+        (line for line in (git / "packed-refs").read_text("utf-8").splitlines() if line.endswith(head[4:])),
+        "",
     )

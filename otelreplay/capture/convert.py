@@ -1,4 +1,4 @@
-"""An SDK span as otelreplay's own."""
+"""Converts a span of the OpenTelemetry SDK into otelreplay's `Span`."""
 
 import time
 from collections.abc import Mapping
@@ -21,11 +21,15 @@ from otelreplay.model.span import (
 
 _SHORT = 256
 
-Begun = tuple[Span, tuple[Any, ...]]  # a span as it started, and what that was made from
+# a span as it was at its start, and the SDK fields that it was built from
+Begun = tuple[Span, tuple[Any, ...]]
 
 
 def attributes_of(span: ReadableSpan) -> Attributes:
-    """Copied in one step: the public mapping is ten times slower, and another thread may write to it."""
+    """Copies the attributes in one step.
+
+    The SDK's public mapping is ten times slower, and another thread may write to it during a copy.
+    """
     attributes: Any = span._attributes
     return dict(getattr(attributes, "_dict", attributes) or ())
 
@@ -34,8 +38,8 @@ def _copied(attributes: Any) -> Attributes:
     return dict(getattr(attributes, "_dict", attributes) or ())
 
 
-def _fixed(span: ReadableSpan) -> tuple[Any, ...]:
-    """What does not change while a span runs, unless another processor rewrites it."""
+def _constant_fields(span: ReadableSpan) -> tuple[Any, ...]:
+    """Returns the fields that stay the same while a span runs, unless another processor rewrites them."""
     return (
         span._context,
         span._parent,
@@ -47,7 +51,7 @@ def _fixed(span: ReadableSpan) -> tuple[Any, ...]:
 
 
 def _is_empty(bounded: Any) -> bool:
-    """Of events or links. Asking for their length takes a lock."""
+    """Tells whether a span's list of events or links is empty, without the lock that `len` would take."""
     return not (getattr(bounded, "_dq", bounded) or getattr(bounded, "dropped", 0))
 
 
@@ -73,17 +77,17 @@ class Converter:
         labels: Mapping[str, str],
         begun: Begun | None = None,
     ) -> Span:
-        """It completes `begun`, which saves spelling the ids again."""
-        # The SDK cuts a long value without counting it as dropped.
+        """Converts a span in full. It reuses `begun` where possible, to avoid formatting the ids again."""
+        # The SDK truncates a long value without counting it as dropped.
         limit = getattr(span._attributes, "max_value_len", None)
         if limit and (cut := [k for k, v in attributes.items() if isinstance(v, str) and len(v) >= limit]):
             attributes[TRUNCATED] = cut
         attributes = {**labels, **attributes} if labels else attributes
-        if begun and begun[1] == _fixed(span):
+        if begun and begun[1] == _constant_fields(span):
             result = begun[0]
             result.name, result.attributes = str(span.name), attributes
         else:
-            result = self._bare(span, attributes)
+            result = self._without_end(span, attributes)
         end, status = span.end_time, span.status
         result.end_ns = None if end is None else int(end)
         result.status_code = status.status_code._value_
@@ -111,13 +115,13 @@ class Converter:
         return result
 
     def started(self, span: ReadableSpan, attributes: Attributes, labels: Mapping[str, str]) -> Begun:
-        """Enough to tell what was running, should the process be killed."""
+        """Converts just enough of a span to show what was running if the process is killed."""
         short = {k: v for k, v in attributes.items() if type(v) is str and len(v) < _SHORT}
-        return self._bare(span, {**labels, **short} if labels else short), _fixed(span)
+        return self._without_end(span, {**labels, **short} if labels else short), _constant_fields(span)
 
-    def _bare(self, span: ReadableSpan, attributes: Attributes) -> Span:
+    def _without_end(self, span: ReadableSpan, attributes: Attributes) -> Span:
         context, parent = span.context, span.parent
-        if (offset := time.localtime().tm_gmtoff) != self._offset:  # a long process outlives summer time
+        if (offset := time.localtime().tm_gmtoff) != self._offset:  # daylight saving time may have changed
             self._offset, self._shared = offset, {}
         return Span(
             f"{context.trace_id:032x}",
@@ -138,7 +142,8 @@ class Converter:
         if (known := self._shared.get(id(part))) is None:
             if len(self._shared) > 1000:
                 self._shared.clear()
-            known = self._shared[id(part)] = part, convert(part)  # holding it keeps its id its own
+            # Holding a reference to `part` stops another object from reusing its id.
+            known = self._shared[id(part)] = part, convert(part)
         return known[1]
 
 

@@ -1,4 +1,4 @@
-"""Finds what would spoil a recording in this environment, and says how to mend it."""
+"""Finds what in this environment would make a recording incomplete, and says how to fix it."""
 
 import os
 import shutil
@@ -19,17 +19,17 @@ from otelreplay.store.root import StoreRoot
 
 _LOW_DISK = 200 << 20
 _OR_RECORD = ", or use `otelreplay record`"
-# Libraries that emit no spans themselves -> the package that does it for them.
+# For each library that emits no spans itself, this names the package that instruments it.
 _NEED_INSTRUMENTING = {"openai": "opentelemetry-instrumentation-genai-openai"}
 
 
 class Diagnosis(Struct):
-    """A problem spoils a recording; a warning may."""
+    """A `problem` makes a recording incomplete, and a `warning` may do so."""
 
     status: Literal["ok", "warning", "problem"]
     subject: str
     detail: str
-    mend: str | None = None
+    mend: str | None = None  # the fix; this name is a key of the released JSON output
 
 
 def examine(store: str | None) -> list[Diagnosis]:
@@ -37,19 +37,18 @@ def examine(store: str | None) -> list[Diagnosis]:
         settings = load_settings(store=store)
         store_root = open_store(settings.store)
     except OtelreplayError as error:
-        fault, _, mend = str(error).rpartition("; ")
-        return [Diagnosis("problem", "settings", fault or mend, mend if fault else None), *_variables()]
+        return [Diagnosis("problem", "settings", error.fault, error.fix), *_variables()]
     return [*_store(store_root), *_instrumentation(settings), *_variables()]
 
 
 def _store(store_root: StoreRoot) -> Iterator[Diagnosis]:
     folder = next(path for path in (store_root.path, *store_root.path.parents) if path.exists())
-    mend = "set OTELREPLAY_STORE to a folder that can be written"
+    fix = "set OTELREPLAY_STORE to a folder that can be written"
     try:
         with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
             file.write(b"x")
     except OSError as error:
-        yield Diagnosis("problem", "store", f"{store_root.path} cannot be written: {first_line(error)}", mend)
+        yield Diagnosis("problem", "store", f"{store_root.path} cannot be written: {first_line(error)}", fix)
         return
     if (free := shutil.disk_usage(Path(folder)).free) < _LOW_DISK:
         yield Diagnosis(
@@ -59,9 +58,8 @@ def _store(store_root: StoreRoot) -> Iterator[Diagnosis]:
         yield Diagnosis("ok", "store", f"{store_root.path} can be written")
     try:
         runs = store_root.runs()
-    except OtelreplayError as error:  # a bucket
-        fault, _, mend = str(error).rpartition("; ")
-        yield Diagnosis("problem", "store", fault, mend)
+    except OtelreplayError as error:  # the store is a bucket that cannot be listed
+        yield Diagnosis("problem", "store", error.fault, error.fix)
         return
     for run in runs:
         for loss in run.notes("loss"):
@@ -89,9 +87,9 @@ def _instrumentation(settings: Settings) -> Iterator[Diagnosis]:
                 f"pip install {package}",
             )
     if not found and not built_in:
-        mend = "install otelreplay in the agent's own environment, with an instrumentation for its framework"
+        fix = "install otelreplay in the agent's own environment, with an instrumentation for its framework"
         yield Diagnosis(
-            "warning", subject, "no instrumented GenAI library here; only the app's own spans are kept", mend
+            "warning", subject, "no instrumented GenAI library here; only the app's own spans are kept", fix
         )
     families = {family_of(instrumentors.chosen(e, settings.instrumentation).module) for e in found.values()}
     content = os.environ.get(OFFICIAL_CONTENT, "")
@@ -118,22 +116,22 @@ def _is_genai(name: str, module: str) -> bool:
 
 def _variables() -> Iterator[Diagnosis]:
     environ = {name: value.strip().lower() for name, value in os.environ.items()}
-    spoilers = []
+    problems = []
     if environ.get("OTEL_SDK_DISABLED") == "true":
-        spoilers.append(("sdk", "OTEL_SDK_DISABLED", "no span is made"))
+        problems.append(("sdk", "OTEL_SDK_DISABLED", "no span is made"))
     sampler = environ.get("OTEL_TRACES_SAMPLER") or "always_on"
     if not sampler.endswith("always_on") and not (
         "ratio" in sampler and environ.get("OTEL_TRACES_SAMPLER_ARG", "1") in ("1", "1.0")
     ):
-        spoilers.append(("sampling", "OTEL_TRACES_SAMPLER", "traces are dropped"))
+        problems.append(("sampling", "OTEL_TRACES_SAMPLER", "traces are dropped"))
     for name in ("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", "OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT"):
         if environ.get(name):
-            spoilers.append(("limits", name, "long content is cut"))
+            problems.append(("limits", name, "long content is cut"))
     for name in ("OTEL_ATTRIBUTE_COUNT_LIMIT", "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"):
         if environ.get(name) and not (environ[name].isdecimal() and int(environ[name]) >= 128):
-            spoilers.append(("limits", name, "attributes are dropped"))
-    spoilers += [("content", name, effect) for name, effect in hiding_variables(environ)]
-    for subject, name, effect in spoilers:
+            problems.append(("limits", name, "attributes are dropped"))
+    problems += [("content", name, effect) for name, effect in hiding_variables(environ)]
+    for subject, name, effect in problems:
         yield Diagnosis(
             "problem", subject, f"{name} is {os.environ[name]}, so {effect}", f"unset it{_OR_RECORD}"
         )
@@ -146,5 +144,5 @@ def _variables() -> Iterator[Diagnosis]:
         yield Diagnosis(
             "warning", "limits", detail, f"set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=100000{_OR_RECORD}"
         )
-    if not spoilers:
-        yield Diagnosis("ok", "variables", "none switches off spans, samples them or cuts them")
+    if not problems:
+        yield Diagnosis("ok", "variables", "no variable disables, samples or truncates spans")

@@ -1,4 +1,4 @@
-"""Switches on the installed instrumentations, one for each library."""
+"""Enables the installed instrumentations, one for each library."""
 
 import functools
 import logging
@@ -20,12 +20,12 @@ from otelreplay.conventions.content_flags import FAMILIES, family_of
 
 _log = logging.getLogger("otelreplay")
 _Patch = tuple[Any, str, Any]
-_ours: dict[str, tuple[BaseInstrumentor, list[_Patch]]] = {}  # by entry-point name
+_enabled: dict[str, tuple[BaseInstrumentor, list[_Patch]]] = {}  # by entry-point name
 _blocks = 0
 
 
 def available() -> dict[str, list[EntryPoint]]:
-    """The instrumentors whose library is installed, by that library's name."""
+    """Returns the instrumentors whose library is installed, keyed by the library's name."""
     disabled = {
         name.strip() for name in os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "").split(",")
     }
@@ -42,13 +42,13 @@ def available() -> dict[str, list[EntryPoint]]:
 
 
 def chosen(entries: list[EntryPoint], family: str) -> EntryPoint:
-    """Several packages claim the same name; the family in the settings wins."""
+    """Picks one of several packages that instrument a library, preferring the family in the settings."""
     order = [family, *FAMILIES, ""]
     return min(entries, key=lambda entry: order.index(family_of(entry.module)))
 
 
 def switch_on(family: str) -> None:
-    """Leaves alone what the app has instrumented itself."""
+    """Instruments every installed library that the app has not instrumented itself."""
     global _blocks
     _blocks += 1
     if family == "none" or _blocks > 1:
@@ -59,12 +59,12 @@ def switch_on(family: str) -> None:
             continue
         entry = chosen(entries, family)
         try:
-            # The app did not ask for this import, and under `-W error` a deprecation in it would stop it.
+            # The app did not ask for this import, so a deprecation warning must not stop it under `-W error`.
             with warnings.catch_warnings(action="ignore"):
                 instrumentor = entry.load()()
-                with _noting_patches() as made:
+                with _recording_patches() as made:
                     instrumentor.instrument(skip_dep_check=True)
-            _ours[name] = instrumentor, made
+            _enabled[name] = instrumentor, made
         except ModuleNotFoundError:
             continue
         except Exception as error:
@@ -80,12 +80,12 @@ def switched_on(family: str) -> Iterator[None]:
         yield
     finally:
         _blocks -= 1
-        for name in [] if _blocks else list(_ours):
+        for name in [] if _blocks else list(_enabled):
             _switch_off(name)
 
 
 def instrument_pydantic_ai() -> None:
-    """It brings its own instrumentation, with no entry point."""
+    """Pydantic AI has built-in instrumentation and no entry point, so it is enabled when it is imported."""
     register_post_import_hook(_instrument_agents, "pydantic_ai")
 
 
@@ -106,7 +106,7 @@ def _is_on(entry: EntryPoint) -> bool:
 
 
 def _switch_off(name: str) -> None:
-    instrumentor, made = _ours.pop(name)
+    instrumentor, made = _enabled.pop(name)
     with suppress(Exception):
         instrumentor.uninstrument()
     for parent, attribute, wrapper in reversed(made):
@@ -115,17 +115,21 @@ def _switch_off(name: str) -> None:
 
 
 @contextmanager
-def _noting_patches() -> Iterator[list[_Patch]]:
-    """Traceloop's `uninstrument` leaves its patches in place, and its next start would double every span."""
+def _recording_patches() -> Iterator[list[_Patch]]:
+    """Records the patches that an instrumentor applies, so that they can be undone.
+
+    Traceloop's `uninstrument` leaves its patches in place, and instrumenting again would duplicate every
+    span.
+    """
     made: list[_Patch] = []
     patches: Any = sys.modules["wrapt.patches"]
     apply = patches.apply_patch
 
-    def noting(parent: Any, attribute: str, replacement: Any) -> None:
+    def recording(parent: Any, attribute: str, replacement: Any) -> None:
         made.append((parent, attribute, replacement))
         apply(parent, attribute, replacement)
 
-    patches.apply_patch = noting
+    patches.apply_patch = recording
     try:
         yield made
     finally:
@@ -134,12 +138,12 @@ def _noting_patches() -> Iterator[list[_Patch]]:
 
 @functools.cache
 def _yield_to_app() -> None:
-    """An app that instruments a library itself gets its own choice, provider and options."""
+    """When the app instruments a library itself, this removes our instrumentor so that the app's is used."""
     instrument = BaseInstrumentor.instrument
 
     @functools.wraps(instrument)
     def replacing(self: BaseInstrumentor, **kwargs: Any) -> Any:
-        for name in list(_ours):
+        for name in list(_enabled):
             if any(type(self).__module__.startswith(entry.module) for entry in _available_once()[name]):
                 _switch_off(name)
         return instrument(self, **kwargs)

@@ -1,7 +1,7 @@
-"""Imported by the `opentelemetry-instrument` launcher before it starts the app.
+"""Disables the default OTLP exporters when only `OTELREPLAY_RUN` is set.
 
-It is the one hook that runs before a distro, whose default is to send everything to port 4317.
-A user who sets only `OTELREPLAY_RUN` has asked for no such thing.
+The `opentelemetry-instrument` launcher imports this before it starts the app. It is the only hook that runs
+before a distro, which by default sends everything to port 4317.
 """
 
 import os

@@ -1,7 +1,7 @@
-"""Finds the open spans that report a call which is about to be made.
+"""Finds the open spans that describe a call which is about to be made.
 
-The current span will not do: in a model's HTTP call it is the node under Traceloop, and there is
-none under OpenInference. So each context remembers the spans that were started in it.
+The current span is not enough. During a model's HTTP call, it is the graph node's span under Traceloop, and
+there is none under OpenInference. So each context remembers the spans that were started in it.
 """
 
 from collections.abc import Iterator
@@ -18,29 +18,32 @@ from otelreplay.conventions.writing import reported
 _MOST = 100  # an app may leak spans
 _KIND, _CLAIMED = "_otelreplay_kind", "_otelreplay_claimed"
 _started: ContextVar[tuple[Span, ...]] = ContextVar("otelreplay_started", default=())
-_mailbox: ContextVar[list[Span] | None] = ContextVar("otelreplay_mailbox", default=None)
+_announced: ContextVar[list[Span] | None] = ContextVar("otelreplay_announced", default=None)
 
 
 def note_start(span: Span) -> None:
-    if (mailbox := _mailbox.get()) is not None:
-        mailbox.append(span)
+    if (announced := _announced.get()) is not None:
+        announced.append(span)
     else:
         _started.set((*open_spans()[-_MOST:], span))
 
 
 def open_spans() -> list[Span]:
-    """Those started in this context, the oldest first."""
+    """Returns the unfinished spans that were started in this context, oldest first."""
     return [span for span in _started.get() if span.end_time is None]
 
 
 def nearest_above() -> Span | None:
-    """A parent for a new span where none is current. An open stream's span holds no other call."""
+    """Picks a parent for a new span when no span is current.
+
+    It skips model spans, because a stream that is still open contains no other call.
+    """
     return next((span for span in reversed(open_spans()) if not _reports(span, "llm", set())), None)
 
 
 @contextmanager
 def afresh() -> Iterator[None]:
-    """For a new recording: a span that an earlier one left open reports none of its calls."""
+    """Hides the spans that an earlier recording left open from the calls of a new recording."""
     token = _started.set(())
     try:
         yield
@@ -50,21 +53,24 @@ def afresh() -> Iterator[None]:
 
 @contextmanager
 def announcing(kind: str) -> Iterator[None]:
-    """Spans started inside report a call of this kind, even from a callback in a copy of the context."""
-    mailbox: list[Span] = []
-    token = _mailbox.set(mailbox)
+    """Marks the spans started in the block as a call of this kind, even those started in a copied context."""
+    announced: list[Span] = []
+    token = _announced.set(announced)
     try:
         yield
     finally:
-        _mailbox.reset(token)
-        for span in mailbox:
+        _announced.reset(token)
+        for span in announced:
             vars(span)[_KIND] = kind
-        if mailbox:
-            _started.set((*open_spans()[-_MOST:], *mailbox))
+        if announced:
+            _started.set((*open_spans()[-_MOST:], *announced))
 
 
 def claim(kind: str, names: set[str | None]) -> list[Span]:
-    """One span of each producer. No other call takes them, unless they are released."""
+    """Reserves one matching span of each instrumentation for a call.
+
+    No other call gets them until `release`.
+    """
     spans = open_spans()
     current = trace.get_current_span()
     if isinstance(current, Span) and current.end_time is None and current not in spans:
@@ -73,7 +79,8 @@ def claim(kind: str, names: set[str | None]) -> list[Span]:
     for span in spans:
         if not vars(span).get(_CLAIMED) and _reports(span, kind, names):
             producer = span.instrumentation_scope and span.instrumentation_scope.name
-            # A batch opens its spans first, and then makes its calls in that order. A retry shares one.
+            # A batch opens all its spans first and then makes its calls in that order. A retry reuses the
+            # span of the failed attempt.
             if producer not in chosen or _CLAIMED in vars(chosen[producer]) or _KIND not in vars(span):
                 chosen[producer] = span
     for span in chosen.values():
@@ -82,7 +89,7 @@ def claim(kind: str, names: set[str | None]) -> list[Span]:
 
 
 def release(spans: list[Span]) -> None:
-    """Their call failed, so its retry may come under the same spans."""
+    """Frees the spans of a failed call, so that its retry can claim them."""
     for span in spans:
         vars(span)[_CLAIMED] = False
 

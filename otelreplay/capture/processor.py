@@ -1,4 +1,4 @@
-"""The SpanProcessor."""
+"""`ParquetSpanProcessor`, which an app adds to its tracer provider to record a run."""
 
 import os
 
@@ -34,7 +34,7 @@ class ParquetSpanProcessor(SpanProcessor):
             active.on_end(span)
 
     def force_flush(self, timeout_millis: int = 30000) -> bool:
-        """Fold the spans that have ended into Parquet. False if any were lost."""
+        """Flush the spans that have ended to Parquet. Return False if any span was lost."""
         return self._recorder is None or self._recorder.flush()
 
     def shutdown(self) -> None:

@@ -1,7 +1,7 @@
-"""Carries baggage into threads, pools and subprocesses, which do not inherit it.
+"""Propagates baggage into threads, pools and subprocesses, which do not inherit it.
 
-Only baggage goes into a thread, not the current span: a worker that is started lazily would
-otherwise put all its later work under one request.
+A thread gets the baggage but not the current span. Otherwise a lazily started worker would put all its
+later work under the request that started it.
 """
 
 import functools
@@ -28,12 +28,12 @@ _POPEN = inspect.signature(subprocess.Popen.__init__)
 
 
 def carry(variable: ContextVar[Any]) -> None:
-    """Have threads inherit a context variable, whose default must be `None`."""
+    """Makes new threads inherit a context variable. The variable's default must be `None`."""
     _variables.append(variable)
 
 
 class _Carried:
-    """A function that runs under the baggage of the place where it was handed over."""
+    """Wraps a function so that it runs with the baggage of the code that submitted it."""
 
     def __init__(self, function: Callable[..., Any], labels: dict[str, str], values: list[Any]) -> None:
         self.function, self.labels, self.values = function, labels, values
@@ -81,7 +81,8 @@ def _start_thread(start: Callable[..., Any], thread: threading.Thread, /) -> Any
     if not _starting_workers.get() and isinstance(run := _carried(thread.run), _Carried):
 
         def run_once() -> None:
-            del thread.run  # or the thread would hold itself, and its arguments, until collected
+            # This breaks a reference cycle that would keep the thread and its arguments alive.
+            del thread.run
             run()
 
         thread.run = run_once  # type: ignore[method-assign]
@@ -116,11 +117,11 @@ def _start_process(start: Callable[..., Any], process: BaseProcess, /) -> Any:
 
 
 def _open_process(init: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    with suppress(Exception):  # a wrong call is Popen's to report
+    with suppress(Exception):  # Popen itself reports wrong arguments
         if variables := _outgoing():
             bound = _POPEN.bind(*args, **kwargs)
             given = bound.arguments.get("env")
-            # What the caller set on purpose stays.
+            # Variables that the caller set explicitly take priority.
             own = {k: v for k, v in (given or {}).items() if k in variables and v != os.environ.get(k)}
             bound.arguments["env"] = {**(os.environ if given is None else given), **variables, **own}
             args, kwargs = bound.args, bound.kwargs

@@ -1,7 +1,7 @@
-"""Listens to every tracer provider in the process, without taking the app's own away.
+"""Listens to every tracer provider in the process, without replacing the app's own.
 
-A distro would claim the global provider, and the app's own would then be refused. So each provider
-is joined when its first span starts, and a private one stands in only while the app has set none.
+A distro would set the global provider, and the SDK would then refuse the app's. So this adds a processor to
+each provider when its first span starts, and uses a private provider only while the app has set none.
 """
 
 import functools
@@ -22,7 +22,7 @@ from otelreplay.capture.recorder import Recorder
 @dataclass(eq=False)
 class _Listener:
     recorder: Recorder
-    complete: bool  # overrule sampling and span limits
+    complete: bool  # whether to override sampling and span limits
 
 
 _listeners: list[_Listener] = []
@@ -33,7 +33,7 @@ propagation.carry(_own)
 
 @contextmanager
 def listening(recorder: Recorder, *, complete: bool) -> Iterator[None]:
-    """Blocks that run side by side each get their own spans; a span outside them all goes to the latest."""
+    """Records a block's spans. Parallel blocks each get their own, and the latest gets any other span."""
     listener = listen(recorder, complete=complete)
     token = _own.set(listener)
     try:
@@ -45,22 +45,25 @@ def listening(recorder: Recorder, *, complete: bool) -> Iterator[None]:
 
 
 def listen(recorder: Recorder, *, complete: bool) -> _Listener:
-    """For the rest of the process."""
+    """Sends spans to the recorder for the rest of the process."""
     _install()
     _listeners.append(listener := _Listener(recorder, complete))
     return listener
 
 
 def watch() -> None:
-    """From now on `reporters` knows the open spans, even while nothing is recorded."""
+    """Makes `open_spans` track spans from now on, even while nothing is being recorded."""
     global _is_watched
     _install()
     _is_watched = True
 
 
 def own_tracer() -> trace.Tracer | None:
-    """For spans that only a recording gets: they hold content that the app never chose to export."""
-    return _stand_in_tracer("otelreplay", None, None) if is_complete() else None
+    """Returns a tracer whose spans go only to the recording.
+
+    They hold content that the app never chose to export.
+    """
+    return _fallback_tracer("otelreplay", None, None) if is_complete() else None
 
 
 def _current() -> _Listener | None:
@@ -69,7 +72,7 @@ def _current() -> _Listener | None:
 
 
 def is_complete() -> bool:
-    """Under `record` or `replay`, and not where capture was only added to the app's own tracing."""
+    """This is true under `record` and `replay`, and false if capture only joins the app's own tracing."""
     listener = _current()
     return listener is not None and listener.complete
 
@@ -119,13 +122,13 @@ def _join(tracer: Any) -> None:
 
 
 @functools.cache
-def _stand_in() -> TracerProvider:
+def _fallback_provider() -> TracerProvider:
     return TracerProvider(shutdown_on_exit=False)
 
 
 @functools.cache
-def _stand_in_tracer(name: str, version: str | None, schema_url: str | None) -> trace.Tracer:
-    return _stand_in().get_tracer(name, version, schema_url)
+def _fallback_tracer(name: str, version: str | None, schema_url: str | None) -> trace.Tracer:
+    return _fallback_provider().get_tracer(name, version, schema_url)
 
 
 @functools.cache
@@ -139,13 +142,13 @@ def _install() -> None:
             _join(tracer)
         return start_span(tracer, *args, **kwargs)
 
-    def tracer_or_stand_in(proxy: Any) -> trace.Tracer:
+    def tracer_or_fallback(proxy: Any) -> trace.Tracer:
         tracer: trace.Tracer = resolve(proxy)
         if tracer is not proxy._noop_tracer or not _listeners:
             return tracer
-        return _stand_in_tracer(
+        return _fallback_tracer(
             proxy._instrumenting_module_name, proxy._instrumenting_library_version, proxy._schema_url
         )
 
     Tracer.start_span = joined_start_span  # type: ignore[method-assign, assignment]
-    trace.ProxyTracer._tracer = property(tracer_or_stand_in)  # type: ignore[method-assign, assignment]
+    trace.ProxyTracer._tracer = property(tracer_or_fallback)  # type: ignore[method-assign, assignment]

@@ -14,7 +14,7 @@ from opentelemetry.trace import SpanContext, SpanKind
 
 from otelreplay.capture import carriers
 from otelreplay.capture.convert import Begun, Converter, attributes_of
-from otelreplay.capture.sink import Sink, folding
+from otelreplay.capture.sink import Sink, flush_lock
 from otelreplay.capture.ticks import delay_ns
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.conventions.dialects.registry import is_genai, is_genai_scope
@@ -24,11 +24,12 @@ from otelreplay.settings import Settings
 from otelreplay.store.opening import open_store
 from otelreplay.store.root import Run
 
-STAGE = "_OTELREPLAY_STAGE"  # the scratch run that stands in for OTELREPLAY_RUN during `record`
+# During `record`, this names the scratch run that is written in place of OTELREPLAY_RUN.
+STAGE = "_OTELREPLAY_STAGE"
 
 # These bound the memory of an app that leaks spans or chains tasks without end.
 _MOST_OPEN = 20_000
-_MOST_PASSED = 1_000
+_MOST_SKIPPED = 1_000
 _MOST_HOPS = 100
 
 _OUTBOUND = (SpanKind.CLIENT, SpanKind.PRODUCER)
@@ -36,11 +37,11 @@ Key = tuple[int, int]
 
 
 @dataclass(slots=True, eq=False)
-class _Seen:
+class _Tracked:
     span: ReadableSpan
-    parent: "_Seen | None"
+    parent: "_Tracked | None"
     labels: dict[str, str]
-    hops: int = 0  # ended spans in a row above it
+    hops: int = 0  # the number of consecutive ended ancestors
     kept: bool = False
     ended: bool = False
     begun: Begun | None = None
@@ -49,15 +50,18 @@ class _Seen:
 
 
 class Recorder:
-    """One for each run in a process, however many processors feed it. Its hooks never raise."""
+    """A process has one recorder per run, however many processors feed it. Its hooks never raise."""
 
     def __init__(self, run: Run, redactor: Redactor) -> None:
         self._sink = Sink(run, redactor)
         self._convert = Converter()
         self._lock = threading.RLock()
-        self._open: OrderedDict[Key, _Seen] = OrderedDict()
-        self._passed: OrderedDict[Key, _Seen] = OrderedDict()  # ended, and kept only if a child comes
-        self._foreign: set[Key] = set()  # opened before a fork, so the parent's to write
+        self._open: OrderedDict[Key, _Tracked] = OrderedDict()
+        # These spans have ended, and are stored only if a GenAI descendant starts later.
+        self._skipped: OrderedDict[Key, _Tracked] = OrderedDict()
+        self._inherited: set[Key] = (
+            set()
+        )  # These spans were open at a fork, so the parent process writes them.
         self._overflowed = False
         self.users = 0
 
@@ -74,12 +78,12 @@ class Recorder:
                 if key in self._open or not self.users:
                     return
                 above = (context := span.parent) and _key(context)
-                parent = (self._open.get(above) or self._passed.get(above)) if above else None
+                parent = (self._open.get(above) or self._skipped.get(above)) if above else None
                 labels = carriers.labels_in(parent_context)
                 if TRIAL not in labels:
                     labels = (parent.labels if parent else carriers.inherited_labels()) | labels
                 hops = parent.hops + 1 if parent and parent.ended else 0
-                seen = self._open[key] = _Seen(
+                seen = self._open[key] = _Tracked(
                     span, parent if hops < _MOST_HOPS else None, labels, hops % _MOST_HOPS
                 )
                 seen.start_delay = delay_ns(span._start_time)
@@ -103,15 +107,16 @@ class Recorder:
             with self._lock:
                 seen = self._open.pop(key, None)
                 if seen is None:
-                    done = self in vars(span).get("_otelreplay", ())  # by another processor for this run
+                    # True if another processor for this run has already handled the span.
+                    done = self in vars(span).get("_otelreplay", ())
                     if (
                         done
-                        or key in self._foreign
+                        or key in self._inherited
                         or not self.users
                         or (only_if_started and not self._overflowed)
                     ):
                         return
-                    seen = _Seen(
+                    seen = _Tracked(
                         span,
                         None,
                         carriers.inherited_labels() | carriers.labels_in(None),
@@ -124,9 +129,9 @@ class Recorder:
                 elif is_genai(attributes_of(span)) or (span.kind in _OUTBOUND and _is_inside_agent(seen)):
                     self._keep(seen)  # an outbound call may lead to GenAI spans in another service
                 else:
-                    self._passed[key] = seen
-                    if len(self._passed) > _MOST_PASSED:
-                        self._passed.popitem(last=False)
+                    self._skipped[key] = seen
+                    if len(self._skipped) > _MOST_SKIPPED:
+                        self._skipped.popitem(last=False)
         except Exception as error:
             self._lose(error)
 
@@ -140,7 +145,10 @@ class Recorder:
         return self._sink.flush()
 
     def release(self) -> None:
-        """The last user's leaving stores the spans that are still open as unfinished."""
+        """Drops one user.
+
+        When the last user leaves, the spans that are still open are stored as unfinished.
+        """
         with _registry_lock, self._lock:
             self.users = max(0, self.users - 1)
             if self.users or _recorders.get(self.run) is not self:
@@ -152,12 +160,12 @@ class Recorder:
             except Exception as error:
                 self._lose(error)
             self._open.clear()
-            self._passed.clear()
+            self._skipped.clear()
         self._sink.close()
 
-    def _keep(self, seen: _Seen) -> None:
+    def _keep(self, seen: _Tracked) -> None:
         chain = []
-        link: _Seen | None = seen
+        link: _Tracked | None = seen
         while link is not None and not link.kept:
             link.kept = True
             chain.append(link)
@@ -168,12 +176,12 @@ class Recorder:
             else:
                 self._begin(link, attributes_of(link.span))
 
-    def _begin(self, seen: _Seen, attributes: Attributes) -> None:
+    def _begin(self, seen: _Tracked, attributes: Attributes) -> None:
         seen.kept, seen.begun = True, self._convert.started(seen.span, attributes, seen.labels)
         seen.begun[0].start_ns += seen.start_delay
         self._sink.started(seen.begun[0])
 
-    def _write(self, seen: _Seen) -> None:
+    def _write(self, seen: _Tracked) -> None:
         begun, seen.parent, seen.begun = seen.begun, None, None
         span = self._convert.whole(seen.span, attributes_of(seen.span), seen.labels, begun)
         if seen.start_delay or seen.end_delay:
@@ -182,7 +190,7 @@ class Recorder:
                 span.end_ns = max(span.end_ns + seen.end_delay, span.start_ns)
         self._sink.ended(span)
 
-    def _abandon(self, seen: _Seen) -> None:
+    def _abandon(self, seen: _Tracked) -> None:
         if seen.kept or is_genai(attributes_of(seen.span)):
             self._keep(seen)
             self._write(seen)
@@ -193,9 +201,9 @@ class Recorder:
 
     def _after_fork(self) -> None:
         self._lock = threading.RLock()
-        self._foreign |= self._open.keys()
+        self._inherited |= self._open.keys()
         self._open.clear()
-        self._passed.clear()
+        self._skipped.clear()
         self._sink.reset()
 
 
@@ -203,7 +211,7 @@ def _key(context: SpanContext) -> Key:
     return context.trace_id, context.span_id
 
 
-def _is_inside_agent(seen: _Seen) -> bool:
+def _is_inside_agent(seen: _Tracked) -> bool:
     link = seen.parent
     while link is not None and not link.kept and not is_genai(attributes_of(link.span)):
         link = link.parent
@@ -211,8 +219,10 @@ def _is_inside_agent(seen: _Seen) -> bool:
 
 
 def _join_inherited_parent(span: ReadableSpan) -> None:
-    """The SDK ignores `TRACEPARENT`. Joining after sampling works in every thread, and an unsampled
-    parent hides nothing."""
+    """Makes a root span a child of `TRACEPARENT`, which the SDK ignores.
+
+    Doing this after sampling works in every thread, and an unsampled parent cannot get the span dropped.
+    """
     if parent := carriers.inherited_parent():
         own = span.context
         span._parent = parent
@@ -224,7 +234,7 @@ _registry_lock = threading.RLock()
 
 
 def acquire(run: Run, settings: Settings) -> Recorder:
-    """The process's recorder for a run. Call `release` when done with it."""
+    """Returns this process's recorder for a run. Call its `release` when done with it."""
     stage, store = os.environ.get(STAGE), os.environ.get("OTELREPLAY_STORE")
     if (
         stage
@@ -247,7 +257,7 @@ def keep_current_span() -> None:
 
 
 def active_runs() -> list[Run]:
-    """Those that this process writes to, the latest first."""
+    """Returns the runs that this process writes to, latest first."""
     return list(_recorders)[::-1]
 
 
@@ -264,16 +274,16 @@ def _release_all() -> None:
 
 def _before_fork() -> None:
     keep_current_span()
-    folding.acquire()
+    flush_lock.acquire()
 
 
 def _in_child() -> None:
     global _registry_lock
     _registry_lock = threading.RLock()
-    folding.release()
+    flush_lock.release()
     for recorder in _recorders.values():
         recorder._after_fork()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=folding.release, after_in_child=_in_child)
+    os.register_at_fork(before=_before_fork, after_in_parent=flush_lock.release, after_in_child=_in_child)

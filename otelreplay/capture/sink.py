@@ -1,7 +1,7 @@
-"""Writes one process's spans to a run, each as it ends, and owns up to any that it loses.
+"""Writes each span of one process to a run as it ends, and marks the run if any span is lost.
 
-Nothing is buffered, so a kill loses no span that had ended and no signal handler is needed. A slow
-disk slows the app rather than dropping spans.
+Nothing is buffered, so a kill loses no span that had ended and no signal handler is needed. A slow disk
+slows the app rather than dropping spans.
 """
 
 import logging
@@ -20,12 +20,12 @@ from otelreplay.store.root import Run
 from otelreplay.store.s3.uploader import Uploader
 
 _log = logging.getLogger("otelreplay")
-_FOLD_BYTES = 32 << 20
-_FOLD_SECONDS = 600  # so that plain Parquet readers see a quiet service's spans
+_FLUSH_BYTES = 32 << 20
+_FLUSH_SECONDS = 600  # so that other Parquet readers see the spans of a quiet service
 _RETRY_SECONDS = 2
 
-# Held across a fork, so that no child inherits half an import of pyarrow.
-folding = threading.RLock()
+# This lock is held across a fork, so that no child inherits a half-finished import of pyarrow.
+flush_lock = threading.RLock()
 
 
 class Sink:
@@ -38,14 +38,17 @@ class Sink:
         self.reset()
 
     def reset(self) -> None:
-        """Start afresh, as a forked child must: the journal and the open spans are the parent's."""
+        """Clears all state.
+
+        A forked child must do this, because the journal and open spans are the parent's.
+        """
         self._lock = threading.RLock()  # a signal handler or a finaliser may end a span mid-write
         self._close_journal()
         self._started: dict[str, bytes] = {}
         self._closed: list[Path] = []
         self._opened_at = self._failed_at = float("-inf")
-        self._folder: threading.Thread | None = None
-        self._courier = Uploader(self.run.store_root)
+        self._flush_thread: threading.Thread | None = None
+        self._uploader = Uploader(self.run.store_root)
 
     def started(self, span: Span) -> None:
         packed = self._redactor.span(span)[1]
@@ -59,17 +62,19 @@ class Sink:
             self._started.pop(span.key, None)
             self._write(ENDED, packed, is_root=False)
             journal = self._journal
-            if journal and (journal.size > _FOLD_BYTES or time.monotonic() - self._opened_at > _FOLD_SECONDS):
-                self._hand_on()
-                self._fold_in_background()
+            if journal and (
+                journal.size > _FLUSH_BYTES or time.monotonic() - self._opened_at > _FLUSH_SECONDS
+            ):
+                self._rotate_journal()
+                self._flush_in_background()
 
     def lose(self, error: BaseException) -> None:
-        """Warn once, and mark the run so that it cannot pass a gate."""
+        """Warns once, and marks the run so that it cannot pass a gate."""
         if self._loss is None:
             self._loss = first_line(error) if isinstance(error, OSError) else type(error).__name__
             _log.warning(
                 "otelreplay: spans of run '%s' are being lost: %s: %s. The run cannot pass a comparison; "
-                "mend this, or set OTELREPLAY_STORE, and record again.",
+                "fix the cause, or set OTELREPLAY_STORE, and record again.",
                 self.run.name,
                 self.run.store_root.path,
                 first_line(error),
@@ -77,12 +82,12 @@ class Sink:
         self.run.note("loss", f"spans were lost ({self._loss})")
 
     def flush(self) -> bool:
-        """Fold what has ended into Parquet, and send it if the store is a bucket."""
+        """Flushes the ended spans to Parquet, and uploads them if the store is a bucket."""
         with self._lock:
             if self._journal and self._journal.has_ended_spans:
-                self._hand_on()
-        self._fold()
-        return self._courier.now() and self._loss is None
+                self._rotate_journal()
+        self._write_parquet()
+        return self._uploader.now() and self._loss is None
 
     def close(self) -> None:
         with self._lock:
@@ -92,8 +97,8 @@ class Sink:
             self._close_journal()
         if self._loss:
             self.run.note("loss", f"spans were lost ({self._loss})")
-        self._fold()
-        self._courier.close()
+        self._write_parquet()
+        self._uploader.close()
 
     def _write(self, kind: int, packed: bytes, is_root: bool) -> None:
         try:
@@ -106,7 +111,7 @@ class Sink:
             self._journal.append(kind, packed)
         except OSError as error:
             self._failed_at = time.monotonic()
-            self._close_journal()  # its last frame may be cut, so nothing may follow it
+            self._close_journal()  # The last frame may be truncated, so nothing may be appended after it.
             self.lose(error)
 
     def _open(self) -> Journal:
@@ -122,14 +127,14 @@ class Sink:
             self.run.note("commit", self._commit)
         return journal
 
-    def _hand_on(self) -> None:
+    def _rotate_journal(self) -> None:
         old = self._journal
         if old is None:
             return
         try:
             self._journal = self._open() if self._started else None
         except OSError:
-            return  # keep to the old one; if that fails too, the next write says so
+            return  # Keep using the old journal. If that fails too, the next write reports the loss.
         with suppress(OSError):
             old.append(HANDED_ON)
         old.close()
@@ -141,24 +146,29 @@ class Sink:
             with suppress(OSError):
                 journal.close()
 
-    def _fold_in_background(self) -> None:
-        if self._folder is None or not self._folder.is_alive():
-            self._folder = threading.Thread(target=self._fold_and_send, name="otelreplay-fold", daemon=True)
+    def _flush_in_background(self) -> None:
+        if self._flush_thread is None or not self._flush_thread.is_alive():
+            self._flush_thread = threading.Thread(
+                target=self._flush_and_upload, name="otelreplay-flush", daemon=True
+            )
             with suppress(RuntimeError):  # the interpreter is shutting down
-                self._folder.start()
+                self._flush_thread.start()
 
-    def _fold_and_send(self) -> None:
-        self._fold()
-        self._courier.soon()
+    def _flush_and_upload(self) -> None:
+        self._write_parquet()
+        self._uploader.soon()
 
-    def _fold(self) -> None:
-        """Also folds what dead processes left. A journal that stays is still read, so nothing is lost."""
+    def _write_parquet(self) -> None:
+        """Converts closed journals to Parquet, including those of dead processes.
+
+        A journal that is not converted is still read, so a failure here loses nothing.
+        """
         try:
-            with folding:
+            with flush_lock:
                 if listing(self.run.path / "journal"):
                     from otelreplay.store.spans.parquet import fold_journals  # pyarrow is slow to import
 
                     own, self._closed = self._closed, []
                     fold_journals(self.run, own)
         except Exception:
-            _log.debug("otelreplay: a journal was not folded", exc_info=True)
+            _log.debug("otelreplay: a journal was not flushed to Parquet", exc_info=True)

@@ -13,7 +13,7 @@ _repeats: dict[int, int] = {}
 
 
 def delay_ns(time_ns: int | None) -> int:
-    """What to add to the time of a start or an end that is happening now."""
+    """Returns the nanoseconds to add to the timestamp of a span that is starting or ending now."""
     if time_ns is None:
         return 0
     if time_ns not in _repeats:
@@ -21,7 +21,7 @@ def delay_ns(time_ns: int | None) -> int:
             _repeats.clear()
         _repeats[time_ns] = 0
         return 0
-    # Spans that are reported afterwards, with times of their own, may come in any order.
+    # A span that is reported later with an explicit timestamp says nothing about order.
     if abs(sdk.time_ns() - time_ns) > _LONGEST_TICK_NS:  # type: ignore[attr-defined]
         return 0
     _repeats[time_ns] = delay = _repeats.get(time_ns, 0) + 1

@@ -11,7 +11,7 @@ from otelreplay.content.redaction.redactor import REDACTED, Redactor
 from otelreplay.content.values import plain, to_json, to_text
 from otelreplay.model.step import Step
 
-# A trace may steer the model, so it may propose nothing that names code, a file or a host.
+# Text in a trace could steer the model, so it is offered no check that names code, a file or a host.
 _OFFERED = {
     "contains": ("text", "ignore_case"),
     "tool_called": ("tool", "args"),
@@ -43,12 +43,13 @@ def usual_checks(evidence: Evidence) -> list[Any]:
         if not chain or (call.name != chain[-1].name and precedes(chain[-1], call)):
             chain.append(call)
     specs: list[Any] = [{"tool_called": _called(call)} for call in calls]
-    specs += [{"tool_order": [call.name for call in chain]}] * (len(chain) > 1)
+    if len(chain) > 1:
+        specs.append({"tool_order": [call.name for call in chain]})
     return [*specs, "completion", "no_loop", "no_fabricated_numbers"]
 
 
 def _called(call: Step) -> Any:
-    """Prose, fresh ids and times would differ on the next run."""
+    """Builds a `tool_called` check. It omits long text, generated ids and times, which vary between runs."""
     steady = {
         key: value
         for key, value in (call.input.items() if isinstance(call.input, dict) else ())
@@ -60,7 +61,7 @@ def _called(call: Step) -> Any:
 
 
 def proposed_checks(evidence: Evidence, model: str, warnings: list[str]) -> list[Any]:
-    """A model that fails costs the proposals, never the draft."""
+    """Asks a model for more checks. If the model fails, the draft gets a warning and no proposals."""
     try:
         reply = json_in(Endpoint.of(model).ask(_PROMPT, _question(evidence)), "checks")
         if not isinstance(proposals := plain(reply.get("checks")), list):

@@ -1,6 +1,7 @@
-"""Judges a failure against a stored result that lists no faults, as those of version 0.1 do not.
+"""Compares a failure with a stored result that has no `faults`, which is how version 0.1 wrote them.
 
-Such a result has only its reason, which names the first violation, and the calls that were made.
+Such a result holds only the calls that were made and a `reason` that names the first violation. The
+patterns here parse that stored format, so the wording of those reasons must not change.
 """
 
 import re
@@ -19,7 +20,7 @@ _LIMITS = {
     "cost_under": rf"it cost \$({_NUMBER}), which is not under \$({_NUMBER})",
 }
 _SCORED = ("judge", "tool_precision", "tool_recall", "tool_f1")
-# Their reason names one call, and other calls may break the rule too.
+# The reason of these checks names only one call, although other calls may break the rule too.
 _BY_CALL = re.compile(r"arg_\w+|approval_gate|called_before|mutual_exclusion|no_loop|tool_order")
 
 

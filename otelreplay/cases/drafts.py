@@ -19,7 +19,7 @@ from otelreplay.checks.judge import Judge
 from otelreplay.checks.registry import build_check, split_spec
 from otelreplay.content.redaction.redactor import REDACTED, Redactor
 from otelreplay.content.values import digest, parse, to_json
-from otelreplay.model.errors import OtelreplayError, did_you_mean
+from otelreplay.model.errors import OtelreplayError, suggestion
 from otelreplay.model.globs import matches
 from otelreplay.model.step import Step, Trial, TrialInfo
 from otelreplay.reports.terminal import safe
@@ -30,35 +30,39 @@ from otelreplay.store.opening import open_store
 from otelreplay.store.spans.snapshot import Snapshot
 
 _ID = re.compile(r"[0-9a-fA-F]{6,32}")
-_ANY_AGENT = "my_agent:answer"
+_PLACEHOLDER_AGENT = "my_agent:answer"
 
 
 @dataclass
 class Draft:
     name: str
-    file_name: str  # short and safe
+    file_name: str  # short, and valid on every file system
     text: str
     warnings: list[str] = field(default_factory=list)
 
 
 def trial_to_draft(given: str, glob: str | None, settings: Settings) -> Trial:
-    """The newest trial of the one case that a source, a trace's id or a step's id leads to."""
+    """Returns the newest trial of the case that `given` selects: a source, a trace id or a step id."""
     runs = open_store(settings.store).runs()
     if _ID.fullmatch(given) and not any(run.name == given for run in runs) and not os.path.exists(given):
         sources = [Derived(Snapshot.of(run)) for run in runs]
-        found = [(info, source) for source in sources for info in _holding(source, given.lower())]
+        found = [(info, source) for source in sources for info in _trials_with_id(source, given.lower())]
         if len({info.trace_id for info, _ in found}) > 1:
-            raise OtelreplayError(f"'{given}' begins ids in several traces; give more of it")
+            raise OtelreplayError(
+                f"'{given}' is the start of ids in several traces", fix="give more of the id"
+            )
         if found:
             return _newest(found, given, glob)
         if find_baseline(given) is None:
-            raise OtelreplayError(f"no stored trace or step '{given}'; `otelreplay show RUN` gives the ids")
+            raise OtelreplayError(
+                f"no stored trace or step '{given}'", fix="`otelreplay show RUN` gives the ids"
+            )
     with open_source(given, settings) as opened:
         source = Derived(opened.snapshot)
         return _newest([(info, source) for info in source.infos], given, glob)
 
 
-def _holding(source: Derived, start: str) -> list[TrialInfo]:
+def _trials_with_id(source: Derived, start: str) -> list[TrialInfo]:
     rows = zip(*map(source.column, ("trial", "trace_id", "span_id")), strict=True)
     trials = {trial for trial, trace, span in rows if trace.startswith(start) or span.startswith(start)}
     return [info for info in source.infos if info.id in trials]
@@ -66,11 +70,14 @@ def _holding(source: Derived, start: str) -> list[TrialInfo]:
 
 def _newest(found: list[tuple[TrialInfo, Derived]], given: str, glob: str | None) -> Trial:
     if not found:
-        raise OtelreplayError(f"'{given}' has no steps; `otelreplay doctor` says what spoils a recording")
+        raise OtelreplayError(
+            f"'{given}' has no steps", fix="run `otelreplay doctor` to check the recording setup"
+        )
     chosen = [(info, it) for info, it in found if matches(info.case_name, glob)]
     if len(names := sorted({info.case_name for info, _ in chosen or found})) > 1 or not chosen:
-        hint = did_you_mean(glob or "", names) or f"; choose one with --case, such as '{cut(names[0], 60)}'"
-        raise OtelreplayError(f"'{given}' has {f'{len(names)} cases' if chosen else 'no such case'}{hint}")
+        fix = suggestion(glob or "", names) or f"choose one with --case, such as '{cut(names[0], 60)}'"
+        found_cases = f"{len(names)} cases" if chosen else "no such case"
+        raise OtelreplayError(f"'{given}' has {found_cases}", fix=fix)
     info, source = max(chosen, key=lambda pair: pair[0].start_ns)
     return next(source.load([info.id]))
 
@@ -78,12 +85,13 @@ def _newest(found: list[tuple[TrialInfo, Derived]], given: str, glob: str | None
 def draft_case(
     trial: Trial, settings: Settings, *, agent: str | None = None, model: str | None = None
 ) -> Draft:
-    """Nothing is written. With a `model`, the trial is sent to it, and it proposes more checks."""
+    """Builds the text of a case without writing it. A `model` is sent the trial and proposes more checks."""
     if agent is not None:
         check_reference("agent", agent)
     evidence, redactor = Evidence(trial, settings=settings), Redactor(settings.redact)
     if not has_steps(evidence):
-        raise OtelreplayError("the trace has no model or tool call; `otelreplay doctor` says what spoils one")
+        fix = "run `otelreplay doctor` to check the recording setup"
+        raise OtelreplayError("the trace has no model or tool call", fix=fix)
     name = redactor.text(trial.info.case_name).strip() or "case"
     warnings = [f"the trace is incomplete: {loss}" for loss in trial.info.losses]
     if not evidence.input:
@@ -92,8 +100,9 @@ def draft_case(
     answers = _answers(evidence, warnings)
     parts = [f"# Drafted from trace {trial.info.trace_id}.\n", _dumped({"otelreplay": FORMAT, "name": name})]
     note = "" if agent else "  # your module:function, which is called with the input"
-    parts.append(f"agent: {agent or _ANY_AGENT}{note}\n")
-    parts += [_dumped({"input": redactor.value(given)})] * bool(evidence.input)
+    parts.append(f"agent: {agent or _PLACEHOLDER_AGENT}{note}\n")
+    if evidence.input:
+        parts.append(_dumped({"input": redactor.value(given)}))
     if answers:
         parts += ["\n# These answers stand in for the tools. The model runs live.\ntools:\n"]
         parts += [_dumped([redactor.value(answer)]) for answer in answers]
@@ -115,7 +124,10 @@ def _file_name(name: str) -> str:
 
 
 def _answers(evidence: Evidence, warnings: list[str]) -> list[dict[str, Any]]:
-    """A tool inside another is never reached, since the outer one does not run."""
+    """Lists the tools' answers.
+
+    It omits nested tool calls, which cannot happen once the outer tool is mocked.
+    """
     beneath: set[str | None] = set()
     for step in evidence.steps:
         if step.kind == "tool" or step.parent_key in beneath:
@@ -127,7 +139,7 @@ def _answers(evidence: Evidence, warnings: list[str]) -> list[dict[str, Any]]:
         calls = []
         warnings.append(f"tool calls may be missing: {error}")
     if calls and not beneath:
-        warnings.append("no step shows the tools run; put @otelreplay.tool on them, or they really run")
+        warnings.append("the tools have no spans; put @otelreplay.tool on them, or they will really run")
     for call in calls:
         try:
             answers.append(_answer(call))
@@ -142,7 +154,7 @@ def _answer(call: Step) -> dict[str, Any]:
 
 
 def _entries(specs: list[Any], evidence: Evidence, warnings: list[str]) -> list[str]:
-    """A check that the trace fails stays, and says so: it may be the very fault that the case is for."""
+    """A check that the trace fails is kept with a comment, because it may be the bug that the case is for."""
     entries = []
     for spec in map(Redactor(evidence.settings.redact).value, specs):
         try:
@@ -163,7 +175,7 @@ class _Representer(SafeRepresenter):
         return True
 
     def represent_str(self, data: str) -> Any:
-        """Only double quotes hold every text; ruamel writes some others so that they read back changed."""
+        """Double-quotes all but simple strings, because ruamel's other styles change some text on reading."""
         is_simple = data[:1].isalnum() and data.isprintable() and ":" not in data
         return self.represent_scalar("tag:yaml.org,2002:str", data, style=None if is_simple else '"')
 
@@ -174,7 +186,7 @@ _Representer.add_representer(str, _Representer.represent_str)
 def _dumped(value: Any) -> str:
     yaml, out = YAML(typ="safe", pure=True), io.StringIO()
     yaml.Representer = _Representer
-    yaml.width = 1 << 30  # folding a line can change its text
+    yaml.width = 1 << 30  # wrapping a line can change its text
     yaml.default_flow_style = None if isinstance(value, list) and not isinstance(value[0], str) else False
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.indent(mapping=2, sequence=4, offset=2)

@@ -1,4 +1,4 @@
-"""Reads YAML cases. A mistake is named by file, line and key, and no code that they name is run."""
+"""Finds and reads YAML cases. Errors name the file, line and key, and loading runs no user code."""
 
 import os
 import re
@@ -6,72 +6,73 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from otelreplay.model.errors import OtelreplayError, did_you_mean, first_line
+from otelreplay.model.errors import OtelreplayError, first_line, suggestion
 from otelreplay.model.globs import matches
+from otelreplay.model.text_files import decode_text
 
 if TYPE_CHECKING:
     from otelreplay.cases.schema import Case
 
-# pytest asks about every YAML file of every project, so nothing heavy is imported until one is a case.
-_MARK = re.compile(rb"^(?:\xef\xbb\xbf)?[\"']?otelreplay[\"']?[ \t]*:[ \t]*[\"'v]?\d", re.MULTILINE)
-_SUFFIXES = (".yaml", ".yml")
+# pytest asks about every YAML file of every project, so heavy imports wait until a file is a case.
+_VERSION_LINE = re.compile(r"^[\"']?otelreplay[\"']?[ \t]*:[ \t]*[\"'v]?\d", re.MULTILINE)
+SUFFIXES = (".yaml", ".yml")
 _SKIPPED = ("node_modules", "__pycache__", "site-packages")
 
 
 def is_case_file(path: str | os.PathLike[str]) -> bool:
-    """A YAML file with the line `otelreplay: 1`, or one under `cases/` that has only forgotten it."""
+    """A case file has the line `otelreplay: 1`, or lies under `cases/` and has the keys of a case."""
     path = Path(path)
+    if path.suffix.lower() not in SUFFIXES:
+        return False
     try:
-        text = path.read_bytes() if path.suffix.lower() in _SUFFIXES else b""
+        # A case in a wrong encoding must be recognised here, so that `load_cases` refuses it.
+        text = decode_text(path.read_bytes(), path, errors="replace")
     except OSError:
         return False
-    keys = set(re.findall(rb"^[ -]*(\w+):", text.replace(b"\0", b""), re.MULTILINE))  # UTF-16 has NULs
-    looks_so = keys & {b"agent", b"text"} and keys & {b"checks", b"baseline"}
-    return bool(_MARK.search(text) or (looks_so and "cases" in path.parent.parts[-3:]))
+    keys = set(re.findall(r"^[ -]*(\w+):", text, re.MULTILINE))
+    has_case_keys = keys & {"agent", "text"} and keys & {"checks", "baseline"}
+    return bool(_VERSION_LINE.search(text) or (has_case_keys and "cases" in path.parent.parts[-3:]))
 
 
 def load_cases(path: str | os.PathLike[str]) -> "list[Case]":
     from otelreplay.cases.schema import parse_cases
 
     try:
-        text = Path(path).read_text("utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise OtelreplayError(
-            f"{path}: cannot be read ({first_line(error)}); give a YAML file in UTF-8"
-        ) from error
-    return parse_cases(text, Path(path))
+        data = Path(path).read_bytes()
+    except OSError as error:
+        problem = f"the file cannot be read ({first_line(error)})"
+        raise OtelreplayError(problem, place=path, fix="give the path of a YAML file") from error
+    return parse_cases(decode_text(data, path), Path(path))
 
 
 def find_cases(paths: Sequence[str]) -> "list[Case]":
-    """Every case in the files and folders. Finding none is an error, never a pass."""
+    """Loads every case in the files and folders. Finding none is an error, so it can never pass."""
     files: dict[Path, Path] = {}
     for path in map(Path, paths):
         if not path.exists():
             beside = os.listdir(path.parent) if path.parent.is_dir() else []
-            raise OtelreplayError(f"{path}: no such file or folder{did_you_mean(path.name, beside)}")
-        if not (found := list(_files_in(path)) if path.is_dir() else [path]):
-            raise OtelreplayError(f"{path}: holds no case file; `otelreplay init` writes one")
+            raise OtelreplayError("no such file or folder", place=path, fix=suggestion(path.name, beside))
+        if not (found := list(case_files_in(path)) if path.is_dir() else [path]):
+            raise OtelreplayError("holds no case file", place=path, fix="`otelreplay init` writes one")
         files |= {file.resolve(): file for file in found}
     cases: dict[str, Case] = {}
     for case in (case for file in files.values() for case in load_cases(file)):
         if (other := cases.setdefault(case.name, case)) is not case:
-            raise OtelreplayError(
-                f"{case.place('name')}: {other.file}:{other.line} has this name too; rename one"
-            )
+            raise case.error("name", f"{other.file}:{other.line} has this name too", fix="rename one")
     return list(cases.values())
 
 
 def chosen_cases(cases: "list[Case]", glob: str | None) -> "list[Case]":
     if glob is None or (chosen := [it for it in cases if matches(it.name, glob)]):
         return cases if glob is None else chosen
-    hint = did_you_mean(glob, [case.name for case in cases]) or f"; there is '{cases[0].name}', for one"
-    raise OtelreplayError(f"no case matches '{glob}'{hint}")
+    fix = suggestion(glob, [case.name for case in cases]) or f"one of the cases is '{cases[0].name}'"
+    raise OtelreplayError(f"no case matches '{glob}'", fix=fix)
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
-    """In a folder named `cases`, every YAML file counts, so that none is skipped for a mistake."""
+def case_files_in(folder: Path) -> Iterator[Path]:
+    """In a folder named `cases` every YAML file counts, so that a mistake never gets a case skipped."""
     for home, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _SKIPPED)
         for path in (Path(home, name) for name in sorted(names)):
-            if is_case_file(path) or (path.suffix in _SUFFIXES and path.absolute().parent.name == "cases"):
+            if is_case_file(path) or (path.suffix in SUFFIXES and path.absolute().parent.name == "cases"):
                 yield path

@@ -1,4 +1,4 @@
-"""Keeps the results of cases with their run, and tells what newly fails from what failed before."""
+"""Stores the results of cases with their run, and separates new failures from known ones."""
 
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from otelreplay.checks.source_checks import regression_faults
 from otelreplay.model.checks import FORMAT, CaseRun, CheckResult, SuiteRun
 from otelreplay.model.comparison import worst
 from otelreplay.model.errors import OtelreplayError, check_version
+from otelreplay.model.text_files import decode_text
 from otelreplay.store.files import whole_file
 from otelreplay.store.root import Run
 
@@ -30,33 +31,34 @@ def keep_results(run: Run, suite: SuiteRun) -> None:
         scratch.write_bytes(msgspec.json.encode(suite, enc_hook=str))
 
 
-def _kept(name: str, current: Run) -> bytes:
+def _stored_results(name: str, current: Run) -> bytes:
     run = current.store_root.existing_run(name.removeprefix("run:"))
     if run == current:
-        raise OtelreplayError(
-            f"--since {name}: this run replaces it, so a second try would pass; give another --run"
-        )
+        problem = f"--since {name}: this run replaces it, so a second try would pass"
+        raise OtelreplayError(problem, fix="give another --run")
     with run.fetched():
         if not (path := run.path / _FOLDER / _FILE).is_file():
-            raise OtelreplayError(f"run '{run.name}' has no results; `otelreplay test --run NAME` keeps them")
+            raise OtelreplayError(
+                f"run '{run.name}' has no results", fix="`otelreplay test --run NAME` keeps them"
+            )
         return path.read_bytes()
 
 
 def earlier_results(given: str, current: Run) -> SuiteRun:
-    """From a file that `test --format json` wrote, or from a run that `test` made."""
+    """Reads the results from a file that `test --format json` wrote, or from a run that `test` made."""
     path = Path(given)
     is_file = path.is_file() or path.suffix == ".json"
-    data = path.read_bytes().removeprefix(b"\xef\xbb\xbf") if is_file else _kept(given, current)
+    text = decode_text(path.read_bytes() if is_file else _stored_results(given, current), path)
     try:
-        check_version(msgspec.json.decode(data, type=_Versioned).format, FORMAT, path)
-        return msgspec.json.decode(data, type=SuiteRun)
+        check_version(msgspec.json.decode(text, type=_Versioned).format, FORMAT, path)
+        return msgspec.json.decode(text, type=SuiteRun)
     except (ValueError, RecursionError) as error:
-        mend = "give what `otelreplay test --format json` prints, in UTF-8"
-        raise OtelreplayError(f"{path}: holds no results of cases ({error}); {mend}") from error
+        fix = "give what `otelreplay test --format json` prints"
+        raise OtelreplayError(f"holds no results of cases ({error})", place=path, fix=fix) from error
 
 
 def excuse(case: CaseRun, earlier: SuiteRun | None) -> CaseRun:
-    """Mark the failures that are no worse than in `earlier`. What is inconclusive is never excused."""
+    """Marks as known the failures that are no worse than in `earlier`. An inconclusive check never is."""
     old = next((it for it in earlier.cases if it.case_name == case.case_name), None) if earlier else None
     for result in case.checks:
         result.known = old is not None and any(_is_no_worse(result, before, old) for before in old.checks)
@@ -77,7 +79,9 @@ def _is_no_worse(now: CheckResult, before: CheckResult, old: CaseRun) -> bool:
 
 
 def _is_same_regression(now: CheckResult, before: CheckResult, old: CaseRun) -> bool:
-    """Older results list only the steps that changed. The rest is in the comparison, where that was kept."""
+    """Older results list only the changed steps, so the details come from their comparison if it was
+    stored.
+    """
     if old.comparison and set(before.faults) <= set(faults := regression_faults(old.comparison)):
         return are_within(now.faults, faults)
     return {what_of(fault) for fault in now.faults if is_measured(fault)} <= set(before.faults)

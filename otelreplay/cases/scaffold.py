@@ -1,4 +1,4 @@
-"""The first files of a project. None that exists is overwritten."""
+"""Writes the starter files of `otelreplay init`. It never overwrites a file."""
 
 import os
 import tomllib
@@ -57,7 +57,7 @@ def answer(ticket: str) -> str:
 
 
 def scaffold() -> dict[str, str]:
-    """Each file, and whether it was `created`, `changed` or `kept`."""
+    """Returns each file's path with what happened to it: `created`, `changed` or `kept`."""
     load_settings()  # a broken pyproject.toml is refused before anything is written
     Path("cases").mkdir(exist_ok=True)
     project = project_file()
@@ -74,9 +74,11 @@ def scaffold() -> dict[str, str]:
 
 
 def _add_settings(project: Path) -> str:
-    """A file above the working folder is left alone, and so is one whose `tool` is an inline table."""
+    """Appends the settings, unless the file is above the working folder or its `tool` is an inline table."""
     old = project.read_bytes().decode("utf-8-sig")
-    added = ("\n" if old.endswith("\n") else "\n\n") * bool(old) + _SETTINGS
+    added = _SETTINGS
+    if old:
+        added = ("\n" if old.endswith("\n") else "\n\n") + added
     added = added.replace("\n", "\r\n") if "\r\n" in old else added
     if project.parent != Path.cwd() or "otelreplay" in tomllib.loads(old).get("tool", {}):
         return "kept"

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from otelreplay.cases.yaml_tree import Tree
+from otelreplay.cases.yaml_tree import CaseFileError, Tree
 from otelreplay.checks.base import BadArgument, Check, Name
 from otelreplay.checks.code import check_reference
 from otelreplay.checks.registry import build_check, converted, split_spec
 from otelreplay.checks.source_checks import NoRegression
 from otelreplay.content.paths import Path as Keys
-from otelreplay.model.errors import did_you_mean
+from otelreplay.model.errors import suggestion
 from otelreplay.playback.plan import Mode
 
 FORMAT = 1
@@ -58,7 +58,7 @@ class Case:
     mode: Mode
     checks: list[PlacedCheck]
     tree: Tree
-    keys: dict[str, Keys]  # where each of its keys stands: in the case, or at the top of the file
+    keys: dict[str, Keys]  # The path of each key, which is in the case itself or at the top of the file.
 
     @property
     def file(self) -> str:
@@ -67,30 +67,35 @@ class Case:
     def place(self, key: str) -> str:
         return self.tree.place(self.keys.get(key, (key,)))
 
+    def error(self, key: str, problem: str, fix: str | None = None) -> CaseFileError:
+        """Returns an error that points at the line of one of the case's keys."""
+        return self.tree.error(self.keys.get(key, (key,)), problem, fix)
+
 
 @contextmanager
 def pointing_at(tree: Tree, keys: Keys) -> Iterator[None]:
+    """Turns a `BadArgument` into an error that names the file and the line of `keys`."""
     try:
         yield
     except BadArgument as error:
-        raise tree.error(keys if error.key is None else (*keys, error.key), str(error)) from error
+        raise tree.error(keys if error.key is None else (*keys, error.key), error.fault, error.fix) from error
 
 
 def parse_cases(text: str, path: Path) -> list[Case]:
-    """The keys at the top of a file with `cases` are their defaults, and its checks come first in each."""
+    """In a file with `cases`, the top-level keys are defaults, and the top-level checks run first in each."""
     inside = path.is_absolute() and path.is_relative_to(Path.cwd())
     tree = Tree(text, os.path.relpath(path) if inside else str(path))
     version = tree.value.get("otelreplay") if isinstance(tree.value, dict) else None
     if type(version) is not int or version < 1:
-        mend = "add it" if version is None else "write just that, with no quotes"
-        raise tree.error(("otelreplay",), f"a case file begins with the line `otelreplay: {FORMAT}`; {mend}")
+        fix = "add it" if version is None else "write just that, with no quotes"
+        raise tree.error(("otelreplay",), f"a case file begins with the line `otelreplay: {FORMAT}`", fix)
     if version > FORMAT:
-        raise tree.error(("otelreplay",), f"format {version} is from a newer version; upgrade otelreplay")
+        raise tree.error(("otelreplay",), f"format {version} is from a newer version", "upgrade otelreplay")
     top = _mapping(tree, (), tree.value, _CASE | {"otelreplay": int, "cases": list[Any]})
     if "cases" not in top:
         return [_case(tree, path, [((), top)])]
     if not top["cases"]:
-        raise tree.error(("cases",), "the list is empty; add a case")
+        raise tree.error(("cases",), "the list is empty", "add a case")
     cases: dict[str, Case] = {}
     for at, item in enumerate(top["cases"]):
         own = _mapping(tree, ("cases", at), item, _CASE)
@@ -103,12 +108,10 @@ def parse_cases(text: str, path: Path) -> list[Case]:
 def _mapping(tree: Tree, keys: Keys, value: Any, types: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise tree.error(keys, f"expected a mapping with keys such as {', '.join(list(types)[:3])}")
+    for key in value:
+        if key not in types:
+            raise tree.error((*keys, key), "no such key", suggestion(key, types) or f"use {', '.join(types)}")
     with pointing_at(tree, keys):
-        for key in value:
-            if key not in types:
-                raise BadArgument(
-                    key, f"no such key{did_you_mean(key, types) or '; use ' + ', '.join(types)}"
-                )
         return {key: converted(key, item, types[key]) for key, item in value.items()}
 
 
@@ -121,11 +124,13 @@ def _case(tree: Tree, path: Path, layers: list[tuple[Keys, dict[str, Any]]]) -> 
             keys.get("text", (*home, "agent")), "give either an agent, as module:function, or a text"
         )
     if "tools" in values and ("baseline" in values or "text" in values):
-        raise tree.error(keys["tools"], "tool answers go with an agent and no baseline; remove one of them")
+        raise tree.error(keys["tools"], "tool answers go with an agent and no baseline", "remove one of them")
     if "mode" in values and "baseline" not in values:
-        raise tree.error(keys["mode"], "a mode says how a baseline is replayed; add a baseline, or remove it")
+        raise tree.error(
+            keys["mode"], "a mode says how a baseline is replayed", "add a baseline, or remove it"
+        )
     if not values.get("name", path.stem).strip():
-        raise tree.error(keys.get("name", home), "the name is blank; give some text")
+        raise tree.error(keys.get("name", home), "the name is blank", "give some text")
     if "agent" in values:
         with pointing_at(tree, keys["agent"][:-1]):
             check_reference("agent", values["agent"])

@@ -1,4 +1,4 @@
-"""YAML as plain JSON values, with the line of each. No tag builds an object."""
+"""Parses YAML into plain JSON values and remembers the line of each. No tag can build an object."""
 
 from typing import Any
 
@@ -11,8 +11,12 @@ from otelreplay.content.values import valid_text
 from otelreplay.model.errors import OtelreplayError, first_line
 
 _TAG = "tag:yaml.org,2002:"
-_MOST_VALUES = 500_000  # aliases of aliases grow without end
+_MOST_VALUES = 500_000  # nested aliases can grow exponentially
 _DEEPEST = 100
+
+
+class CaseFileError(OtelreplayError):
+    """A mistake in a case file. `place` is the file, and `line` is always set."""
 
 
 class Tree:
@@ -25,26 +29,27 @@ class Tree:
         except (YAMLError, RecursionError, AssertionError) as error:
             mark = getattr(error, "problem_mark", None)
             why = getattr(error, "problem", None) or first_line(error)
-            place = f"{file}:{mark.line + 1 if mark else 1}"
-            raise OtelreplayError(f"{place}: this is no valid YAML: {why}; mend it") from error
+            problem, line = f"this is not valid YAML: {why}", mark.line + 1 if mark else 1
+            raise CaseFileError(problem, place=file, line=line, fix="correct the syntax") from error
         self.value = None if node is None else self._plain(node, ())
 
     def line(self, path: Path) -> int:
-        """Of the nearest key that is there."""
+        """Returns the line of a key, or of its nearest ancestor if the file lacks the key."""
         return next(self._lines[path[:at]] for at in range(len(path), -1, -1) if path[:at] in self._lines)
 
     def place(self, path: Path) -> str:
         return f"{self.file}:{self.line(path)}{': ' if path else ''}{spell(path)}"
 
-    def error(self, path: Path, message: str) -> OtelreplayError:
-        return OtelreplayError(f"{self.place(path)}: {message}")
+    def error(self, path: Path, problem: str, fix: str | None = None) -> CaseFileError:
+        problem = f"{spell(path)}: {problem}" if path else problem
+        return CaseFileError(problem, place=self.file, line=self.line(path), fix=fix)
 
     def _plain(self, node: Any, path: Path) -> Any:
         if len(self._lines) > _MOST_VALUES or len(path) > _DEEPEST:
-            raise self.error(path[:1], "it is too large or too deep; check its aliases")
+            raise self.error(path[:1], "it is too large or too deep", "check its aliases")
         kind = str(node.tag).removeprefix(_TAG)
         if kind not in ("map", "seq", "str", "timestamp", "value", "int", "float", "bool", "null"):
-            raise self.error(path, f"the tag '{kind}' is not supported; write a plain value")
+            raise self.error(path, f"the tag '{kind}' is not supported", "write a plain value")
         if isinstance(node, ScalarNode):
             return self._scalar(node, kind, path)
         if isinstance(node, MappingNode):
@@ -58,17 +63,17 @@ class Tree:
         try:
             return self._yaml.constructor.construct_object(node, deep=True)
         except (ValueError, LookupError, YAMLError) as error:
-            raise self.error(path, f"it is no {kind}; put it in quotes") from error
+            raise self.error(path, f"the value is not a valid {kind}", "put it in quotes") from error
 
     def _mapping(self, node: Any, path: Path) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
         for key, item in node.value:
             if not isinstance(key, ScalarNode):
-                raise self.error(path, "a key must be plain text; put a value with braces in quotes")
+                raise self.error(path, "a key must be plain text", "put a value with braces in quotes")
             self._lines[*path, key.value] = key.start_mark.line + 1
             if key.value in own:
-                raise self.error((*path, key.value), "the key stands twice; remove one")
+                raise self.error((*path, key.value), "the key appears twice", "remove one")
             value = self._plain(item, (*path, key.value))
             if str(key.tag) != f"{_TAG}merge":
                 own[key.value] = value

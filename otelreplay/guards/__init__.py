@@ -1,1 +1,1 @@
-"""Stops an agent that loops, fails again and again, or has used up its budget."""
+"""Stops an agent that loops, keeps failing or has used up its budget."""

@@ -16,7 +16,10 @@ from otelreplay.settings import Limits, checked_limits, load_settings
 
 
 class Guarded:
-    """One `with` block, and what it has used. No decorator: on `async def`, one would guard nothing."""
+    """Guards one `with` block and reports its usage.
+
+    It is not a decorator, because on an `async def` a decorator would exit before the body runs.
+    """
 
     def __init__(self, limits: Limits) -> None:
         self._hook = BlockGuard(limits)
@@ -32,12 +35,12 @@ class Guarded:
 
     @property
     def cost_usd(self) -> float | None:
-        """`None` once a model with no known price has answered."""
+        """The cost so far, or `None` once a model with no known price has answered."""
         return self._hook.ledger.cost_usd
 
     def __enter__(self) -> Self:
         if self._block is not None:
-            raise OtelreplayError("this guard was used before; call otelreplay.guard() for each block")
+            raise OtelreplayError("this guard was used before", fix="call otelreplay.guard() for each block")
         adapters.install()
         self._block = ExitStack()
         self._block.enter_context(hooks.attached(self._hook))
@@ -49,9 +52,9 @@ class Guarded:
         stop = self._hook.ledger.stop
         if stop is None or isinstance(error, GuardError):
             return
-        # The agent may have swallowed the stop, or wrapped it. Ctrl-C and cancellation go first.
+        # The agent may have caught the GuardError or wrapped it. Ctrl-C and cancellation take priority.
         if error is None or isinstance(error, Exception | Stuck | BaseExceptionGroup):
-            raise type(stop)(*stop.args) from error
+            raise stop.error() from error
 
 
 def guard(
@@ -66,8 +69,8 @@ def guard(
 ) -> Guarded:
     """Stop the block's agent, before its next call, when it loops, keeps failing or has used up a budget.
 
-    The call raises `GuardError`, as does every later one, and the block's end if the agent swallowed
-    it. A limit that is not given comes from the settings, else from its default.
+    That call and every later one raise `GuardError`. If the agent catches the error, the end of the block
+    raises it again. A limit that is not given comes from the settings, or else has its default.
     """
     given = {
         "max_repeats": max_repeats,
@@ -83,10 +86,11 @@ def guard(
 
 
 def under_instrument() -> None:
-    """For a process whose settings name a guard."""
+    """Starts the guard of the settings in a process that `opentelemetry-instrument` launches."""
     try:
         guards = from_settings()
-    except OtelreplayError as error:  # the launcher would go on, with an agent that nothing limits
+    # The launcher would ignore an exception and run the agent with no limits.
+    except OtelreplayError as error:
         print(f"otelreplay: {error}", file=sys.stderr, flush=True)
         os._exit(2)
     if guards:

@@ -13,20 +13,21 @@ from otelreplay.capture import carriers, open_spans, providers
 from otelreplay.conventions import names
 from otelreplay.guards.ledger import Ledger
 from otelreplay.guards.recent import Recent
+from otelreplay.guards.stop import Stop
 from otelreplay.intercept.exchange import Exchange
 from otelreplay.intercept.hooks import Hook
-from otelreplay.playback.errors import GuardError, Stuck
+from otelreplay.playback.errors import Stuck
 from otelreplay.settings import Limits, load_settings
 
 _log = logging.getLogger("otelreplay")
 RULE, REASON = "otelreplay.guard.rule", "otelreplay.guard.reason"
-_MOST_REFUSALS = 25  # more than any retry policy, and reached at once by an endless loop
+_MOST_REFUSALS = 25  # more than any retry policy makes, but an endless loop reaches it at once
 _MOST_TRIALS = 10_000
-_said: set[str] = set()
+_warned: set[str] = set()
 
 
 class _Guard(Hook):
-    sees_turns = True  # they tell one agent's calls from another's
+    sees_turns = True  # turns show which agent made each call
 
     def __init__(self) -> None:
         self._open: dict[str, Ledger] = {}
@@ -40,7 +41,7 @@ class _Guard(Hook):
             return
         try:
             stop = ledger.refusal(exchange)
-        except Exception:  # a request that is not understood is the provider's to refuse
+        except Exception:  # A request that the guard cannot parse is left for the provider to refuse.
             _log.exception("otelreplay: the guard could not read a call to %s", exchange.call.name)
             stop = ledger.stop
         if stop is not None:
@@ -51,31 +52,34 @@ class _Guard(Hook):
         if ledger := self._open.pop(exchange.call.id, None):
             ledger.add(exchange)
 
-    def refuse(self, exchange: Exchange, stop: GuardError, refusals: int) -> NoReturn:
+    def refuse(self, exchange: Exchange, stop: Stop, refusals: int) -> NoReturn:
         _mark(exchange, stop)
         if refusals > _MOST_REFUSALS:
-            raise Stuck(str(stop))
-        raise type(stop)(*stop.args)  # a new one, since threads must not share a traceback
+            raise Stuck(stop.message)
+        raise stop.error()
 
 
 class BlockGuard(_Guard):
     def __init__(self, limits: Limits) -> None:
         super().__init__()
-        self.ledger = Ledger(limits, _said)
+        self.ledger = Ledger(limits, _warned)
 
     def ledger_for(self, exchange: Exchange) -> Ledger:
         return self.ledger
 
 
 class SettingsGuard(_Guard):
-    """Gives each trial its own counts. It leaves a block's calls to the block, which has the settings too."""
+    """Counts each trial separately.
+
+    It skips calls inside a `guard` block, which applies the settings itself.
+    """
 
     role = "guard"
 
     def __init__(self, limits: Limits) -> None:
         super().__init__()
         self._lock = threading.RLock()
-        self._ledgers = Recent(lambda: Ledger(limits, _said), _MOST_TRIALS)
+        self._ledgers = Recent(lambda: Ledger(limits, _warned), _MOST_TRIALS)
 
     def ledger_for(self, exchange: Exchange) -> Ledger | None:
         if any(isinstance(hook, BlockGuard) for hook in exchange.hooks):
@@ -86,14 +90,12 @@ class SettingsGuard(_Guard):
         with self._lock:
             return self._ledgers[key]
 
-    def refuse(self, exchange: Exchange, stop: GuardError, refusals: int) -> NoReturn:
-        if refusals == 1:  # no block ends to raise it again, and the agent may swallow it
-            apart = (
-                ""
-                if _trial_of(exchange)
-                else "; it counted all of this thread's calls, so put each task in otelreplay.case()"
-            )
-            _log.warning("otelreplay: the guard stopped an agent: %s%s", stop, apart)
+    def refuse(self, exchange: Exchange, stop: Stop, refusals: int) -> NoReturn:
+        if refusals == 1:  # The agent may catch the error, and no block will raise it again.
+            advice = ""
+            if not _trial_of(exchange):
+                advice = "; it counted all of this thread's calls, so put each task in otelreplay.case()"
+            _log.warning("otelreplay: the guard stopped an agent: %s%s", stop.message, advice)
         super().refuse(exchange, stop, refusals)
 
 
@@ -103,7 +105,10 @@ def from_settings() -> tuple[Hook, ...]:
 
 
 def _trial_of(exchange: Exchange) -> Hashable:
-    """Its case, else the agent's run, else its trace, unless that holds nothing but the call."""
+    """Identifies a call's trial by its case, else its agent run, else its trace.
+
+    A trace that holds only this call identifies nothing.
+    """
     if trial := (carriers.inherited_labels() | carriers.labels_in(None)).get(names.TRIAL):
         return trial
     if exchange.turn:
@@ -122,16 +127,17 @@ def _trial_of(exchange: Exchange) -> Hashable:
     return None
 
 
-def _mark(exchange: Exchange, stop: GuardError) -> None:
-    """On the refused call's spans, else on the nearest open one, else on a new one."""
+def _mark(exchange: Exchange, stop: Stop) -> None:
+    """Records the stop on the refused call's spans, else on the nearest open span, else on a new span."""
     near = [trace.get_current_span(), *reversed(open_spans.open_spans())]
     spans = exchange.report.spans or [span for span in near if span.is_recording()][:1]
     new = None if spans else trace.get_tracer("otelreplay").start_span("otelreplay.guard")
     for span in [new] if new else spans:
-        span.set_attributes({RULE: stop.rule, REASON: str(stop), names.TEST_STATUS: "fail"})
-        if isinstance(span, Span):  # the trial is cut short, so it cannot pass even against its like
-            loss = f"the guard stopped it: {str(stop).partition(';')[0]}; mend the agent, or raise the limit"
+        span.set_attributes({RULE: stop.rule, REASON: stop.message, names.TEST_STATUS: "fail"})
+        # The trial is incomplete, so it must not pass even against a baseline that stopped the same way.
+        if isinstance(span, Span):
+            loss = f"the guard stopped it: {stop.problem}; fix the agent, or raise the limit"
             span._resource = span.resource.merge(Resource({names.LOSS: loss}))
     if new:
-        new.set_status(trace.StatusCode.ERROR, str(stop))
+        new.set_status(trace.StatusCode.ERROR, stop.message)
         new.end()

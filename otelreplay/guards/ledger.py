@@ -1,4 +1,4 @@
-"""What one agent has done and used, and whether it may make another call."""
+"""Counts one agent's calls, tokens and cost, and decides whether it may make another call."""
 
 import logging
 import threading
@@ -10,6 +10,7 @@ from otelreplay.content.values import to_text
 from otelreplay.conventions.assembly.prices import cost_of
 from otelreplay.guards import loops
 from otelreplay.guards.recent import Recent
+from otelreplay.guards.stop import Stop
 from otelreplay.intercept.exchange import Exchange
 from otelreplay.intercept.outcomes import is_interruption, outcome_of, request_of
 from otelreplay.model.errors import OtelreplayError
@@ -19,39 +20,45 @@ from otelreplay.settings import Limits
 
 _log = logging.getLogger("otelreplay")
 _MOST_HISTORIES = 1000
-_CHARACTERS_A_TOKEN = 4
-_LONGEST_FILE = 6000  # characters that an image or a document counts as, whatever the size of its base64
+_CHARACTERS_PER_TOKEN = 4
+_LONGEST_FILE = 6000  # An image or a document counts as this many characters, however long its base64 is.
 
 
 class NoPrice(GuardError, OtelreplayError):
-    """A budget that cannot be kept is bad input as well."""
+    """A cost budget was set for a model with no known price. This is also an error in the settings."""
 
 
 class Ledger:
-    """Once it has stopped the agent, it refuses every call. `said` holds the warnings already given."""
+    """After it has stopped the agent once, it refuses every call.
 
-    def __init__(self, limits: Limits, said: set[str]) -> None:
-        self._limits, self._said = limits, said
+    `warned` holds the warnings already logged.
+    """
+
+    def __init__(self, limits: Limits, warned: set[str]) -> None:
+        self._limits, self._warned = limits, warned
         self._lock = threading.RLock()
         self._histories = Recent(lambda: loops.History(limits), _MOST_HISTORIES)
-        self._failures: Counter[str] = Counter()  # in a row, of each kind
+        self._failures: Counter[str] = Counter()  # consecutive failures, by kind of call
         self._known_cost = 0.0
         self._is_cost_known = True
         self.steps = self.tokens = self.refusals = 0
-        self.stop: GuardError | None = None
+        self.stop: Stop | None = None
 
     @property
     def cost_usd(self) -> float | None:
         return self._known_cost if self._is_cost_known else None
 
-    def refusal(self, exchange: Exchange) -> GuardError | None:
-        """`None` counts the call, at once, so that calls side by side cannot overrun the steps."""
+    def refusal(self, exchange: Exchange) -> Stop | None:
+        """Returns why the call is refused, or `None` if it may run.
+
+        An allowed call is counted at once, so that parallel calls cannot exceed `max_steps`.
+        """
         step = request_of(exchange.call)
         asked, unpriced = loops.asked(step), self._unpriced(step)
         with self._lock:
             self.stop = (
                 self.stop
-                or self._storm(step)
+                or self._too_many_errors(step)
                 or self._history(exchange).loop(asked)
                 or self._over_budget()
                 or unpriced
@@ -63,7 +70,7 @@ class Ledger:
             return self.stop
 
     def add(self, exchange: Exchange) -> None:
-        """A call that it let through has ended."""
+        """Counts the outcome of a call that was allowed and has now ended."""
         call, step = exchange.call, outcome_of(exchange)
         self._estimate(step, exchange)
         is_whole = not is_interruption(call.answer)
@@ -84,39 +91,43 @@ class Ledger:
                 self._history(exchange).add(seen)
 
     def _history(self, exchange: Exchange) -> loops.History:
-        """Agents that run side by side, or inside a tool, must not hide each other's loops."""
+        """Parallel agents, and agents inside a tool, get separate histories so that none hides another's
+        loop.
+        """
         task = exchange.turn and exchange.turn.outermost.task
         return self._histories[exchange.call.kind, exchange.call.parent, task]
 
-    def _storm(self, step: Step) -> GuardError | None:
+    def _too_many_errors(self, step: Step) -> Stop | None:
         if 0 < self._limits.max_errors <= (failures := self._failures[step.kind]):
             kind = "model" if step.kind == "llm" else step.kind
-            return GuardError(f"{failures} {kind} calls in a row failed (max_errors)", "errors")
+            return Stop("errors", f"{failures} {kind} calls in a row failed (max_errors)")
         return None
 
-    def _over_budget(self) -> GuardError | None:
+    def _over_budget(self) -> Stop | None:
         steps, tokens, cost = self._limits.max_steps, self._limits.max_tokens, self._limits.max_cost_usd
         if steps is not None and self.steps >= steps:
-            return GuardError(f"the budget of {steps:,} steps is used up (max_steps)", "steps")
+            return Stop("steps", f"the budget of {steps:,} steps is used up (max_steps)")
         if tokens is not None and self.tokens >= tokens:
-            return GuardError(f"{self.tokens:,} tokens were used of {tokens:,} (max_tokens)", "tokens")
+            return Stop("tokens", f"{self.tokens:,} tokens were used of {tokens:,} (max_tokens)")
         if cost is not None and self._known_cost >= cost:
-            return GuardError(f"${self._known_cost:.6g} was spent of ${cost:.6g} (max_cost_usd)", "cost")
+            return Stop("cost", f"${self._known_cost:.6g} was spent of ${cost:.6g} (max_cost_usd)")
         return None
 
-    def _unpriced(self, step: Step) -> GuardError | None:
+    def _unpriced(self, step: Step) -> Stop | None:
         if self._limits.max_cost_usd is None or step.kind == "tool":
             return None
         if cost_of(replace(step, input_tokens=1)) is not None:
             return None
-        said = f"the model '{step.name}' has no known price, so max_cost_usd cannot be kept"
+        problem = f"the model '{step.name}' has no known price, so max_cost_usd cannot be kept"
         if self._limits.max_tokens is None:
-            return NoPrice(f"{said}; set max_tokens, or upgrade genai-prices", "price")
-        self._warn(f"{said}; only max_tokens limits its calls")
+            return Stop("price", problem, "set max_tokens, or upgrade genai-prices", NoPrice)
+        self._warn(f"{problem}; only max_tokens limits its calls")
         return None
 
     def _estimate(self, step: Step, exchange: Exchange) -> None:
-        """An answer that gives no counts was paid for all the same, and so was a stream that was left."""
+        """Estimates the tokens of an answer with no usage data or of an abandoned stream, since both are
+        billed.
+        """
         answer = exchange.call.answer
         if step.kind == "tool" or answer is None or (step.error is not None and not step.output):
             return
@@ -131,13 +142,13 @@ class Ledger:
             self._warn(f"'{step.name}' gave no token counts, so the guard estimates them{hint}")
 
     def _warn(self, text: str) -> None:
-        if text not in self._said:
-            self._said.add(text)
+        if text not in self._warned:
+            self._warned.add(text)
             _log.warning("otelreplay: %s", text)
 
 
 def _tokens_in(value: object) -> int:
-    return -(-_size(value) // _CHARACTERS_A_TOKEN)
+    return -(-_size(value) // _CHARACTERS_PER_TOKEN)
 
 
 def _size(value: object) -> int:

@@ -1,4 +1,4 @@
-"""Finds calls that go round in circles. A call is the same only if its answer was the same too."""
+"""Detects loops. A call counts as a repeat only if both its request and its answer are the same."""
 
 import os
 from collections import deque
@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from otelreplay.content.canonical import is_messages
 from otelreplay.content.values import digest, to_text
+from otelreplay.guards.stop import Stop
 from otelreplay.model.call import Call
 from otelreplay.model.globs import matches
 from otelreplay.model.step import Step
-from otelreplay.playback.errors import GuardError
 from otelreplay.settings import Limits
 
-_OPAQUE = '"$type":"opaque"'  # stands for any object of its class
+_OPAQUE = '"$type":"opaque"'  # Two different objects of one class have the same opaque encoding.
 
 
 class Seen(NamedTuple):
@@ -22,7 +22,7 @@ class Seen(NamedTuple):
 
 
 class History:
-    """The latest calls of one kind in one line of work."""
+    """The latest calls of one kind that one agent or task has made."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
@@ -31,8 +31,8 @@ class History:
     def add(self, seen: Seen) -> None:
         self._seen.append(seen)
 
-    def loop(self, asked: bytes) -> GuardError | None:
-        """Only a call that would go round once more is refused, so an agent may still give up by itself."""
+    def loop(self, asked: bytes) -> Stop | None:
+        """Refuses only a call that would start the loop again, so the agent can still leave it by itself."""
         repeats, cycles = self._limits.max_repeats, self._limits.max_cycles
         for period, rounds in ((1, repeats), (2, cycles), (3, cycles)):
             if not rounds or len(self._seen) < period * rounds:
@@ -41,18 +41,18 @@ class History:
             one = last[:period]
             if one[0].asked != asked or last != one * rounds or (period > 1 and len(set(one)) == 1):
                 continue
-            mend = "if that is intended, name it in may_repeat"
+            fix = "if that is intended, name it in may_repeat"
             if period == 1:
-                said = f"{one[0].name} was called {rounds} times in a row with the same input and answer"
-                return GuardError(f"{said} (max_repeats); {mend}", "repeats")
-            circle = " -> ".join(seen.name for seen in one)
-            said = f"{circle} went round {rounds} times with the same inputs and answers"
-            return GuardError(f"{said} (max_cycles); {mend}", "cycles")
+                problem = f"{one[0].name} was called {rounds} times in a row with the same input and answer"
+                return Stop("repeats", f"{problem} (max_repeats)", fix)
+            cycle = " -> ".join(seen.name for seen in one)
+            problem = f"{cycle} went round {rounds} times with the same inputs and answers"
+            return Stop("cycles", f"{problem} (max_cycles)", fix)
         return None
 
 
 def may_repeat(step: Step, limits: Limits) -> bool:
-    """So may a model call that does nothing but ask for such tools."""
+    """A call may repeat if `may_repeat` names it, or if it is a model call that requests only such tools."""
 
     def is_named(name: str) -> bool:
         return any(matches(name, glob) for glob in limits.may_repeat)
@@ -62,7 +62,11 @@ def may_repeat(step: Step, limits: Limits) -> bool:
 
 
 def asked(step: Step) -> bytes:
-    """Of a conversation, what the model last said and was told since: the rest only grows."""
+    """Hashes a request.
+
+    A conversation grows with every turn, so only its opening and the messages from the model's last reply
+    onwards are hashed.
+    """
     if step.kind != "llm" or not is_messages(step.input):
         return digest([step.name, step.input])
     roles = [message["role"] for message in step.input]
@@ -82,7 +86,7 @@ def answered(step: Step, call: Call) -> bytes:
 
 
 def _parts(messages: Any) -> list[dict[str, Any]]:
-    """Without what is new in every answer: ids, and signed reasoning."""
+    """Returns the parts of the messages without ids and signed reasoning, which differ in every answer."""
     return [
         {key: value for key, value in part.items() if key != "id"}
         for message in (messages if is_messages(messages) else ())

@@ -1,4 +1,4 @@
-"""A bounded table, for a process that runs agents without end."""
+"""A table of bounded size, so that a long-running process does not grow without limit."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -8,7 +8,7 @@ _Value = TypeVar("_Value")
 
 
 class Recent(Generic[_Value]):
-    """Makes a value for each new key, and forgets the one that was asked for longest ago."""
+    """Creates a value for each new key, and evicts the least recently used one when it is full."""
 
     def __init__(self, make: Callable[[], _Value], most: int) -> None:
         self._make, self._most = make, most

@@ -1,11 +1,11 @@
-"""Whether a string parameter takes only a few values, by its name and its description."""
+"""Guesses from its name and description whether a string parameter takes only a few values."""
 
 import re
 
 from otelreplay.lint.words import words
 
 _ALWAYS = {"status", "mode", "priority", "severity", "direction", "visibility", "units"}
-# These may be free text too: a state can be Ohio, and a format %Y.
+# These names can also mean free text: a `state` can be "Ohio", and a `format` can be "%Y".
 _OFTEN = _ALWAYS | {"state", "type", "kind", "level", "format", "order", "sort", "unit", "action", "method"}
 # "username or organization" names kinds of value, not values.
 _KINDS = {"id", "name", "username", "login", "url", "uri", "sha", "slug", "path", "uuid", "organization"}
@@ -27,7 +27,7 @@ _OPEN = re.compile(
 
 
 def listed_values(name: str, description: str) -> list[str]:
-    """The values, if the description gives them all."""
+    """Returns the allowed values if the description lists them all, and otherwise an empty list."""
     is_choice = bool(_OFTEN & set(words(name)[-1:]))
     bullets = [value.strip("\"'`") for value in _BULLET.findall(description[:4000])]
     if is_choice and len(bullets) > 1 and not _OPEN.search(description.partition("\n")[0]):
@@ -39,7 +39,8 @@ def listed_values(name: str, description: str) -> list[str]:
             is_quoted = all(v[0] in "\"'`" for v in spelled if v not in ("or", "and"))
             # "Output format: json or csv" is a list, and "Date, in the format: DD/MM/YYYY" is not.
             is_open = any(m[0].lower() not in words(name) for m in _OPEN.finditer(sentence))
-            is_open |= any(":" in value for value in values) and not found["cue"]  # a query's syntax
+            # Values with colons are probably query syntax.
+            is_open |= any(":" in value for value in values) and not found["cue"]
             if (
                 is_open
                 or len(values) < 2

@@ -1,6 +1,7 @@
-"""Asks an MCP server on stdio for its tools. It never calls one.
+"""Asks an MCP server for its tool definitions over stdio. It never calls a tool.
 
-The MCP SDK is not used: it would be a new dependency, and it refuses the malformed tools that we report on.
+The MCP SDK is not used, because it would be a new dependency and it rejects the malformed tools that the
+linter must report.
 """
 
 import json
@@ -24,7 +25,7 @@ from otelreplay.model.lint import ToolList
 
 _CLIENT = {"name": "otelreplay", "version": __version__}
 _HANDSHAKE = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": _CLIENT}
-# From this version on there is no handshake, and each request says the same.
+# From this protocol version on there is no handshake, and every request carries these fields instead.
 _META = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",
     "io.modelcontextprotocol/clientInfo": _CLIENT,
@@ -35,17 +36,21 @@ _NO_SUCH_METHOD = -32601
 
 
 class _Refused(Exception):
-    """The server's error, or what is wrong with its answer."""
+    """The server did not list its tools. `answer` describes what it sent instead."""
+
+    def __init__(self, answer: str) -> None:
+        super().__init__(answer)
+        self.answer = answer
 
 
-class _Conversation:
+class _Session:
     def __init__(self, requests: IO[bytes], answers: IO[bytes], name: str) -> None:
         self._requests, self._answers, self._id = requests, answers, 0
         self.name, self.asked = name, "initialize"
         self.entries: Future[list[Any]] = Future()
 
     def run(self) -> None:
-        """In a thread of its own, so that one deadline covers every read and write."""
+        """This runs in its own thread, so that one timeout covers every read and write."""
         with suppress(OSError), self._answers, self._requests:
             try:
                 self.entries.set_result(self._list())
@@ -81,7 +86,7 @@ class _Conversation:
             try:
                 message = json.loads(line)
             except (ValueError, RecursionError):
-                continue  # many servers print a banner or a log there
+                continue  # many servers print a banner or log lines to stdout
             if not isinstance(message, dict) or "id" not in message:
                 continue
             if message.get("method") == "ping":
@@ -92,7 +97,8 @@ class _Conversation:
                 if isinstance(result := message.get("result"), dict):
                     return result
                 error = message.get("error")
-                raise _Refused(f"the error '{error.get('message') if isinstance(error, dict) else error}'")
+                reason = str(error.get("message") if isinstance(error, dict) else error)
+                raise _Refused(f"the error '{reason}'")
         raise EOFError
 
     def _send(self, **message: Any) -> None:
@@ -101,7 +107,7 @@ class _Conversation:
 
 
 def server_tools(command: Sequence[str], seconds: float, redactor: Redactor) -> ToolList:
-    """The server's arguments may hold a secret, so only its program or its own name is ever shown."""
+    """Starts the server and lists its tools. Errors omit its arguments, which may hold a secret."""
     with tempfile.TemporaryFile() as log:
         try:
             process = subprocess.Popen(
@@ -109,34 +115,38 @@ def server_tools(command: Sequence[str], seconds: float, redactor: Redactor) -> 
             )
         except OSError as error:
             raise OtelreplayError(
-                f"cannot start '{command[0]}': {first_line(error)}; check the command"
+                f"cannot start '{command[0]}': {first_line(error)}", fix="check the command"
             ) from error
         assert process.stdin and process.stdout
-        talk = _Conversation(process.stdin, process.stdout, os.path.basename(command[0]))
-        Thread(target=talk.run, daemon=True).start()
+        session = _Session(process.stdin, process.stdout, os.path.basename(command[0]))
+        Thread(target=session.run, daemon=True).start()
         try:
-            entries = talk.entries.result(seconds)
+            entries = session.entries.result(seconds)
         except TimeoutError:
-            fault = f"did not answer {talk.asked} in {seconds:g} s"
-            mend = "check that it speaks MCP over stdio, or raise --timeout"
+            fault = f"did not answer {session.asked} in {seconds:g} s"
+            fix = "check that it speaks MCP over stdio, or raise --timeout"
         except (EOFError, OSError):
-            fault, mend = f"ended before it answered {talk.asked}", "run the command alone to see why"
+            fault, fix = f"ended before it answered {session.asked}", "run the command alone to see why"
         except _Refused as refusal:
-            fault, mend = f"answered {talk.asked} with {first_line(refusal)}", "check that it offers tools"
+            answer = redactor.text(refusal.answer).splitlines()[0][:200]
+            fault, fix = f"answered {session.asked} with {answer}", "check that it offers tools"
         else:
-            listed = ToolList(talk.name)
+            listed = ToolList(session.name)
             add_tools(listed, entries)
             return listed
         finally:
-            _end(process, patiently=talk.entries.done())
-        said = _last_words(log, redactor)
-        raise OtelreplayError(redactor.text(f"the server '{talk.name}' {fault}{said}; {mend}"))
+            _end(process, wait_for_exit=session.entries.done())
+        last_output = _last_output(log, redactor)
+        raise OtelreplayError(redactor.text(f"the server '{session.name}' {fault}{last_output}"), fix=fix)
 
 
-def _end(process: subprocess.Popen[bytes], patiently: bool) -> None:
-    """By its closed input, then by signals to its group: `npx` and `uvx` start the server as a child."""
+def _end(process: subprocess.Popen[bytes], wait_for_exit: bool) -> None:
+    """Waits for the server to exit, and then signals its process group.
+
+    The whole group is signalled because `npx` and `uvx` start the server as a child.
+    """
     with suppress(subprocess.TimeoutExpired):
-        process.wait(_GRACE_SECONDS if patiently else 0)
+        process.wait(_GRACE_SECONDS if wait_for_exit else 0)
     if sys.platform == "win32":
         process.kill()
     else:
@@ -148,7 +158,7 @@ def _end(process: subprocess.Popen[bytes], patiently: bool) -> None:
     process.wait()
 
 
-def _last_words(log: IO[bytes], redactor: Redactor) -> str:
+def _last_output(log: IO[bytes], redactor: Redactor) -> str:
     log.seek(max(0, log.seek(0, os.SEEK_END) - 8192))
     lines = redactor.text(log.read().decode(errors="replace")).strip().splitlines()
     return f" (it last said: {lines[-1].strip()[:200]})" if lines else ""

@@ -1,4 +1,4 @@
-"""The rules that look at one tool."""
+"""The lint rules that examine one tool at a time."""
 
 import json
 import re
@@ -25,13 +25,13 @@ _READS = word_set(
     "get list read search find describe show view check count fetch lookup preview estimate explain "
     "validate calculate"
 )
-_REFINES = word_set("page cursor limit offset sort direction since before after")
-_TAKES_OVER = word_set("agent agents handoff human assistant supervisor")
+_PAGING_WORDS = word_set("page cursor limit offset sort direction since before after")
+_HANDOFF_WORDS = word_set("agent agents handoff human assistant supervisor")
 _RUNS = word_set("command shell bash script code sql")
 _SAFEGUARD = re.compile(
     r"\b(confirm\w*|dry ?run|preview|simulate|what ?if|(validate|check|plan) only|approv(e|ed|al))\b"
 )
-# Not any mention: "returns a confirmation" and "never asks the user to confirm" are no safeguard.
+# Only some mentions count: "returns a confirmation" and "never asks the user to confirm" are not safeguards.
 _ASKS = re.compile(
     r"(?<!not )(?<!never )(?<!n't )(?<!no )(?<!without )\b((after|once|until) the user (confirms|approves)"
     r"|(asks?|prompts?) (the )?user (to confirm|for (confirmation|approval))"
@@ -56,8 +56,8 @@ def _named(names: Sequence[str], most: int = 6) -> str:
 
 
 def unreadable_schema(subject: Subject) -> Iterator[Finding]:
-    for fault, mend in list(subject.schema.faults.items())[:10]:
-        yield Finding(rule="TS000", message=fault, fix=mend)
+    for fault, fix in list(subject.schema.faults.items())[:10]:
+        yield Finding(rule="TS000", message=fault, fix=fix)
 
 
 def short_description(subject: Subject) -> Iterator[Finding]:
@@ -114,7 +114,7 @@ def missing_enums(subject: Subject) -> Iterator[Finding]:
 
 
 def no_required(subject: Subject) -> Iterator[Finding]:
-    """Generators leave out an empty `required`, so parameters that say they are optional pass."""
+    """Schema generators omit an empty `required`, so parameters that are described as optional pass."""
     if any(form.get("required") is not None for form in subject.schema.top):
         return
     if paths := [parameter.path for parameter in subject.schema.own if not _is_optional(parameter)]:
@@ -125,7 +125,7 @@ def no_required(subject: Subject) -> Iterator[Finding]:
 
 def _is_optional(parameter: Parameter) -> bool:
     return parameter.has("default") or bool(
-        _OPTIONAL.search(parameter.description) or _REFINES & set(words(parameter.name))
+        _OPTIONAL.search(parameter.description) or _PAGING_WORDS & set(words(parameter.name))
     )
 
 
@@ -150,7 +150,7 @@ def unguarded_destruction(subject: Subject) -> Iterator[Finding]:
 
 
 def _destructive_name(tool: Tool) -> str | None:
-    """The first verb decides, wherever it stands: github_delete_repo, but not get_transfer."""
+    """The first verb in the name decides, so github_delete_repo is destructive and get_transfer is not."""
     parts = words(tool.name)
     for at, word in enumerate(parts):
         if word in _READS or _is_handoff(tool, parts[at:]):
@@ -161,9 +161,9 @@ def _destructive_name(tool: Tool) -> str | None:
 
 
 def _is_handoff(tool: Tool, parts: list[str]) -> bool:
-    """Agent frameworks name a handoff transfer_to_billing, and it moves nothing but the conversation."""
+    """Agent frameworks give handoffs names such as transfer_to_billing, and a handoff is not destructive."""
     said = {*parts, *words(tool.description)}
-    return parts[:2] in (["transfer", "to"], ["transfer", "back"]) and bool(said & _TAKES_OVER)
+    return parts[:2] in (["transfer", "to"], ["transfer", "back"]) and bool(said & _HANDOFF_WORDS)
 
 
 CHECKS: tuple[Callable[[Subject], Iterator[Finding]], ...] = (

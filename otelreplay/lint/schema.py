@@ -1,4 +1,7 @@
-"""A tool's parameters at every level, through `$ref` and unions. Nothing is fetched, and every walk ends."""
+"""Lists a tool's parameters at every depth, following `$ref` and unions.
+
+It fetches no URL, and it terminates on recursive schemas.
+"""
 
 from collections import deque
 from collections.abc import Iterator
@@ -23,9 +26,9 @@ _TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 class Parameter:
     name: str
     path: str  # such as files[].path
-    level: int  # 1 for the tool's own
-    forms: list[Node]  # its schema, what that refers to, and the branches of its unions
-    items: list[Node]  # the same for what it holds, if it is an array
+    level: int  # 1 for a top-level parameter
+    forms: list[Node]  # its schema, the targets of its references, and the branches of its unions
+    items: list[Node]  # the same for its items, if it is an array
 
     @property
     def description(self) -> str:
@@ -37,7 +40,10 @@ class Parameter:
 
 
 def types_of(forms: list[Node]) -> set[str]:
-    """Without null, which only makes a value optional. Gemini writes types in capitals."""
+    """Returns the types in lower case, since Gemini uses capitals.
+
+    `null` is omitted: it only means optional.
+    """
     return {str(name).lower() for form in forms for name in _listed(form.get("type"))} - {"null"}
 
 
@@ -51,7 +57,7 @@ class Schema:
     def __init__(self, root: Any) -> None:
         self._root, self._steps = root, 0
         self._targets: dict[str, Any] = {}
-        self.faults: dict[str, str] = {}  # what cannot be read -> the mend
+        self.faults: dict[str, str] = {}  # maps each unreadable part to its fix
         self.parameters: list[Parameter] = []
         self.too_deep: str | None = None  # the first path past MOST_LEVELS
         self.top = [] if root is None else self._forms(root, "")
@@ -73,8 +79,8 @@ class Schema:
         )
 
     def _walk(self) -> None:
-        # A node is entered once a level, and levels stop counting past the limit. That ends recursive
-        # schemas, and those whose references double at each step.
+        # A node is visited once per level, and levels stop counting past the limit. This bounds the work on
+        # recursive schemas, and on those whose references multiply at each level.
         queue = deque([(self.top, "", 1, False)])
         entered: set[tuple[int, int, bool]] = set()
         listed: set[tuple[int, str] | str] = set()
@@ -123,7 +129,8 @@ class Schema:
 
     def _forms(self, start: Any, path: str) -> list[Node]:
         forms: list[Node] = []
-        inside: dict[int, bool] = {}  # of each node met, whether the search is still beneath it
+        # For each visited node, this tells whether the search is still inside it.
+        inside: dict[int, bool] = {}
         stack = [(start, False)]
         while stack and self._steps <= _MOST_STEPS:
             self._steps += 1
@@ -169,20 +176,16 @@ class Schema:
         return others
 
     def _target(self, reference: str) -> Any:
-        self._steps += 0 if reference.startswith("#/") else 200  # these search the whole schema
+        # anchors and ids need a search of the whole schema
+        self._steps += 0 if reference.startswith("#/") else 200
         try:
-            empty: Registry[Any] = Registry()  # with no way to retrieve anything
+            empty: Registry[Any] = Registry()  # an empty registry cannot fetch anything
             return (
                 empty.resolver_with_root(DRAFT202012.create_resource(self._root)).lookup(reference).contents
             )
-        except (
-            Unresolvable,
-            AttributeError,
-            LookupError,
-            TypeError,
-            ValueError,
-        ):  # it trusts a schema's shape
+        # The library assumes a well-formed schema, so a malformed one raises all of these.
+        except (Unresolvable, AttributeError, LookupError, TypeError, ValueError):
             return None
 
-    def _fault(self, path: str, fault: str, mend: str) -> None:
-        self.faults[f"{path or 'the schema'} {fault}"] = mend
+    def _fault(self, path: str, fault: str, fix: str) -> None:
+        self.faults[f"{path or 'the schema'} {fault}"] = fix

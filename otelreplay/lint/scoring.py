@@ -12,7 +12,8 @@ from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.globs import matches
 from otelreplay.model.lint import Finding, Lint, ListScore, ToolList, ToolScore
 
-# What a rule costs a tool, once however often it trips. Those that lead to a wrong or harmful call cost most.
+# A tool loses these points once for each rule that it breaks. Rules that prevent a wrong or harmful call cost
+# the most.
 POINTS = {
     "TS000": 50,
     "TS001": 30,
@@ -37,13 +38,13 @@ class Ignored(NamedTuple):
 
 
 def ignored_rules(given: Sequence[str]) -> list[Ignored]:
-    """Each is RULE or RULE:GLOB, or several with commas between."""
+    """Parses the rules to ignore. Each item is RULE or RULE:GLOB, or a comma-separated list of those."""
     found = []
     for item in (item.strip() for text in given for item in text.split(",")):
         rule, colon, glob = item.partition(":")
         if rule.upper() not in POINTS or (colon and not glob):
-            mend = f"give {min(POINTS)} to {max(POINTS)}, or a rule and tools, as in TS010:delete_*"
-            raise OtelreplayError(f"cannot ignore '{item}'; {mend}")
+            fix = f"give {min(POINTS)} to {max(POINTS)}, or a rule and tools, as in TS010:delete_*"
+            raise OtelreplayError(f"cannot ignore '{item}'", fix=fix)
         found.append(Ignored(rule.upper(), glob or "*"))
     return found
 
@@ -61,9 +62,9 @@ def lint(lists: Sequence[ToolList], ignored: Sequence[Ignored] = (), fail_under:
 
 def _list_score(listed: ToolList, ignored: Sequence[Ignored], fail_under: float | None) -> ListScore:
     subjects = [Subject(tool, Schema(tool.schema), tokens(tool)) for tool in listed.tools]
-    doubles = dict(alike(subjects))
-    tools = [_tool_score(subject, doubles.get(at), ignored) for at, subject in enumerate(subjects)]
-    # A mean, so that size alone costs nothing; rounded down, so that 100 means no finding.
+    duplicates = dict(alike(subjects))
+    tools = [_tool_score(subject, duplicates.get(at), ignored) for at, subject in enumerate(subjects)]
+    # The score is a mean, so a long list is not penalised. It is rounded down, so 100 means no findings.
     score = sum(tool.score for tool in tools) // len(tools) if tools else None
     verdict: Verdict = "pass"
     reason = None
@@ -82,10 +83,10 @@ def _list_score(listed: ToolList, ignored: Sequence[Ignored], fail_under: float 
     )
 
 
-def _tool_score(subject: Subject, double: Finding | None, ignored: Sequence[Ignored]) -> ToolScore:
+def _tool_score(subject: Subject, duplicate: Finding | None, ignored: Sequence[Ignored]) -> ToolScore:
     tool = subject.tool
     off = {rule for rule, glob in ignored if matches(tool.name, glob)}
-    found = [finding for check in CHECKS for finding in check(subject)] + ([double] if double else [])
+    found = [finding for check in CHECKS for finding in check(subject)] + ([duplicate] if duplicate else [])
     findings = sorted((finding for finding in found if finding.rule not in off), key=lambda f: f.rule)
     lost = sum(POINTS[rule] for rule in {finding.rule for finding in findings})
     return ToolScore(name=tool.name, score=max(0, 100 - lost), tokens=subject.tokens, findings=findings)

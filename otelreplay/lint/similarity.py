@@ -1,4 +1,4 @@
-"""TS008: tools that a model has no way to choose between."""
+"""Rule TS008, which finds tools that are too similar for a model to choose between."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -28,24 +28,26 @@ _SYNONYMS = {
     )
     for word in group.split()
 }
-# The share of their words that two descriptions must have in common: when the names mean the same or the
-# parameters are the same, and otherwise.
-_WITH_MORE, _ALONE = 0.5, 0.8
-_NAMES = 0.4  # as in add_review_comment and add_comment_to_pending_review
+# Two descriptions are too similar when they share this fraction of their words. The lower threshold applies
+# when the names mean the same or the parameters are the same.
+_LOW_THRESHOLD, _HIGH_THRESHOLD = 0.5, 0.8
+_NAME_THRESHOLD = 0.4  # the overlap of add_review_comment and add_comment_to_pending_review reaches this
 
 
 @dataclass
 class _Meaning:
     tool: Tool
     name: frozenset[str]
-    said: frozenset[str]
-    takes: frozenset[str]
+    description: frozenset[str]
+    parameters: frozenset[str]
 
 
 def _meaning(subject: Subject) -> _Meaning:
     tool = subject.tool
-    takes = frozenset(parameter.name for parameter in subject.schema.own)
-    return _Meaning(tool, _terms(re.sub(r"[_-]?[vV]?\d+$", "", tool.name)), _terms(tool.description), takes)
+    parameters = frozenset(parameter.name for parameter in subject.schema.own)
+    return _Meaning(
+        tool, _terms(re.sub(r"[_-]?[vV]?\d+$", "", tool.name)), _terms(tool.description), parameters
+    )
 
 
 def _terms(text: str) -> frozenset[str]:
@@ -54,43 +56,53 @@ def _terms(text: str) -> frozenset[str]:
 
 
 def alike(subjects: Sequence[Subject]) -> Iterator[tuple[int, Finding]]:
-    """A tool's place, and one finding on its nearest double, however many it has."""
+    """Yields the index of each tool that has a near-duplicate, with one finding that names the closest."""
     meanings = list(map(_meaning, subjects))
     nearest: dict[int, tuple[float, Tool]] = {}
     for (here, one), (there, other) in combinations(enumerate(meanings), 2):
-        if likeness := _likeness(one, other):
-            for at, double in ((here, other), (there, one)):
-                if at not in nearest or likeness > nearest[at][0]:
-                    nearest[at] = likeness, double.tool
+        if similarity := _similarity(one, other):
+            for at, duplicate in ((here, other), (there, one)):
+                if at not in nearest or similarity > nearest[at][0]:
+                    nearest[at] = similarity, duplicate.tool
     for at, (_, tool) in nearest.items():
         if tool.name == subjects[at].tool.name:
             message, fix = "another tool has the same name", "rename or remove one"
         else:
-            message = f"too like {cut(tool.name)} to choose between"
+            message = f"too similar to {cut(tool.name)} to choose between"
             fix = f"merge them, or say in the description when to use {cut(tool.name)} instead"
         yield at, Finding(rule="TS008", message=message, fix=fix)
 
 
-def _likeness(one: _Meaning, other: _Meaning) -> float:
-    """0 for tools that can be told apart."""
+def _similarity(one: _Meaning, other: _Meaning) -> float:
+    """Scores how similar two tools are. The score is 0 if a model can tell them apart."""
     if one.tool.offers and not one.tool.offers & other.tool.offers:
         return 0
     if one.tool.name == other.tool.name:
         return 2
-    overlap = _overlap(one.said, other.said)
-    takes_the_same = one.takes and one.takes == other.takes
-    if takes_the_same and _overlap(one.name, other.name) >= _NAMES and overlap:
-        # A remark that only one of them adds tells them apart no better.
-        contained = len(one.said & other.said) / min(len(one.said), len(other.said))
-        overlap = contained if contained >= _ALONE else overlap
-    if overlap < (_WITH_MORE if takes_the_same or one.name == other.name else _ALONE):
+    overlap = _overlap(one.description, other.description)
+    same_parameters = one.parameters and one.parameters == other.parameters
+    if same_parameters and _overlap(one.name, other.name) >= _NAME_THRESHOLD and overlap:
+        # An extra remark in one description does not help to tell the tools apart.
+        contained = len(one.description & other.description) / min(
+            len(one.description), len(other.description)
+        )
+        overlap = contained if contained >= _HIGH_THRESHOLD else overlap
+    if overlap < (_LOW_THRESHOLD if same_parameters or one.name == other.name else _HIGH_THRESHOLD):
         return 0
     if _mentions(one.tool, other.tool) or _mentions(other.tool, one.tool):
         return 0
-    if one.name != other.name and overlap < 1 and one.takes and other.takes and not one.takes & other.takes:
-        return 0  # what the model has at hand decides
+    if (
+        one.name != other.name
+        and overlap < 1
+        and one.parameters
+        and other.parameters
+        and not one.parameters & other.parameters
+    ):
+        return 0  # the model can choose by the arguments that it has
     # Shared boilerplate is harmless when a word sets one apart both in its name and in its description.
-    is_set_apart = any((a.name - b.name) & (a.said - b.said) for a, b in ((one, other), (other, one)))
+    is_set_apart = any(
+        (a.name - b.name) & (a.description - b.description) for a, b in ((one, other), (other, one))
+    )
     return 0 if is_set_apart else overlap
 
 
@@ -100,8 +112,8 @@ def _overlap(one: frozenset[str], other: frozenset[str]) -> float:
 
 
 def _mentions(tool: Tool, other: Tool) -> bool:
-    """A name of one plain word, such as search, counts only in quotes."""
-    if other.name not in tool.description:  # or a pattern would be compiled for every pair
+    """Tells whether a description names the other tool. A plain word such as search counts only in quotes."""
+    if other.name not in tool.description:  # this avoids compiling a pattern for every pair
         return False
     edge = "[`'\"]" if other.name.isalpha() and other.name.islower() else r"\b"
     return bool(re.search(edge + re.escape(other.name) + edge, tool.description))

@@ -1,4 +1,4 @@
-"""The tool definitions in a tool list, a folder of them, or any source of traces."""
+"""Collects the tool definitions from a tool list, a folder of lists, or any source of traces."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,30 +10,44 @@ from otelreplay.formats.streams import STDIN
 from otelreplay.lint.tool_lists import built_in_name, read_tool_list, tool_of
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.lint import Tool, ToolList
+from otelreplay.model.text_files import NotText
 from otelreplay.reports.figures import counted
 from otelreplay.runner.sources import open_source
 from otelreplay.settings import Settings
 from otelreplay.store.cache.derived import Derived
 from otelreplay.store.opening import open_store
 
-_MEND = "give MCP's tools/list or OpenAI or Anthropic tools as plain JSON (no comments or fences), or a run"
+_FORMATS = (
+    "give MCP's tools/list or OpenAI or Anthropic tools as plain JSON (no comments or fences), or a run"
+)
 _RECORD = "record with content capture on, or lint the tool list or its server"
 
 
 def tool_lists(name: str, settings: Settings, say: Callable[[str], None]) -> list[ToolList]:
     path = Path(name)
-    # A name that is also a run's or a baseline's is refused as ambiguous when it is opened.
+    # If the name is both a path and a run or baseline, `open_source` refuses it as ambiguous.
     is_stored = name in {run.name for run in open_store(settings.store).runs()} or find_baseline(name)
     if path == STDIN or (name and path.exists() and not is_stored and not Baseline(path).exists()):
         files = _json_files(path) if path.is_dir() else [path]
-        found = {file: read_tool_list(file) for file in files}
+        found = {file: _read_unless_traces(file) for file in files}
         if lists := [listed for listed in found.values() if listed]:
             for file in (file for file, listed in found.items() if not listed):
                 say(f"Skipped {file}: no tool list.")
             return lists
         if not (path.is_dir() or path.is_file()) or not _holds_traces(path):
-            raise OtelreplayError(f"{'stdin' if path == STDIN else name}: no tool list here; {_MEND}")
+            raise OtelreplayError("no tool list here", place="stdin" if path == STDIN else name, fix=_FORMATS)
     return [_offered_in(name, settings)]
+
+
+def _read_unless_traces(file: Path) -> ToolList | None:
+    """A binary trace file is not a tool list. Any other file that is not text is an error."""
+    try:
+        return read_tool_list(file)
+    except NotText as error:
+        if file.is_file() and _holds_traces(file):
+            return None
+        problem = f"no tool list can be read, because {error.problem}"
+        raise OtelreplayError(problem, place=error.place, fix="if it is a list, save it as UTF-8") from error
 
 
 def _json_files(folder: Path) -> list[Path]:
@@ -56,7 +70,7 @@ def _holds_traces(path: Path) -> bool:
 
 
 def _offered_in(name: str, settings: Settings) -> ToolList:
-    """Each distinct definition that a model was offered, once."""
+    """Collects each distinct tool definition that a model was offered in the traces."""
     with open_source(name, settings) as source:
         derived = Derived(source.snapshot)
         trials = derived.load([info.id for info in derived.infos])
@@ -71,7 +85,7 @@ def _offered_in(name: str, settings: Settings) -> ToolList:
                 listed.built_in = sorted({*listed.built_in, built_in})
             elif tool and (tool.description or tool.schema) and not isinstance(tool.schema, str):
                 tools.setdefault(digest(definition), tool).offers.add(number)
-            else:  # many producers record only a name, or cut a long attribute
+            else:  # many producers record only a name, or truncate a long attribute
                 unknown.add(tool.name if tool else str(definition))
     listed.tools = list(tools.values())
     if unknown := unknown - {tool.name for tool in listed.tools}:

@@ -1,15 +1,15 @@
-"""Names and descriptions as words, and their size in tokens."""
+"""Splits names and descriptions into words, and estimates a tool's size in tokens."""
 
 import json
 import re
 
 from otelreplay.model.lint import Tool
 
-# Scripts that are written without spaces count a character at a time.
+# In scripts that are written without spaces, each character counts as a word.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
-_HUMP = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
-# Roughly where byte-pair tokenizers cut: common words stay whole, and JSON's punctuation goes in fours.
+_CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+# This approximates a byte-pair tokenizer: a common word is one token, and so are four punctuation marks.
 _TOKEN = re.compile(
     rf"[ _]?[A-Z]?[a-z]{{1,12}}|[ _]?[A-Z]{{1,4}}|\d{{1,3}}|[{_UNSPACED}]"
     rf"| ?[^\W\d_]{{1,3}}| ?[^\w\s]{{1,4}}|\s+|_+"
@@ -21,11 +21,11 @@ def word_set(text: str) -> frozenset[str]:
 
 
 def words(text: str) -> list[str]:
-    """In lower case, with snake_case and camelCase taken apart."""
-    return _WORD.findall(_HUMP.sub(" ", text).casefold())
+    """Returns the words in lower case, splitting snake_case and camelCase."""
+    return _WORD.findall(_CAMEL_CASE_BOUNDARY.sub(" ", text).casefold())
 
 
 def tokens(tool: Tool) -> int:
-    """An estimate for what a model is sent: the name, the description and the schema, as compact JSON."""
+    """Estimates the tokens of what a model is sent: the name, description and schema as compact JSON."""
     sent = {"name": tool.name, "description": tool.description, "parameters": tool.schema or {}}
     return len(_TOKEN.findall(json.dumps(sent, ensure_ascii=False, separators=(",", ":"))))

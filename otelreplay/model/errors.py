@@ -49,15 +49,21 @@ def check_version(found: int, newest: int, place: Place, line: int | None = None
         raise NewerFormat(problem, place=place, line=line, fix="upgrade otelreplay")
 
 
+def suggestion(name: str, known: Iterable[str]) -> str | None:
+    """Returns "did you mean 'x'?" for an error's `fix`, or `None` if no known name is close."""
+    options = {option.casefold(): option for option in known}
+    nearest = get_close_matches(name.casefold(), options, n=1, cutoff=0.5)
+    return f"did you mean '{options[nearest[0]]}'?" if nearest else None
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A hint at the nearest known name, ready to append to a message; empty if none is near."""
-    folded = {option.casefold(): option for option in known}
-    nearest = get_close_matches(name.casefold(), folded, n=1, cutoff=0.5)
-    return f"; did you mean '{folded[nearest[0]]}'?" if nearest else ""
+    """Returns the suggestion as a suffix for a message, or an empty string if there is none."""
+    found = suggestion(name, known)
+    return f"; {found}" if found else ""
 
 
 def first_line(error: BaseException) -> str:
-    """What another library's error says, short enough to quote."""
+    """Summarises another library's error in one short line, for quoting in a message."""
     if isinstance(error, OSError) and error.strerror:
         return error.strerror.splitlines()[0]
     return next(iter(str(error).strip().splitlines()), type(error).__name__)[:200]

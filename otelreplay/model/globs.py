@@ -4,5 +4,5 @@ from fnmatch import fnmatchcase
 
 
 def matches(name: str, glob: str | None) -> bool:
-    """No glob matches every name. A name matches itself, even one with brackets such as `test[1]`."""
+    """A glob of `None` matches every name. A name always matches itself, even `test[1]` with its brackets."""
     return glob is None or name == glob or fnmatchcase(name, glob)

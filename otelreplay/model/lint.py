@@ -8,21 +8,21 @@ from otelreplay.model.comparison import Verdict
 
 
 class Tool(Struct, kw_only=True):
-    """One definition, whatever format it came in."""
+    """One tool definition, in a shape that is the same for every source format."""
 
     name: str
     description: str = ""
-    schema: Any = None  # as it was given, so perhaps no schema at all
-    is_destructive: bool | None = None  # as annotated
+    schema: Any = None  # kept as given, so it may not be a valid JSON Schema
+    is_destructive: bool | None = None  # from MCP's `destructiveHint`
     is_read_only: bool = False
-    offers: set[int] = set()  # in a run, the sets of tools that it was offered in
+    offers: set[int] = set()  # In a run, this numbers the tool lists that the tool was part of.
 
 
 class ToolList(Struct):
     source: str
     tools: list[Tool] = []
-    built_in: list[str] = []  # a provider's own tools, which have no definition to mend
-    unread: list[str] = []  # why some definitions are unknown, and the mend
+    built_in: list[str] = []  # a provider's own tools, which have no definition to lint
+    unread: list[str] = []  # why some definitions are unknown, and how to fix that
 
 
 class Finding(Struct, kw_only=True):
@@ -43,15 +43,15 @@ class ListScore(Struct, kw_only=True):
     source: str
     verdict: Verdict
     reason: str | None
-    score: int | None  # None with no tool to judge
+    score: int | None  # `None` if the list has no tool to score
     tokens: int
     built_in: list[str]
-    tools: list[ToolScore]  # the worst first
+    tools: list[ToolScore]  # lowest score first
 
 
 class Lint(Struct, kw_only=True):
     verdict: Verdict
-    score: int | None  # of the worst list
+    score: int | None  # the lowest score of any list
     fail_under: float | None
     ignored: list[str]
     lists: list[ListScore]

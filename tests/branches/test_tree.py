@@ -106,7 +106,7 @@ def test_abandoning_hides_a_branch_and_deletes_nothing(forks):
     cli("branch", "abandon", "far", "nea", "--reason", "x").refused("did you mean 'near'")
     assert "far" in listed()
     assert cli("branch", "abandon", "far", "near", "--reason", "too dear").code == 0
-    assert list(listed()) == ["pr", "near", "child", "right"]  # `near` holds `child` up
+    assert list(listed()) == ["pr", "near", "child", "right"]  # `near` is shown for `child`
     assert listed("--all")["far"]["abandoned"] == "too dear" and cli("show", "far").code == 0
     assert {row["source"] for row in ranked("--baseline", "main")} == {"child", "right"}
     cli("show").refused("SOURCE is missing")

@@ -138,7 +138,7 @@ def test_a_span_that_never_ends_is_stored_as_unfinished(provider, tracer):
     assert cli("compare", "main", "main").code == 3
 
 
-def test_a_flush_mid_span_doubles_nothing(provider, tracer):
+def test_a_flush_mid_span_duplicates_nothing(provider, tracer):
     with tracer.start_as_current_span("outer", attributes=TOOL):
         tracer.start_span("inner", attributes=TOOL).end()
         assert provider.force_flush()
@@ -172,7 +172,7 @@ def test_leaked_spans_are_not_held_without_bound_and_not_lost(provider, tracer, 
     assert otelreplay.Store().spans().collect().height == 50
 
 
-def test_a_fault_of_its_own_never_reaches_the_app(tracer, monkeypatch, caplog):
+def test_an_internal_error_never_reaches_the_app(tracer, monkeypatch, caplog):
     tracer.start_span("fine", attributes=TOOL).end()
     monkeypatch.setattr(sink.Sink, "ended", lambda *_: 1 / 0)
     for _ in range(3):
@@ -238,7 +238,7 @@ def test_a_burst_against_a_slow_disk_drops_nothing():
 @pytest.mark.parametrize(
     "end", ["os.kill(os.getpid(), signal.SIGTERM)", "os.kill(os.getpid(), signal.SIGKILL)", "os._exit(9)"]
 )
-def test_a_sudden_end_loses_no_span(end):
+def test_a_killed_process_loses_no_span(end):
     source = f"""
         for n in range(20):
             with span("done"):
@@ -255,7 +255,7 @@ def test_a_sudden_end_loses_no_span(end):
         {"name": "done", "n": 20, "ended": 20},
     ]
     assert run(sys.executable, program(APP, "call('next')")).code == 0
-    assert plain_duckdb("count(*)") == [(43,)]  # the next process folds what the dead one left
+    assert plain_duckdb("count(*)") == [(43,)]  # the next process flushes the dead one's journal
 
 
 @pytest.mark.parametrize("leave", ["os._exit(0)", "sys.exit(0)"])

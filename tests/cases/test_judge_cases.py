@@ -1,5 +1,5 @@
 # ruff: noqa: F811
-"""A judge's calls are kept to be replayed, and are no case of a comparison."""
+"""A judge's calls are recorded so that they can be replayed, but a comparison ignores them."""
 
 import pytest
 
@@ -42,7 +42,7 @@ def test_a_baseline_with_judges_passes_against_the_run_of_its_tests(provider, ch
     assert names("v1", "v1", "--case", "hello (judges)") == ("pass", ["hello (judges)"])
 
 
-def test_a_judge_outside_any_case_is_none_either(provider):
+def test_a_judge_outside_any_case_is_not_compared(provider):
     def task():
         otelreplay.tool(name="greet")(lambda: "Hello.")()
 
@@ -55,14 +55,14 @@ def test_a_judge_outside_any_case_is_none_either(provider):
     assert names("judged", "plain") == ("pass", ["task"])
 
 
-def test_a_custom_checks_calls_in_an_older_baseline_are_known_by_the_case_beside_them():
+def test_a_custom_checks_calls_in_an_older_baseline_are_recognised_by_their_case():
     tested = agent("tested agent", tool("greet"), case="hello")
     asked = llm("Polite?", "Yes.", **{"otelreplay.case": "hello (judges)"})
     assert compared([tested, asked], [tested]).verdict == "pass"
 
 
 @pytest.mark.parametrize("root", ["bot", "tested agent"])
-def test_a_users_case_of_such_a_name_is_compared(root):
+def test_a_users_case_named_like_a_judges_is_compared(root):
     def run(*scores):
         own = [agent(root, tool("score", {}, it), case="panel (judges)") for it in scores]
         return [agent(root, tool("greet"), case="panel"), *own]
@@ -74,7 +74,7 @@ def test_a_users_case_of_such_a_name_is_compared(root):
     ]
 
 
-def test_a_name_that_is_a_users_on_one_side_is_compared():
+def test_a_judges_name_is_compared_if_it_is_a_users_case_on_one_side():
     judge = agent("otelreplay.judge", llm("Polite?", "Yes."), case="a (judges)")
     assert (
         compared([case(tool("t")), judge], [case(tool("t")), case(tool("t"), name="a (judges)")]).verdict
@@ -82,7 +82,7 @@ def test_a_name_that_is_a_users_on_one_side_is_compared():
     )
 
 
-def test_recording_a_case_never_replaces_a_users_case_of_such_a_name(provider):
+def test_recording_a_case_never_replaces_a_users_case_named_like_a_judges(provider):
     write("bot.py", BOT)
     write("own.yaml", HEAD, "name: hello (judges)\n")
     write("hello.yaml", HEAD)

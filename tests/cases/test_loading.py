@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from otelreplay.cases.loading import find_cases
 from tests.support.checks import lines, write
 from tests.support.commands import cli
 
@@ -19,8 +20,8 @@ AGENT = "otelreplay: 1\nagent: json:loads\ninput: '1'\n"
         ("otelreplay: '1'\n", [":1: otelreplay:", "no quotes"]),
         (HEAD + "name:\n", [":3: name:", "give it a value"]),
         ("otelreplay: 2\n", [":1: otelreplay:", "upgrade"]),
-        (HEAD + "checks: [\n", [":4:", "no valid YAML"]),
-        (HEAD + "---\n" + GOOD, [":3:", "no valid YAML"]),
+        (HEAD + "checks: [\n", [":4:", "not valid YAML"]),
+        (HEAD + "---\n" + GOOD, [":3:", "not valid YAML"]),
         (HEAD + "check: []\n", [":3: check:", "did you mean 'checks'"]),
         (GOOD + "checks: []\n", [":4: checks:", "twice"]),
         (HEAD + "checks:\n  - no_loop\n  - contians: x\n", [":5: checks[1].contians:", "'contains'"]),
@@ -50,7 +51,7 @@ def test_a_mistake_is_named_by_file_line_and_key(text, words):
     cli("test", write("c.yaml", text)).refused("c.yaml:", *words)
 
 
-def test_finding_no_case_is_no_pass():
+def test_finding_no_case_is_an_error():
     write("config.yaml", "otelreplay:\n  image: x\n")
     cli("test").refused("holds no case file", "otelreplay init")
     write("cases/a.yaml", GOOD)
@@ -64,7 +65,8 @@ def test_finding_no_case_is_no_pass():
     ("path", "data"),
     [
         ("cases/billing/b.yaml", GOOD.partition("\n")[2].encode()),
-        ("cases/billing/b.yaml", GOOD.encode("utf-16")),
+        ("cases/billing/b.yaml", GOOD.replace("Hello.", "Café").encode("cp1252")),
+        ("other/b.yaml", GOOD.replace("Hello.", "Café").encode("cp1252")),
         ("cases/b.yaml", b"chekcs: []"),
         ("other/b.YML", GOOD.replace("1", '"1"').encode()),
     ],
@@ -86,3 +88,16 @@ def test_the_top_of_a_file_is_shared_by_its_cases():
     write("a.yaml", GOOD, cases)
     assert lines() == (1, ["pass contains", "fail contains", "pass contains"])
     assert lines("--case", "o*") == (0, ["pass contains"])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_a_case_is_found_and_read_in_any_unicode_encoding(encoding, newline):
+    text = "# A comment.\n" + GOOD.replace("Hello.", "|\n  Grüße\n  Hello")
+    Path("a.yaml").write_text(text, encoding, newline=newline)
+    assert [case.text for case in find_cases(["."])] == ["Grüße\nHello\n"]
+
+
+def test_another_encoding_is_refused_with_the_fix():
+    Path("a.yaml").write_text(GOOD.replace("Hello.", "Café"), "cp1252")
+    cli("test").refused("a.yaml", "save it as UTF-8")

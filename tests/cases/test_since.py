@@ -1,6 +1,7 @@
 """`test --since` excuses a failure that is the same or better, and no other."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -39,7 +40,7 @@ def says(text):
     return [A, text]
 
 
-# A check; what the agent did before; what is excused after that; and what is not.
+# Each entry has a check, the earlier behaviour, later behaviours that are excused, and ones that are not.
 STORIES = {
     "overshoot": (LIMIT, pays(150), [pays(120), pays(5, 150)], [pays(9000), pays(150, 150), pays("all")]),
     "two over": (LIMIT, pays(150, 120), [pays(120)], [pays(150, 140), pays(150, 120, 101)]),
@@ -103,7 +104,7 @@ def test_a_limit_in_a_schema_has_a_size():
     assert codes(earlier, [says('{"a": 6, "b": 1}'), says('{"a": 8, "b": 1, "c": 1}')]) == [0, 1]
 
 
-def test_a_secret_is_in_no_fault():
+def test_stored_faults_hold_no_secret():
     secret = "ghp_" + "a1B2c3" * 6
     assert secret not in json.dumps(begin({"contains": secret}, says("Hello.")))
 
@@ -119,3 +120,12 @@ def test_a_known_regression_does_not_excuse_another_value_in_the_same_step(has_s
     if not has_sizes:
         line["faults"] = [it for it in line["faults"] if "(by " not in it and " as its " not in it]
     assert codes(earlier, [pays(90), pays(8400)]) == [0, 1]
+
+
+def test_results_that_powershell_saved_as_utf_16_are_read():
+    write("a.yaml", "otelreplay: 1\ntext: Café\nchecks: [contains: tea]\n")
+    first = cli("test", "--format", "json")
+    Path("old.json").write_text(first.out, "utf-16")
+    assert (first.code, cli("test", "--since", "old.json").code) == (1, 0)
+    Path("old.json").write_text(json.dumps(first.json, ensure_ascii=False), "cp1252")
+    cli("test", "--since", "old.json").refused("old.json", "save it as UTF-8")

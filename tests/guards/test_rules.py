@@ -1,4 +1,4 @@
-"""Each of the guard's rules, tripped and not."""
+"""Each of the guard's rules, with an agent that breaks it and one that does not."""
 
 import asyncio
 import itertools
@@ -44,7 +44,7 @@ def stopped(rule, **limits):
 
 
 @pytest.mark.parametrize("style", STYLES)
-def test_a_langgraph_agent_that_swings_between_two_tools_is_stopped_though_it_catches_tool_errors(style):
+def test_a_langgraph_agent_that_alternates_between_two_tools_is_stopped_though_it_catches_tool_errors(style):
     ran = []
     with calling("search", "fetch") as url, pytest.raises(GuardError) as raised, guard():
         drive(graph_for(url, ran), style)
@@ -76,7 +76,7 @@ def test_a_tool_that_may_repeat_does_so_and_its_model_too():
     ("calls", "rule"),
     [("aaaaaa", "repeats"), ("xabababa", "cycles"), ("abcabcabca", "cycles"), ("aabaabaaba", "cycles")],
 )
-def test_the_call_that_would_go_round_once_more_is_refused(calls, rule):
+def test_the_call_that_would_repeat_the_loop_is_refused(calls, rule):
     with stopped(rule) as used:
         list(map(echo, calls))
     assert used.steps == len(calls) - 1
@@ -100,7 +100,7 @@ def test_a_rule_at_zero_is_off_and_no_other_takes_its_place():
     assert (used.steps, other.steps) == (20, 30)
 
 
-def test_a_loop_with_tools_that_no_seam_covers_shows_in_the_model_calls():
+def test_a_loop_with_tools_that_no_adapter_covers_shows_in_the_model_calls():
     messages = list(HELLO)
     with calling("search") as url, stopped("repeats") as used:
         client = openai.OpenAI(base_url=url)
@@ -129,14 +129,14 @@ def test_runs_of_an_agent_are_a_loop_only_on_the_same_input():
                 drive(graph)
 
 
-def test_an_error_storm_is_stopped_though_the_model_calls_between_succeed():
+def test_repeated_tool_errors_are_stopped_though_the_model_calls_between_succeed():
     ran = []
     with calling("broken") as url, stopped("errors", max_errors=3):
         drive(graph_for(url, ran))
     assert ran == ["broken"] * 3
 
 
-def test_a_success_ends_a_storm_and_a_pause_is_no_error():
+def test_a_success_resets_the_error_count_and_a_pause_is_not_an_error():
     pause = otelreplay.tool(name="approve")(lambda number: (_ for _ in ()).throw(GraphInterrupt()))
     with guard() as used:
         for number in range(20):
@@ -175,7 +175,7 @@ def test_tokens_are_counted_for_each_sdk_and_none_retries_or_wraps_the_stop(prov
         assert used.cost_usd > 0
 
 
-def test_an_sdks_own_retries_are_a_storm(provider):
+def test_an_sdks_own_retries_count_as_errors(provider):
     provider.answers = [500] * 9
     with stopped("errors") as used:
         ask("Hello", openai.OpenAI(max_retries=9))
@@ -209,7 +209,7 @@ def test_an_answer_without_counts_is_estimated_and_says_so(provider, monkeypatch
     assert caplog.text.count("include_usage") == 1
 
 
-def test_a_stream_that_is_left_counts_too(provider):
+def test_an_abandoned_stream_counts_too(provider):
     with guard() as used, ask("word " * 80, stream=True) as stream:
         next(stream)
     assert used.tokens >= 100
@@ -239,7 +239,7 @@ def test_a_dollar_budget_on_a_model_with_no_price_says_so_at_the_first_call(prov
     assert used.cost_usd is None
 
 
-def test_a_swallowed_stop_comes_again_and_ends_an_endless_loop():
+def test_a_swallowed_stop_is_raised_again_and_ends_an_endless_loop():
     with stopped("steps", max_steps=1), suppress(GuardError):
         echo(1), echo(2)
     with stopped("steps", max_steps=1) as used:

@@ -145,7 +145,7 @@ def test_a_guarded_agent_replays_and_is_counted_as_it_was_live(provider):
 
 
 @pytest.mark.parametrize("family", ["traceloop", "official", "openinference", "none"])
-def test_a_stopped_trial_passes_no_gate_even_against_its_like(monkeypatch, family):
+def test_a_stopped_trial_passes_no_gate_even_against_a_stopped_baseline(monkeypatch, family):
     monkeypatch.setenv("OTELREPLAY_INSTRUMENTATION", family)
     with calling("search") as url:
         for name in ("main", "again"):

@@ -142,7 +142,7 @@ def test_a_run_a_baseline_and_a_trace_file_give_each_definition_once():
     assert [rules(linted(source)) for source in ("main", "v1", "t.jsonl")] == [FOUND] * 3
 
 
-def test_tools_never_offered_together_are_not_doubles():
+def test_tools_never_offered_together_are_not_duplicates():
     double = GOOD | {"name": "fetch_forecast"}
     assert linted(save("apart.jsonl", offering([GOOD], [double]))).json["score"] == 100
     assert linted(save("together.jsonl", offering([GOOD, double]))).json["score"] == 80
@@ -231,3 +231,10 @@ def test_the_manual_shows_real_output():
     Path("tools.json").write_text(re.search(r"```json\n(.*?)```", page, re.S)[1])
     command, shown = re.search(r"```console\n\$ otelreplay (.*?)\n(.*?)```", page, re.S).groups()
     assert cli(*shlex.split(command)).out == shown
+
+
+def test_a_list_in_another_encoding_is_never_skipped():
+    Path("lists").mkdir()
+    for name, encoding in (("a.json", "utf-8"), ("b.json", "cp1252")):
+        Path("lists", name).write_text('{"tools": [{"name": "café"}]}', encoding)
+    cli("lint", "lists").refused("b.json", "save it as UTF-8")

@@ -1,4 +1,4 @@
-"""Each lint rule, tripped and not; schemas that cannot be read; and the score."""
+"""Each lint rule with a tool that breaks it and one that does not, unreadable schemas, and the score."""
 
 import json
 import socket

@@ -1,4 +1,4 @@
-"""The web UI over plain HTTP: what its pages hold, and whom it refuses."""
+"""The web UI over plain HTTP: what its pages show, and which requests it refuses."""
 
 import re
 from base64 import b64encode
@@ -13,8 +13,8 @@ import otelreplay
 from otelreplay.cli.serving import _is_loopback
 from otelreplay.model.span import LogRecord, Resource, Scope, Span
 from otelreplay.server.ui import routes
-from otelreplay.server.ui import runs as runs_page
-from otelreplay.server.ui import traces as traces_page
+from otelreplay.server.ui.pages import runs as runs_page
+from otelreplay.server.ui.pages import traces as traces_page
 from tests.support import shop
 from tests.support.commands import ROOT, cli
 from tests.support.receivers import numbered, receiver
@@ -71,8 +71,8 @@ def test_search_by_text_tool_user_and_session(site):
 
 
 @pytest.mark.parametrize("most", [20_000, 10])
-def test_a_search_by_tool_goes_on_where_it_stopped(site, monkeypatch, most):
-    monkeypatch.setattr(traces_page, "_MOST_SIFTED", most)
+def test_a_search_by_tool_continues_where_it_stopped(site, monkeypatch, most):
+    monkeypatch.setattr(traces_page, "_MOST_FILTERED_SPANS", most)
     calls = [tool("pay") if n % 2 else tool("ask", {"about": "pay"}) for n in range(60)]
     cli("ingest", save("all.jsonl", [case(it, name=f"t{n}") for n, it in enumerate(calls)]), "--run", "a:b")
     pages, older = [], ["/traces?tool=pay"]
@@ -91,7 +91,7 @@ def test_a_damaged_run_is_named_and_hides_no_other(site, runs):
         assert "unreadable Parquet file" in page and "run=main" in page
 
 
-def test_a_conversation_says_each_thing_once_and_a_real_repeat_twice(site):
+def test_a_conversation_shows_each_message_once_unless_it_was_really_repeated(site):
     first = [text("user", "Price?")]
     second = [*first, asks(("c1", "price", {})), answers("c1", "12 euros")]
     third = [*second, text("assistant", "Twelve."), text("user", "Price?")]
@@ -139,7 +139,7 @@ def test_a_wrong_address_gets_a_page_that_says_so(site, runs):
         ("/trace", {"run": "main", "id": "nope"}, 404, "no trace"),
         ("/comparisons/nope", {}, 404, "no comparison"),
         ("/assets/shell.html", {}, 404, "no asset"),
-        ("/compare", {"baseline": "main.jsonl", "candidate": "run:main"}, 400, "is no source"),
+        ("/compare", {"baseline": "main.jsonl", "candidate": "run:main"}, 400, "is not a source"),
         ("/compare", {"baseline": "run:main", "candidate": "run:main", "level": "x"}, 400, "use one of"),
         ("/compare", {"baseline": "run:main", "candidate": "run:main", "level": "effects"}, 400, "pyproject"),
         ("/compare", {"ticked": 1, "pick": "run:main"}, 400, "exactly two"),
@@ -188,7 +188,7 @@ def test_off_loopback_the_token_is_a_password_and_nothing_is_edited(runs):
 
     hosts = ("127.0.0.1", "localhost", "[::1]", "0.0.0.0", "::", "host.docker.internal")
     assert [_is_loopback(host) for host in hosts] == [True] * 3 + [False] * 3
-    with receiver(token="s3cret") as site:  # built as for another address
+    with receiver(token="s3cret") as site:  # configured as if it were not on loopback
         for headers in ({}, basic("wrong"), {"authorization": "Basic %"}):
             answer = get(site, "/", headers)
             assert (answer.status, answer.headers["www-authenticate"][:5]) == (401, "Basic")
@@ -238,3 +238,8 @@ def test_the_manuals_addresses_are_the_pages(site):
         assert get(site, path, **fields).status == 200, path
     pages = {path for _, path, _ in routes._PAGES} - {"/changes", "/comparisons/{id}"}
     assert {address.partition("?")[0] for address in addresses} == pages
+
+
+@pytest.mark.parametrize("name", [name for _, _, name in routes._PAGES])
+def test_every_route_names_a_function_that_exists(name):
+    assert routes._page_named(name).__name__ == name.partition(":")[2]

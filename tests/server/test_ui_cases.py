@@ -16,7 +16,7 @@ from tests.support.ui import CASE, get, post, site, write_agent  # noqa: F401
 
 # ruff: noqa: F811
 
-# It and its child hold a connection to the test, which so learns when both have ended.
+# The agent and its child share a connection to the test, which closes when both have ended.
 HANGS = """\
 import socket, subprocess, sys, time
 def answer(port):
@@ -49,7 +49,7 @@ def files():
 
 @pytest.mark.parametrize(
     ("old", "new", "line", "said"),
-    [("contains", "contians", 7, "did you mean"), ("input: Paris", "input: a: b", 3, "no valid YAML")],
+    [("contains", "contians", 7, "did you mean"), ("input: Paris", "input: a: b", 3, "not valid YAML")],
 )
 def test_a_mistake_is_shown_by_line_and_not_saved(site, old, new, line, said):
     answer = save(site, text := CASE.replace(old, new))
@@ -110,7 +110,7 @@ def test_no_other_site_and_no_remote_visitor_edits_or_runs(site):
     assert get(site, "/case", file="a.yaml", text=CASE, do="run").status == 200
     assert not Path("cases").exists()
     save(site)
-    with receiver(token="s3cret") as remote:  # built as for another address
+    with receiver(token="s3cret") as remote:  # configured as if it were not on loopback
         headers = {"authorization": "Bearer s3cret", "origin": remote.http}
         assert save(remote, do="run", headers=headers).status == 403
         page = get(remote, "/case", headers, file="a.yaml").text
@@ -128,7 +128,7 @@ def test_the_list_is_paged_and_survives_broken_files(site):
     assert "not UTF-8" in first and "01.yaml:2" in first
 
 
-def test_a_draft_is_the_commands_and_takes_no_files_place(site):
+def test_a_draft_equals_that_of_the_command_and_overwrites_no_file(site):
     site.send(trace := spans(hostile_case(1200)))
     draft = get(site, "/draft", run="main", id=trace[0].trace_id)
     assert not Path("cases").exists()
@@ -137,7 +137,7 @@ def test_a_draft_is_the_commands_and_takes_no_files_place(site):
     assert f"{written.stem}-2.yaml" in get(site, "/draft", run="main", id=trace[0].trace_id).text
 
 
-def test_a_run_with_no_result_says_why_and_is_no_pass(site):
+def test_a_run_with_no_result_says_why_and_does_not_pass(site):
     write_agent("import os\ndef answer(_):\n    print('last words, sk-' + 'a1B2' * 10)\n    os._exit(0)")
     before = files()
     save(site, do="run")
@@ -147,6 +147,8 @@ def test_a_run_with_no_result_says_why_and_is_no_pass(site):
     assert files() - before == {"cases/a.yaml"}
     save(site, CASE.replace("shop:answer", "shop:anwser"), "b.yaml", do="run")
     assert re.search(r"Line 2</a>: agent: shop has no", result(site, "b.yaml"))
+    save(site, CASE.replace("input: Paris", "description: Paris"), "c.yaml", do="run")
+    assert "Line 2</a>: agent: shop:answer cannot be called" in result(site, "c.yaml")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs process groups")
@@ -166,3 +168,12 @@ def test_a_hung_run_ends_with_its_children_when_stopped_or_the_server_dies():
                 else:
                     site.process.kill()
                 assert line.recv(1) == b""
+
+
+def test_a_utf_16_file_is_edited_and_saved_as_utf_8(site):
+    Path("cases").mkdir()
+    (path := Path("cases/a.yaml")).write_text(CASE, "utf-16")
+    opened = get(site, "/case", file="a.yaml")
+    assert text_in(opened) == CASE
+    assert save(site, edited := CASE.replace("Paris", "Zürich"), key=key_in(opened)).status == 303
+    assert path.read_text("utf-8") == edited

@@ -87,7 +87,7 @@ def test_a_case_is_drafted_edited_and_run(page, site):
     shows(page, ".check:has(.fail)", "99 euros")
     shows(page, "#gutter .fail", line)
     editor.fill(f"{text}  - contains: 120 euros\n")
-    shows(page, "#result", "of an earlier text")
+    shows(page, "#result", "has changed since this result")
     click(page, "Save and run", "button")
     shows(page, ".outcome h2", "pass")
     click(page, "Cases")

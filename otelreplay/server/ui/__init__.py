@@ -1,1 +1,1 @@
-"""The web UI: pages drawn on the server, from the report's templates and its own."""
+"""The web UI. Its pages are rendered on the server, from the report's templates and its own."""

@@ -1,4 +1,4 @@
-"""Finds traces by their id columns, so that only those on a page are read and given steps."""
+"""Indexes traces by their id columns, so that only the traces on the current page are read in full."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -22,7 +22,7 @@ from otelreplay.store.spans.columns import SCHEMA, from_batch
 from otelreplay.store.spans.snapshot import Snapshot
 
 _IDS = ["trace_id", "trial_id", "start_time"]
-_JOURNAL = -1  # in place of a file's number
+_JOURNAL = -1  # the file number of spans that are still in a journal
 
 
 def _places(rows: pa.Table | pa.RecordBatch, group: int) -> pl.DataFrame:
@@ -31,7 +31,7 @@ def _places(rows: pa.Table | pa.RecordBatch, group: int) -> pl.DataFrame:
     return found.with_columns(group=pl.lit(group, pl.Int32))
 
 
-@lru_cache(maxsize=4096)  # a file never changes, and this keeps about 60 bytes a trace
+@lru_cache(maxsize=4096)  # A Parquet file never changes, and the cache costs about 60 bytes per trace.
 def _file_places(path: Path) -> pl.DataFrame:
     with parquet.opened(path) as file:
         groups = [_places(file.read_row_group(at, columns=_IDS), at) for at in range(file.num_row_groups)]
@@ -67,14 +67,14 @@ class Catalog:
         self._places = pl.concat([part.with_columns(file=pl.lit(at, pl.Int32)) for at, part in parts])
 
     def traces(self, search: dict[str, str]) -> pl.DataFrame:
-        """`run`, `trace_id`, `start_ns` and `spans`, of those that hold each text of the search."""
+        """Returns `run`, `trace_id`, `start_ns` and `spans` for the traces that contain every search text."""
         found = self._places.group_by("trace_id").agg(pl.col("start_ns").min(), pl.col("spans").sum())
         for text in search.values():
             found = found.filter(pl.col("trace_id").is_in(holding(self.snapshot, text).implode()))
         return found.with_columns(run=pl.lit(self.run.name))
 
     def read(self, trace_ids: Collection[str]) -> dict[str, list[Span]]:
-        """Each span once; a finished one stands for its unfinished twin."""
+        """Reads the spans of the traces. Of two copies of a span, the finished one is kept."""
         places = self._places.filter(pl.col("trace_id").is_in(list(trace_ids)))
         wanted = pa.array(list(trace_ids), pa.string())
         found: dict[str, dict[str, Span]] = defaultdict(dict)
@@ -82,8 +82,8 @@ class Catalog:
             for batch in self._batches(file, group):
                 own = batch.filter(pc.is_in(batch["trace_id"], wanted))
                 for span in self.snapshot.logs.joined(from_batch(own)):
-                    twin = found[span.trace_id].get(span.span_id)
-                    if twin is None or twin.end_ns is None:
+                    earlier = found[span.trace_id].get(span.span_id)
+                    if earlier is None or earlier.end_ns is None:
                         found[span.trace_id][span.span_id] = span
         return {trace_id: list(spans.values()) for trace_id, spans in found.items()}
 
@@ -96,12 +96,12 @@ class Catalog:
     def trace(self, trace_id: str) -> Trace:
         is_own = pl.col("trace_id") == trace_id
         trials = self._places.filter(is_own)["trial_id"].drop_nulls().to_list()
-        family = self._places.filter(
+        related = self._places.filter(
             is_own | pl.col("trial_id").is_in(pl.Series(trials, dtype=pl.String).implode())
         )
-        if family.is_empty():
+        if related.is_empty():
             raise PageError(
                 404, f"no trace '{trace_id[:40]}' in run '{self.run.name}'; it may have been replaced"
             )
-        spans = [span for own in self.read(set(family["trace_id"])).values() for span in own]
+        spans = [span for own in self.read(set(related["trace_id"])).values() for span in own]
         return Trace(self.run.name, trace_id, spans, self.snapshot.calls)

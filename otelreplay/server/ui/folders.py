@@ -1,4 +1,4 @@
-"""The two folders that the UI may write in."""
+"""Confines the UI's writes to the folders `cases/` and `baselines/`."""
 
 import os
 from pathlib import Path
@@ -12,10 +12,10 @@ def cases_folder() -> Path:
 
 
 def inside(folder: Path, name: str) -> Path:
-    """`folder / name`, if it is really there: no `..`, and no link on the way, the folder included."""
+    """Returns `folder / name`. It refuses `..`, and any symbolic link on the path, even the folder itself."""
     parts = name.split("/")
     if not name.isprintable() or any(not part or part[0] == "." or {*part} & {*"\\:"} for part in parts):
-        raise PageError(400, f"{name[:80]!r} is no name inside {folder.name}/; give a plain one")
+        raise PageError(400, f"{name[:80]!r} is not a valid name inside {folder.name}/; give a plain one")
     if max(len(part.encode()) for part in parts) > 255:
         raise PageError(400, f"{name[:40]!r}... is too long for a file's name; shorten it")
     path = folder.joinpath(*parts)

@@ -1,4 +1,4 @@
-"""The latest run of each case file, held for as long as the server lives."""
+"""Runs case files in worker processes, and keeps each file's latest result until the server stops."""
 
 import os
 import signal
@@ -24,7 +24,7 @@ _GRACE_SECONDS = 2.0
 
 
 class Job:
-    """`outcome` is `None` while it runs."""
+    """One run of a case file. `outcome` is `None` until the run ends."""
 
     def __init__(self, path: Path, text: str, settings: Settings) -> None:
         self.text, self.started_ns = text, time.time_ns()
@@ -33,7 +33,7 @@ class Job:
         self._stopping = Event()
         self._folder = TemporaryDirectory(prefix="otelreplay-", ignore_cleanup_errors=True)
         self._result, self._log = (Path(self._folder.name, name) for name in ("result", "log"))
-        # -P finds modules as the `otelreplay` command does.
+        # With -P the worker finds the same modules as the `otelreplay` command.
         command = [sys.executable, "-Pum", worker.__name__, str(path), settings.store, str(self._result)]
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(
@@ -69,11 +69,14 @@ class Job:
                 self.outcome = msgspec.json.decode(self._result.read_bytes(), type=worker.Outcome)
             except (OSError, ValueError):
                 how = "was stopped" if self._stopping.is_set() else describe_status(status)
-                self.outcome = worker.Outcome(fault=f"the run {how} before it had a result")
+                self.outcome = worker.Outcome(fault=worker.Fault(f"the run {how} before it had a result"))
 
 
 def _tail(log: BinaryIO, redactor: Redactor) -> str:
-    """Redacted before it is cut, since half a secret is not recognised."""
+    """Returns the end of the log.
+
+    It is redacted before it is cut, because half a secret is not recognised.
+    """
     log.seek(max(0, log.seek(0, os.SEEK_END) - 2 * _TAIL))
     text = redactor.text(log.read().decode(errors="replace"))
     return text if len(text) <= _TAIL else f"…{text[-_TAIL:]}"

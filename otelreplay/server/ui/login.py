@@ -1,4 +1,4 @@
-"""Lets a browser give the token. It cannot send `Bearer`, but it can ask its user for a password."""
+"""Accepts the token as a Basic password, because a browser can prompt for that but cannot send `Bearer`."""
 
 from base64 import b64decode
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 
 class Login:
-    """Stands before the guard, which still does the checking. Other routes take `Bearer` alone."""
+    """Rewrites Basic to `Bearer` on the UI's pages. The server's access check still verifies the token."""
 
     def __init__(self, app: ASGIApp, pages: Sequence[Route]) -> None:
         self._app, self._pages = app, pages

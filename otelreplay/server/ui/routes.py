@@ -1,4 +1,4 @@
-"""The UI's addresses."""
+"""The UI's routes. Each page is named as `module:function` in the `pages` package."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -34,13 +34,17 @@ def routes(site: Site) -> list[Route]:
     return [*pages, site.route("/assets/{name}", _asset)]
 
 
-def _on_first_visit(name: str) -> Callable[[Visit], Response]:
-    """A server that only receives never loads Polars or the comparison engine."""
+def _page_named(name: str) -> Callable[[Visit], Response]:
     module, _, function = name.partition(":")
+    page: Callable[[Visit], Response] = getattr(import_module(f"{__package__}.pages.{module}"), function)
+    return page
+
+
+def _on_first_visit(name: str) -> Callable[[Visit], Response]:
+    """Imports a page lazily, so that a server that only receives spans never loads Polars or the engine."""
 
     def page(visit: Visit) -> Response:
-        response: Response = getattr(import_module(f"{__package__}.{module}"), function)(visit)
-        return response
+        return _page_named(name)(visit)
 
     return page
 

@@ -1,4 +1,4 @@
-"""Search. The stored text is scanned first, so that only the traces which hold the words get steps."""
+"""Searches traces. It scans the stored text first, so that steps are derived only for traces that match."""
 
 import json
 from collections.abc import Iterator
@@ -18,12 +18,14 @@ _EXACT = ("tool", "user", "session")
 FIELDS = ("text", *_EXACT)
 _TEXTS = ["trace_id", "span_id", "name", "status_message", "events"]
 _MAPS = ["attributes", "resource"]
-_LONGEST = 200  # characters looked for; a pattern of many more is too large to compile
+_LONGEST = 200  # characters of the search text; a much longer pattern is too large to compile
 _RECORDS_AT_ONCE = 10_000
 
 
 def _pattern(text: str) -> str:
-    """In any case and spacing, and however often it was written as JSON on its way into a span."""
+    """Builds a pattern that matches the text in any letter case and spacing, and at any depth of JSON
+    escaping.
+    """
     words = ("".join(map(_spellings, word)) for word in text[:_LONGEST].split())
     return "(?i)" + r"(?:\s|\\+[nrt])*".join(words)
 
@@ -48,7 +50,8 @@ def _joined(parts: list[pl.Series]) -> pl.Series:
     return pl.concat([pl.Series(dtype=pl.String), *parts])
 
 
-@lru_cache(maxsize=4096)  # a file never changes, so the next page, or a run that has grown, costs little
+# A file never changes, so the next page of a search, or a run that has grown, costs little.
+@lru_cache(maxsize=4096)
 def _in_file(path: Path, pattern: str) -> pl.Series:
     return _joined([_in_rows(rows, pattern) for rows in parquet.read_batches(path, _TEXTS + _MAPS)])
 
@@ -61,7 +64,7 @@ def _in_logs(snapshot: Snapshot, pattern: str) -> Iterator[pl.Series]:
 
 
 def holding(snapshot: Snapshot, text: str) -> pl.Series:
-    """The ids of the traces that have this text in a span or a log record."""
+    """Returns the ids of the traces that have this text in a span or a log record."""
     pattern = _pattern(text)
     parts = [_in_file(path, pattern) for path in snapshot.files]
     parts += [_in_rows(rows, pattern) for rows in snapshot.journals]
@@ -73,7 +76,7 @@ def needs_steps(search: dict[str, str]) -> bool:
 
 
 def fits(trials: list[Trial], search: dict[str, str]) -> bool:
-    """Only steps know a tool, a user or a session, whatever the producer calls it."""
+    """Matches the tool, user and session on steps, because producers name these attributes differently."""
     steps = [step for trial in trials for step in trial.steps]
     found: dict[str, set[str | None]] = {
         "tool": {step.name for step in steps if step.kind == "tool"},

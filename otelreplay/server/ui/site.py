@@ -1,4 +1,4 @@
-"""What every page shares: the call that it answers, its headers, paging, and errors as pages."""
+"""What every page shares: the request, the security headers, paging and error pages."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -59,7 +59,7 @@ class Paging:
 
 @dataclass
 class Visit:
-    """One request. `visit["name"]` is a field of the form or of the address, and empty if there is none."""
+    """One request. `visit["name"]` is a field of the form or the URL, or an empty string if it is absent."""
 
     request: Request
     store_root: StoreRoot
@@ -72,7 +72,7 @@ class Visit:
 
     @cached_property
     def settings(self) -> Settings:
-        """Read anew, so that an edited mask needs no restart."""
+        """The settings are read for each request, so that editing a mask needs no restart."""
         return load_settings(store=self.store_root.path)
 
     def run(self, name: str) -> Run:
@@ -86,7 +86,7 @@ class Visit:
         return Paging(max(1, min(asked, Paging(1, size, total).last)), size, total)
 
     def but(self, **changed: object) -> str:
-        """This page's address, with some fields changed."""
+        """Returns this page's URL with some query fields changed."""
         return url(self.request.url.path, **{**self.request.query_params, **changed})
 
     def show(self, template: str, status: int = 200, **values: Any) -> Response:
@@ -95,7 +95,7 @@ class Visit:
 
 
 def url(path: str, /, **fields: object) -> str:
-    """Names go in the query, since a browser would rewrite a run called `..` in a path."""
+    """Builds a URL. Names go in the query, because in a path a browser would rewrite a run called `..`."""
     query = urlencode({name: value for name, value in fields.items() if value}, safe=":", errors="replace")
     return f"{path}?{query}" if query else path
 
@@ -121,10 +121,10 @@ class Site:
     on_loopback: bool
 
     def route(self, path: str, page: Callable[[Visit], Response], method: str = "GET") -> Route:
-        """Every page comes through here, so none can forget a check, or hold up the receiver's loop."""
+        """Wraps every page, so that each gets the access checks and none blocks the receiver's event loop."""
 
         async def answer(request: Request) -> Response:
-            # Behind a proxy the socket is on loopback and the visitor is not.
+            # Behind a proxy the connection comes from loopback, but the visitor may be remote.
             is_proxied = any(name in request.headers for name in ("forwarded", "x-forwarded-for"))
             may_edit = self.on_loopback and is_local(_host_name(request)) and not is_proxied
             visit = Visit(request, self.store_root, may_edit)
@@ -153,16 +153,20 @@ def _host_name(request: Request) -> str:
 
 
 def _check_sender(request: Request) -> None:
-    """An image, script or frame comes with no Origin, so the guard lets it by. A link may lead here."""
+    """Refuses requests from other sites, except for following a link.
+
+    An image, script or frame sends no Origin header, so the server's access check lets it through.
+    """
     is_foreign = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
     if is_foreign and (request.method == "POST" or request.headers.get("sec-fetch-dest") != "document"):
-        raise PageError(403, "another site's page may not call; open the address itself")
+        raise PageError(403, "requests from another site's page are refused; open the address directly")
 
 
 async def _form(visit: Visit) -> dict[str, str]:
     if not visit.may_edit:
         raise PageError(403, "editing and running are off, since the server is not on loopback")
-    if "origin" not in visit.request.headers:  # the guard has checked one that is there
+    # the server's access check has verified any Origin that is present
+    if "origin" not in visit.request.headers:
         raise PageError(403, "only the UI's own pages may post; from a script, use the commands")
     body = bytearray()
     async for chunk in visit.request.stream():

@@ -1,6 +1,6 @@
 """Runs one case file for the UI, as `python -m otelreplay.server.ui.worker FILE STORE RESULT`.
 
-In a process of its own, the agent's code is read afresh, and its crash cannot take the receiver along.
+A separate process imports the agent's latest code, and a crash of the agent cannot stop the receiver.
 """
 
 import os
@@ -11,17 +11,34 @@ from threading import Thread
 
 import msgspec
 
+from otelreplay.cases.yaml_tree import CaseFileError
 from otelreplay.model.checks import CaseRun
 from otelreplay.model.errors import OtelreplayError
 
 
+class Fault(msgspec.Struct):
+    """A message for the editor, with the line of the case file that it is about, if there is one."""
+
+    message: str
+    line: int | None = None
+
+    @classmethod
+    def of(cls, error: OtelreplayError) -> "Fault":
+        if isinstance(error, CaseFileError):  # the editor shows the file and the line itself
+            return cls(f"{error.problem}; {error.fix}" if error.fix else error.problem, error.line)
+        return cls(str(error))
+
+
 class Outcome(msgspec.Struct):
     cases: list[CaseRun] = []
-    fault: str | None = None  # why the other cases have no result
+    fault: Fault | None = None  # why the remaining cases have no result
 
 
 def _end_with_server(lifeline: int) -> None:
-    """The server never writes to the pipe, so it is at its end once the server is gone."""
+    """Exits when the server does.
+
+    The server never writes to the pipe, so the read returns only when it closes.
+    """
     os.read(lifeline, 1)
     if sys.platform != "win32":
         os.killpg(os.getpid(), signal.SIGKILL)
@@ -39,7 +56,7 @@ def _run(file: str, store: str) -> Outcome:
         for case in load_cases(file):
             outcome.cases.append(run_case(case, settings))
     except OtelreplayError as error:
-        outcome.fault = str(error)
+        outcome.fault = Fault.of(error)
     return outcome
 
 

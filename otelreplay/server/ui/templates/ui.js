@@ -1,4 +1,4 @@
-// Keeps lists and results fresh, and checks a case as it is typed. Every page works without it.
+// Refreshes lists and results, and validates a case as it is typed. Every page works without this script.
 "use strict";
 const POLL_MS = 1000;
 const PAUSE_MS = 400;
@@ -7,16 +7,16 @@ const byId = (id) => document.getElementById(id);
 const textOf = async (address, options) => (await fetch(address, options)).text();
 const pageAt = async (address, options) => new DOMParser().parseFromString(await textOf(address, options), "text/html");
 
-function take(page, ...ids) {
+function replaceFrom(page, ...ids) {
   for (const id of ids) {
     const fresh = page.getElementById(id);
-    // DOMParser reads <noscript> as elements, whose text report.js would take for markup.
+    // DOMParser reads <noscript> as elements, and report.js would mistake their text for markup.
     fresh?.querySelectorAll("noscript").forEach((it) => it.remove());
     if (fresh) byId(id).replaceWith(fresh);
   }
 }
 
-// A list that is being used is left alone, so that no tick or keyboard focus is lost.
+// A list that is in use is not refreshed, so that no checked box or keyboard focus is lost.
 const isInUse = (list) => list.querySelector(":checked, :focus-visible");
 
 async function refreshList(list) {
@@ -28,9 +28,9 @@ async function refreshList(list) {
 async function refreshResult(result) {
   const page = await pageAt(result.dataset.address);
   if (!page.querySelector("#result:not([data-live])")) return;
-  take(page, "result", "compared");
+  replaceFrom(page, "result", "compared");
   if (isEdited()) await check();
-  else take(page, "gutter");
+  else replaceFrom(page, "gutter");
 }
 
 async function refresh() {
@@ -40,7 +40,7 @@ async function refresh() {
   try {
     if (!document.hidden) await (live.id === "result" ? refreshResult : refreshList)(live);
   } catch {
-    // The server is away; it may come back.
+    // The server is unreachable, so try again at the next poll.
   }
   // An open tab takes at most a fifth of a busy server's time.
   setTimeout(refresh, Math.max(POLL_MS, 4 * (performance.now() - began)));
@@ -57,7 +57,7 @@ async function check() {
   const text = byId("text").value;
   const body = new URLSearchParams({ do: "check", text });
   const page = await pageAt(form.action, { method: "POST", body });
-  if (text === byId("text").value) take(page, "fault", "gutter", "result", "compared");
+  if (text === byId("text").value) replaceFrom(page, "fault", "gutter", "result", "compared");
 }
 
 addEventListener("input", ({ target }) => {

@@ -24,17 +24,18 @@ from otelreplay.store.sql.activity import newest_comparisons
 from otelreplay.store.sql.history import comparison_ids, find_comparison
 from otelreplay.store.sql.tables import comparison_row
 
-_COMPARISONS_A_PAGE = 25
+_COMPARISONS_PER_PAGE = 25
 
 
 def compare(visit: Visit) -> Response:
-    """Nothing is stored, so that the address can be opened again, by anyone who may read."""
+    """The comparison is not stored, so a read-only visitor can open the same address again."""
     if "ticked" in visit.request.query_params:
         return _ticked(visit.request.query_params.getlist("pick"), visit["ticked"])
     comparison, fault = None, None
     try:
         comparison = _compared(visit) if visit["baseline"] and visit["candidate"] else None
-    except OtelreplayError as error:  # shown under the form, where it can be mended
+    # The error is shown under the form, where the user can correct the input.
+    except OtelreplayError as error:
         fault = error
     sources = [f"run:{run.name}" for run in visit.store_root.runs()]
     sources += [f"baseline:{baseline.name}" for baseline in all_baselines()]
@@ -61,9 +62,10 @@ def _ticked(picks: list[str], which: str) -> Response:
 
 def _compared(visit: Visit) -> Comparison:
     settings = load_settings(store=visit.store_root.path, level=visit["level"] or None)
-    if settings.level == "effects" and not settings.effects:  # the usual message names a flag
-        mend = 'add `effects = ["cancel_*"]` to [tool.otelreplay] in pyproject.toml'
-        raise OtelreplayError(f"level 'effects' needs the tools that change things; {mend}")
+    # The error that `Rules` raises advises a flag, which a page cannot give.
+    if settings.level == "effects" and not settings.effects:
+        fix = 'add `effects = ["cancel_*"]` to [tool.otelreplay] in pyproject.toml'
+        raise OtelreplayError("level 'effects' needs the tools that change things", fix=fix)
     rules = Rules(settings, case_glob=visit["case"] or None)
     names = visit["baseline"], visit["candidate"]
     traces = {name: _trials(visit, name) for name in names if name.startswith("trace:")}
@@ -79,7 +81,7 @@ def _compared(visit: Visit) -> Comparison:
                 made.losses = visit.run(run).notes("loss")
                 return made
             if not name.startswith(("run:", "baseline:")):  # anything else could name a file
-                raise PageError(400, f"{name[:80]!r} is no source; write run:NAME or baseline:NAME")
+                raise PageError(400, f"{name[:80]!r} is not a source; write run:NAME or baseline:NAME")
             return side_of(stack.enter_context(open_source(name, visit.settings)), rules)
 
         return compare_sides(side(names[0]), side(names[1]), rules)
@@ -108,7 +110,7 @@ def summaries(store_root: StoreRoot, ids: list[str]) -> list[dict[str, Any]]:
 
 def history(visit: Visit) -> Response:
     ids = newest_comparisons(visit.store_root)
-    paging = visit.paging(len(ids), _COMPARISONS_A_PAGE)
+    paging = visit.paging(len(ids), _COMPARISONS_PER_PAGE)
     return visit.show(
         "history.html", comparisons=summaries(visit.store_root, ids[paging.part]), paging=paging
     )

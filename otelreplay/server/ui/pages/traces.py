@@ -20,9 +20,9 @@ from otelreplay.server.ui.searching import FIELDS, fits, needs_steps
 from otelreplay.server.ui.site import PageError, Visit
 from otelreplay.store.sql.activity import stamp
 
-_TRACES_A_PAGE, _LINES_A_PAGE, _TURNS_A_PAGE = 25, 200, 50
-_LARGEST_SUMMARY = 2000  # spans; a list does not wait for the steps of a larger trace
-_MOST_SIFTED = 20_000  # spans that one page of a search gives steps to
+_TRACES_PER_PAGE, _LINES_PER_PAGE, _TURNS_PER_PAGE = 25, 200, 50
+_LARGEST_SUMMARY = 2000  # The list shows no summary for a trace with more spans than this, to stay fast.
+_MOST_FILTERED_SPANS = 20_000  # One page of a search derives steps for about this many spans at most.
 _NEWEST_FIRST = ["start_ns", "trace_id", "run"]
 
 Row = dict[str, Any]
@@ -41,9 +41,9 @@ def listed(visit: Visit) -> Response:
             faults.append(str(error))
     found = pl.concat(frames).sort(_NEWEST_FIRST, descending=True) if frames else pl.DataFrame()
     if needs_steps(search):
-        paging, (rows, older) = None, _sifted(catalogs, found, search, visit["from"])
+        paging, (rows, older) = None, _filtered_page(catalogs, found, search, visit["from"])
     else:
-        paging, older = visit.paging(len(found), _TRACES_A_PAGE), None
+        paging, older = visit.paging(len(found), _TRACES_PER_PAGE), None
         page = _with_traces(catalogs, found[paging.part].to_dicts(), _LARGEST_SUMMARY)
         rows = [row | _summary(trace) for row, trace in page]
     return visit.show(
@@ -61,10 +61,13 @@ def _with_traces(catalogs: dict[str, Catalog], rows: list[Row], largest: float) 
     return [(it, Trace(it["run"], it["trace_id"], spans[it["run"]].get(it["trace_id"], []))) for it in rows]
 
 
-def _sifted(
+def _filtered_page(
     catalogs: dict[str, Catalog], found: pl.DataFrame, search: dict[str, str], first: str
 ) -> tuple[list[Row], str | None]:
-    """A page of matches, and where the next begins. Counting them would take the steps of every trace."""
+    """Returns a page of matches and the start of the next page.
+
+    There is no total, because counting would derive the steps of every trace.
+    """
     if first and len(found):
         places = (pl.concat_str("trace_id", "run", separator=":") == first).arg_true()
         if not (at := found.select(places).to_series().to_list()):
@@ -72,9 +75,9 @@ def _sifted(
         found = found[at[0] :]
     rows: list[Row] = []
     spans = 0
-    for some in found.iter_slices(2 * _TRACES_A_PAGE):
+    for some in found.iter_slices(2 * _TRACES_PER_PAGE):
         for row, trace in _with_traces(catalogs, some.to_dicts(), inf):
-            if len(rows) == _TRACES_A_PAGE or spans >= _MOST_SIFTED:
+            if len(rows) == _TRACES_PER_PAGE or spans >= _MOST_FILTERED_SPANS:
                 return rows, f"{trace.id}:{trace.run}"
             spans += row["spans"]
             if fits(trace.trials, search):
@@ -110,11 +113,11 @@ def one(visit: Visit) -> Response:
         lines = list(_turns(trial))
     else:
         raise PageError(404, f"this trace has no view '{view[:40]}'; try the waterfall")
-    paging = visit.paging(len(lines), _TURNS_A_PAGE if view == "conversation" else _LINES_A_PAGE)
+    paging = visit.paging(len(lines), _TURNS_PER_PAGE if view == "conversation" else _LINES_PER_PAGE)
     span = next((span for span in trace.spans if span.span_id == visit["span"]), None)
     step = next((s for s in trial.steps if s.span_id == visit["span"]), None) if trial else None
     if view == "tree" and not visit["span"]:
-        step = _most_telling([line[0] for line in lines[paging.part]])
+        step = _default_step([line[0] for line in lines[paging.part]])
     return visit.show(
         "trace.html",
         trace=trace,
@@ -132,13 +135,13 @@ def one(visit: Visit) -> Response:
     )
 
 
-def _most_telling(steps: list[Step]) -> Step:
-    """The first call that failed, else the first call: a container often holds no content."""
+def _default_step(steps: list[Step]) -> Step:
+    """Picks the first failed call, or else the first call. A container step often has no content to show."""
     return min(steps, key=lambda step: (step.is_container, step.error is None))
 
 
 def _last_names(name: str) -> str:
-    """Spans named for their Python paths differ only at the end."""
+    """Shortens a span name that is a dotted Python path to its last two parts, which are what differ."""
     parts = name.split(".")
     is_path = len(name) > 40 and len(parts) > 3 and all(map(str.isidentifier, parts))
     return f"…{'.'.join(parts[-2:])}" if is_path else name
@@ -157,8 +160,8 @@ def _with_depths(spans: list[Span]) -> Iterator[tuple[Span, int]]:
 
 
 def _turns(trial: Trial) -> Iterator[tuple[Step, Any]]:
-    """Each call with what it adds: a model's prompt repeats the turns before it, which are left out."""
-    said: Counter[str] = Counter()
+    """Yields each call with its new messages. A prompt repeats the earlier turns, and those are left out."""
+    shown: Counter[str] = Counter()
     results: set[str] = set()
     for step in [step for step in trial.steps if not step.is_container] or trial.steps[:1]:
         if step.kind != "llm" or not is_messages(step.input):
@@ -167,15 +170,15 @@ def _turns(trial: Trial) -> Iterator[tuple[Step, Any]]:
             continue
         fresh, sent = [], Counter[str]()
         for message in step.input:
-            sent[key := _said(message)] += 1
-            if sent[key] > said[key] and not _repeats_result(message, results):
+            sent[key := _message_key(message)] += 1
+            if sent[key] > shown[key] and not _repeats_result(message, results):
                 fresh.append(message)
         answers = step.output if is_messages(step.output) else []
-        said |= sent + Counter(map(_said, answers))
+        shown |= sent + Counter(map(_message_key, answers))
         yield step, fresh
 
 
-def _said(message: dict[str, Any]) -> str:
+def _message_key(message: dict[str, Any]) -> str:
     return to_json([message["role"], message["parts"]])
 
 

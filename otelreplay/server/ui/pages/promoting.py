@@ -16,13 +16,13 @@ _writing = Lock()
 
 
 def _plan(visit: Visit) -> tuple[CassetteChange, str]:
-    """The change, and a key to the run and the baseline that it was planned from."""
+    """Returns the planned change, and a key that changes if the run or the baseline does."""
     baseline = baseline_named(visit["name"])
     inside(baselines_folder(), baseline.name)
     files = [inside(baselines_folder(), f"{baseline.name}/{path.name}") for path in baseline.files()]
     with open_source(f"run:{visit.run(visit['run']).name}", visit.settings) as source:
         change = plan_change(baseline, source, visit.settings)
-        spans = sorted(source.snapshot.finished_keys())  # the same once a journal is folded
+        spans = sorted(source.snapshot.finished_keys())  # flushing a journal does not change these
     return change, digest([spans, [[path.name, path.stat().st_mtime_ns] for path in files]]).hex()
 
 

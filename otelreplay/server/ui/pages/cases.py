@@ -1,28 +1,29 @@
 """Lists, edits and runs the YAML cases in `cases/`."""
 
-import re
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any
 
 from markupsafe import escape
 from starlette.responses import Response
 
-from otelreplay.cases.loading import _SUFFIXES, _files_in
+from otelreplay.cases.loading import SUFFIXES, case_files_in
 from otelreplay.cases.schema import FORMAT, parse_cases
 from otelreplay.content.values import digest
 from otelreplay.model.errors import OtelreplayError
+from otelreplay.model.text_files import decode_text
 from otelreplay.reports.checks import details, tally
 from otelreplay.reports.html import _HIDDEN, _ROOM_AT_ONCE, comparison_body
 from otelreplay.server.ui.folders import cases_folder, inside
 from otelreplay.server.ui.jobs import Job, jobs
 from otelreplay.server.ui.site import PageError, Visit, go_to
+from otelreplay.server.ui.worker import Fault
 from otelreplay.store.files import whole_file
 
-_FILES_A_PAGE = 25
+_FILES_PER_PAGE = 25
 _BLANK = f"""\
 otelreplay: {FORMAT}
 agent: my_agent:answer  # module:function
@@ -33,46 +34,34 @@ checks:
 _writing = Lock()
 
 
-class Fault(NamedTuple):
-    message: str
-    line: int | None = None
-
-
 def case_path(name: str) -> Path:
-    if not name.endswith(_SUFFIXES):
+    if not name.endswith(SUFFIXES):
         raise PageError(400, f"{name[:80]!r} cannot name a case file; end it with .yaml")
     return inside(cases_folder(), name)
 
 
 def _read(path: Path) -> str | None:
     try:
-        return path.read_text("utf-8-sig")
+        return decode_text(path.read_bytes(), path)
     except FileNotFoundError:
         return None
-    except UnicodeError as error:
-        raise OtelreplayError(f"{path}: it is not UTF-8; convert it in an editor") from error
 
 
 def _key(text: str | None) -> str:
-    """Names what the editor was opened on. A file that is not there yet has the empty key."""
+    """Hashes the text that the editor was opened on, to detect other edits. A new file has the empty key."""
     return "" if text is None else digest(text).hex()
-
-
-def _located(message: str, path: Path) -> Fault:
-    found = re.match(rf"(?s)(?:.*?[/\\])?{re.escape(path.name)}:(\d+): (.*)", message)
-    return Fault(found[2], int(found[1])) if found else Fault(message)
 
 
 def _fault_in(text: str, path: Path) -> Fault | None:
     try:
         parse_cases(text, path)
     except OtelreplayError as error:
-        return _located(str(error), path)
+        return Fault.of(error)
     return None
 
 
 def _hidden_in(text: str) -> Fault | None:
-    """The editor must hold the file as it is, so it can only point at what other pages spell out."""
+    """Warns of an invisible character. Other pages escape these, but the editor must hold the exact text."""
     if found := _HIDDEN.search(text):
         message = f"it holds the hidden character U+{ord(found[0]):04X}, so it may not be what it seems"
         return Fault(message, text.count("\n", 0, found.start()) + 1)
@@ -80,8 +69,8 @@ def _hidden_in(text: str) -> Fault | None:
 
 
 def listed(visit: Visit) -> Response:
-    names = [path.relative_to(cases_folder()).as_posix() for path in _files_in(cases_folder())]
-    paging = visit.paging(len(names), _FILES_A_PAGE)
+    names = [path.relative_to(cases_folder()).as_posix() for path in case_files_in(cases_folder())]
+    paging = visit.paging(len(names), _FILES_PER_PAGE)
     return visit.show("cases.html", rows=[_row(name) for name in names[paging.part]], paging=paging)
 
 
@@ -98,7 +87,7 @@ def _row(name: str) -> dict[str, Any]:
 
 def one(visit: Visit) -> Response:
     if (name := visit["new"].strip()) and visit.may_edit:
-        return go_to("/case", file=name if name.endswith(_SUFFIXES) else f"{name}.yaml")
+        return go_to("/case", file=name if name.endswith(SUFFIXES) else f"{name}.yaml")
     text = _read(case_path(visit["file"]))
     if text is None and not visit.may_edit:
         raise PageError(404, f"no case file '{visit['file'][:80]}'")
@@ -116,9 +105,10 @@ def editor(
 ) -> Response:
     path = case_path(name)
     fault, job = _fault_in(text, path), jobs.get(path)
-    outcome = job.outcome if job else None  # read once, since the job may end meanwhile
+    # Read this once, because the job may end while the page is being built.
+    outcome = job.outcome if job else None
     marks: dict[int | None, str] = {}
-    stopped = _located(outcome.fault, path) if outcome and outcome.fault else None
+    stopped = outcome.fault if outcome else None
     if job and outcome and job.text == text:
         results = [result for case in outcome.cases for result in case.checks]
         # Several cases can share a line, which then shows the worst of them.
@@ -131,7 +121,7 @@ def editor(
         status,
         file=name,
         text=text,
-        editable=escape(text),  # as it is: a control character that was spelt out would be saved so
+        editable=escape(text),  # Control characters are not escaped here, because the escapes would be saved.
         key=key,
         refusal=refusal,
         warnings=warnings,
@@ -148,7 +138,10 @@ def editor(
 
 
 def change(visit: Visit) -> Response:
-    """A text that is refused comes back in the editor, so nothing typed is lost."""
+    """Checks, saves, runs or stops a case file.
+
+    Refused text returns to the editor, so nothing typed is lost.
+    """
     name, action, key = visit["file"], visit["do"], visit["key"]
     path, text = case_path(name), visit["text"].replace("\r\n", "\n")
     if action == "check":
@@ -177,7 +170,7 @@ def change(visit: Visit) -> Response:
 
 
 def _write(path: Path, text: str) -> None:
-    """An old file keeps its line ends and its mode, so that git shows only the edit."""
+    """Saves as UTF-8. An existing file keeps its line endings and mode, so that git shows only the edit."""
     path.parent.mkdir(parents=True, exist_ok=True)
     newline = "\r\n" if path.exists() and b"\r\n" in path.read_bytes() else "\n"
     with whole_file(path) as scratch:

@@ -1,4 +1,4 @@
-"""The home page, from Parquet footers alone, and the stamp that tells a page to refresh."""
+"""The home page, which reads only Parquet footers, and the stamp that pages poll to know when to refresh."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -9,14 +9,14 @@ from starlette.responses import PlainTextResponse, Response
 from otelreplay.baselines.folders import all_baselines
 from otelreplay.branches.branch_records import read_branch
 from otelreplay.model.errors import OtelreplayError
-from otelreplay.server.ui.comparisons import summaries
+from otelreplay.server.ui.pages.comparisons import summaries
 from otelreplay.server.ui.site import Visit
 from otelreplay.store.root import Run
 from otelreplay.store.spans import parquet
 from otelreplay.store.spans.snapshot import Snapshot
 from otelreplay.store.sql.activity import last_written_ns, newest_comparisons, stamp
 
-_RUNS_A_PAGE, _COMPARISONS = 25, 5
+_RUNS_PER_PAGE, _COMPARISONS = 25, 5
 
 
 def changes(visit: Visit) -> Response:
@@ -49,7 +49,7 @@ def home(visit: Visit) -> Response:
     now = stamp(visit.store_root)
     runs = [(run, last_written_ns(run)) for run in visit.store_root.runs()]
     runs.sort(key=lambda pair: -pair[1])
-    paging = visit.paging(len(runs), _RUNS_A_PAGE)
+    paging = visit.paging(len(runs), _RUNS_PER_PAGE)
     return visit.show(
         "home.html",
         stamp=now,

@@ -5,14 +5,14 @@ from itertools import chain, count
 from starlette.responses import Response
 
 from otelreplay.cases.drafts import draft_case
-from otelreplay.server.ui.cases import case_path, editor
 from otelreplay.server.ui.catalog import Catalog
+from otelreplay.server.ui.pages.cases import case_path, editor
+from otelreplay.server.ui.pages.traces import chosen_trial
 from otelreplay.server.ui.site import PageError, Visit
-from otelreplay.server.ui.traces import chosen_trial
 
 
 def draft(visit: Visit) -> Response:
-    """No model is asked for checks: opening an address must not send a trace anywhere."""
+    """No model is asked for checks, because opening a page must not send a trace anywhere."""
     trial = chosen_trial(visit, Catalog(visit.run(visit["run"])).trace(visit["id"]))
     if trial is None:
         raise PageError(400, "this trace has no model or tool call to draft a case from")
