@@ -30,7 +30,7 @@ class Tree:
             mark = getattr(error, "problem_mark", None)
             why = getattr(error, "problem", None) or first_line(error)
             problem, line = f"this is not valid YAML: {why}", mark.line + 1 if mark else 1
-            raise CaseFileError(problem, place=file, line=line, fix="correct the syntax") from error
+            raise CaseFileError(problem, place=file, line=line, fix=_syntax_fix(text, line)) from error
         self.value = None if node is None else self._plain(node, ())
 
     def line(self, path: Path) -> int:
@@ -83,3 +83,15 @@ class Tree:
                     raise self.error((*path, key.value), "only a mapping can be merged")
                 merged = other | merged
         return merged | own
+
+
+def _syntax_fix(text: str, line: int) -> str:
+    """Names the causes that come from pasting, which the parser's own message does not explain."""
+    written = "".join(text.split("\n")[line - 1 : line])
+    if written.lstrip(" ").startswith("\t"):
+        return "indent with spaces, not tabs"
+    if written.startswith("```"):
+        return "remove the Markdown fence"
+    if ":\xa0" in text:  # the parser notices this only on a later line
+        return "replace each no-break space (U+00A0) after a key with a plain space"
+    return "correct the syntax"

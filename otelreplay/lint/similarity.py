@@ -83,21 +83,15 @@ def _similarity(one: _Meaning, other: _Meaning) -> float:
     same_parameters = one.parameters and one.parameters == other.parameters
     if same_parameters and _overlap(one.name, other.name) >= _NAME_THRESHOLD and overlap:
         # An extra remark in one description does not help to tell the tools apart.
-        contained = len(one.description & other.description) / min(
-            len(one.description), len(other.description)
-        )
+        shorter = min(len(one.description), len(other.description))
+        contained = len(one.description & other.description) / shorter
         overlap = contained if contained >= _HIGH_THRESHOLD else overlap
     if overlap < (_LOW_THRESHOLD if same_parameters or one.name == other.name else _HIGH_THRESHOLD):
         return 0
     if _mentions(one.tool, other.tool) or _mentions(other.tool, one.tool):
         return 0
-    if (
-        one.name != other.name
-        and overlap < 1
-        and one.parameters
-        and other.parameters
-        and not one.parameters & other.parameters
-    ):
+    distinct_parameters = one.parameters and other.parameters and not one.parameters & other.parameters
+    if one.name != other.name and overlap < 1 and distinct_parameters:
         return 0  # the model can choose by the arguments that it has
     # Shared boilerplate is harmless when a word sets one apart both in its name and in its description.
     is_set_apart = any(

@@ -145,7 +145,7 @@ def test_bad_input_is_refused(forks):
     cli("rank").refused("--baseline", "--checks")
     cli("rank", "--checks", "none.yaml").refused("none.yaml")
     cli("branch", "switch", "rihgt").refused("did you mean 'right'")
-    cli("branch", "abandon", "main", "--reason", "x").refused("no branch")
+    cli("branch", "abandon", "main", "--reason", "x").refused("is not a branch")
     cli("branch", "abandon", "far", "--reason", " ").refused("--reason")
     record = Path(".otelreplay/runs/run=far/branch.json")
     record.write_text('{"format": 2}')
