@@ -125,7 +125,7 @@ def _named(case: Case) -> Baseline:
     try:
         return baseline_named((case.baseline or "").removeprefix("baseline:"))
     except OtelreplayError as error:
-        raise OtelreplayError(f"{case.place('baseline')}: no such trace file, and {error}") from error
+        raise case.error("baseline", f"no such trace file, and {error.fault}", error.fix) from error
 
 
 def _recording(case: Case, settings: Settings, live: bool, saving: bool) -> _Recording:
@@ -148,9 +148,7 @@ def _recording(case: Case, settings: Settings, live: bool, saving: bool) -> _Rec
         mend = (
             f"`otelreplay test --record {case.file}` records it" if baseline else "name the case as it does"
         )
-        raise OtelreplayError(
-            f"{case.place('baseline')}: '{case.baseline}' has no case '{case.name}'; {mend}"
-        )
+        raise case.error("baseline", f"'{case.baseline}' has no case '{case.name}'", mend)
 
     def plan(recordings: list[Recorded]) -> Plan:
         return Plan(_LIVE if live else Policy(case.mode), settings, recordings)
@@ -280,7 +278,7 @@ def _save(case: Case, baseline: Baseline, attempts: list[_Attempt], settings: Se
         if name != case.name and _holds_an_agent(baseline, name):
             if calls:
                 fault = f"its judges' calls would replace the case '{name}' in '{baseline.name}'"
-                raise OtelreplayError(f"{case.place('baseline')}: {fault}; rename that case")
+                raise case.error("baseline", fault, "rename that case")
         elif name != case.name and not calls:
             baseline.update(removed=[name])
         elif spans := [span for taken in takes for span in taken.spans]:

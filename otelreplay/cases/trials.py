@@ -25,7 +25,7 @@ from otelreplay.conventions.writing import attributes_for
 from otelreplay.intercept import call_spans
 from otelreplay.intercept.player import Player
 from otelreplay.model.call import Call
-from otelreplay.model.errors import OtelreplayError, first_line
+from otelreplay.model.errors import first_line
 from otelreplay.model.span import Span
 from otelreplay.model.step import Step, Trial
 from otelreplay.playback.errors import Stuck
@@ -118,9 +118,7 @@ def check_signature(case: Case, agent: Callable[..., Any]) -> None:
         inspect.signature(agent).bind(*case.arguments)
     except TypeError as error:
         mend = "it is called with the case's input as its one argument"
-        raise OtelreplayError(
-            f"{case.place('agent')}: {case.agent} cannot be called ({error}); {mend}"
-        ) from error
+        raise case.error("agent", f"{case.agent} cannot be called ({error})", mend) from error
     except ValueError:
         return  # it has no signature to read
 
