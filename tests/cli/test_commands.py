@@ -1,4 +1,4 @@
-"""What the commands print, and how they refuse."""
+"""Tests what the commands print, and how they report errors."""
 
 import json
 import os
@@ -120,7 +120,7 @@ def test_colour_on_a_terminal_unless_no_color(variables, coloured):
         stdout=theirs,
         env=os.environ | {"TERM": "xterm"} | variables,
     )
-    os.close(theirs)  # or the read would wait for ever if nothing was printed
+    os.close(theirs)  # otherwise the read would wait for ever if nothing was printed
     output = os.read(ours, 10_000)
     assert (code, b"\x1b[" in output, b"get_price" in output) == (1, coloured, True)
 
@@ -145,7 +145,7 @@ def test_a_closed_pipe_does_not_change_the_verdict():
         (["export", "main"], ["--endpoint"]),
     ],
 )
-def test_a_wrong_call_gets_one_line(command, words):
+def test_a_usage_error_is_one_line(command, words):
     cli(*command).refused(*words)
 
 

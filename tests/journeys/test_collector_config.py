@@ -1,4 +1,4 @@
-"""The Collector's configs, as far as they can be checked without it: they agree with the receiver."""
+"""Checks, without running a Collector, that its configs agree with otelreplay's receiver."""
 
 import gzip
 import re
@@ -9,7 +9,7 @@ import grpc
 import pytest
 import yaml
 
-from otelreplay.cli.flags import build_parser
+from otelreplay.cli.parser import build_parser
 from otelreplay.server.access import HEALTH
 from otelreplay.server.receiver import ReceiverLimits
 from tests.support.commands import ROOT, column
@@ -44,7 +44,7 @@ def commands(name):
 def test_each_component_is_used_and_each_config_is_documented(name):
     found = config(name)
     pipelines = found["service"]["pipelines"]
-    assert set(pipelines) == {"traces", "logs"}  # content may come as either
+    assert set(pipelines) == {"traces", "logs"}  # content may arrive in spans or in logs
     for kind in ("receivers", "processors", "exporters"):
         assert {used for line in pipelines.values() for used in line.get(kind, ())} == set(
             found.get(kind, ())

@@ -1,0 +1,61 @@
+"""One module for each command. Its `add(root)` declares the command, with its flags and its handler.
+
+`otelreplay --help` imports all of these modules, so each one imports anything slow inside its handler.
+"""
+
+from otelreplay.cli.commands import (
+    baseline,
+    branch,
+    checkpoint,
+    compact,
+    compare,
+    confirm,
+    delete,
+    demo,
+    diff,
+    doctor,
+    draft,
+    export,
+    fork,
+    history,
+    ingest,
+    init,
+    lint,
+    list,
+    rank,
+    record,
+    replay,
+    serve,
+    show,
+    sql,
+    test,
+)
+
+# `--help` lists the commands in this order, which is the order in which a new user needs them.
+COMMANDS = (
+    demo.add,
+    doctor.add,
+    record.add,
+    compare.add,
+    diff.add,
+    history.add,
+    export.add,
+    list.add,
+    show.add,
+    sql.add,
+    delete.add,
+    ingest.add,
+    serve.add,
+    replay.add,
+    baseline.add,
+    init.add,
+    test.add,
+    draft.add,
+    confirm.add,
+    fork.add,
+    branch.add,
+    rank.add,
+    checkpoint.add,
+    lint.add,
+    compact.add,
+)
