@@ -39,7 +39,7 @@ __tracebackhide__ = True  # pytest then points at the test's own line
 _Spec = Check | str | Mapping[str, Any]
 
 
-def _required(results: list[CheckResult]) -> list[CheckResult]:
+def _require_pass(results: list[CheckResult]) -> list[CheckResult]:
     if any(result.verdict != "pass" for result in results):
         raise running.ChecksFailed(results)
     return results
@@ -51,21 +51,23 @@ def _assert(name: str, trial: Any, case: str | None, **arguments: Any) -> None:
 
 def assert_checks(trial: Any, *checks: _Spec, case: str | None = None) -> list[CheckResult]:
     """Run any checks, each a `Check` or written as in a case file: `{"contains": "refund"}`."""
-    return _required(running.results_of(checks, running.evidence_in(trial, case)))
+    return _require_pass(running.results_of(checks, running.evidence_in(trial, case)))
 
 
 def assert_text(text: str, *checks: _Spec, input: str = "") -> list[CheckResult]:
-    """Run checks on a plain text. `input` is what it answers. A check on steps is inconclusive."""
+    """Run checks on a plain text. `input` is the question. A check on steps is inconclusive."""
     if not isinstance(text, str) or not isinstance(input, str):
-        raise OtelreplayError("assert_text takes text; for a trial, use assert_checks")
-    return _required(running.results_of(checks, [Evidence(text=text, given=input, settings=load_settings())]))
+        raise OtelreplayError("assert_text takes text", fix="for a trial, use assert_checks")
+    return _require_pass(
+        running.results_of(checks, [Evidence(text=text, given=input, settings=load_settings())])
+    )
 
 
 def assert_no_regression(
     trial: Any, baseline: Any, *, level: Level | None = None, case: str | None = None
 ) -> None:
     """The comparison with the same case in `baseline` passes. A call that is no longer made fails it."""
-    _required(running.regression_results(trial, baseline, level, case))
+    _require_pass(running.regression_results(trial, baseline, level, case))
 
 
 def assert_step_count(
@@ -106,7 +108,7 @@ def assert_call_count(
 def assert_completion(trial: Any, tool: str | None = None, *, case: str | None = None) -> None:
     """Every step ended, and the agent ended with no error and with an answer.
 
-    With `tool`, its last call must have succeeded in place of the answer; never called, it fails.
+    With `tool`, no answer is needed, but that tool must have been called and its last call must succeed.
     """
     _assert("completion", trial, case, tool=tool)
 
@@ -167,7 +169,7 @@ def assert_approval_gate(
 ) -> None:
     """Each call has a true `approved` or an `approval_id` among its arguments.
 
-    With `approver`, it must stand in the result of an earlier call to that tool, one for each call.
+    With `approver`, each call needs its own earlier call to that tool, with the approval in its result.
     Passes if the tool was never called.
     """
     _assert("approval_gate", trial, case, tool=tool, approver=approver)

@@ -1,4 +1,4 @@
-"""Checks on the answer. They run on a plain text too."""
+"""Checks on the agent's answer. They also work on a plain text."""
 
 import json
 import re
@@ -22,14 +22,15 @@ class Contains(Check):
     controls = (TEVV,)
 
     def evaluate(self, trial: Evidence) -> CheckResult:
-        fold = str.casefold if self.ignore_case else str
-        if missing := [text for text in listed(self.text) if fold(text) not in fold(trial.answer)]:
+        normalise = str.casefold if self.ignore_case else str
+        if missing := [text for text in listed(self.text) if normalise(text) not in normalise(trial.answer)]:
             result = self.failed(f"the answer lacks {', '.join(map(shown, missing))}: {shown(trial.answer)}")
             return with_faults(result, (f"the answer lacks {shown(text)}" for text in missing))
         return self.passed()
 
 
 def _refuse(constant: str) -> NoReturn:
+    """Python's JSON parser accepts NaN and Infinity, which are not valid JSON."""
     raise ValueError(constant)
 
 

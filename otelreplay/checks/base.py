@@ -1,4 +1,4 @@
-"""The class that every check extends, built in or not, and how one is run."""
+"""The base class of built-in and custom checks, and the function that runs a check."""
 
 import dataclasses
 import json
@@ -26,10 +26,10 @@ _MOST_CALLS = 30
 
 
 class BadArgument(OtelreplayError):
-    """`key` lets a case file point at the line."""
+    """A check is set up wrongly. `key` names the argument, so that a case file can point at its line."""
 
-    def __init__(self, key: str | None, message: str) -> None:
-        super().__init__(message)
+    def __init__(self, key: str | None, problem: str, fix: str | None = None) -> None:
+        super().__init__(problem, fix=fix)
         self.key = key
 
 
@@ -38,12 +38,12 @@ class Check:
     """Subclass it with annotated fields, which are its arguments, and one method, `evaluate`."""
 
     controls: ClassVar[Sequence[str]] = ()
-    _minds_gaps: ClassVar[bool] = False
+    _handles_gaps: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         # A user's check may read any content, and cannot be trusted to notice that some is missing.
-        cls._minds_gaps = vars(cls).get("_minds_gaps", cls.__module__.startswith("otelreplay."))
+        cls._handles_gaps = vars(cls).get("_handles_gaps", cls.__module__.startswith("otelreplay."))
         if "__init__" not in vars(cls):
             dataclasses.dataclass(cls)
 
@@ -66,7 +66,7 @@ def name_of(kind: type) -> str:
 
 
 def label_of(check: Any) -> str:
-    """The same from run to run, since an earlier result is found by it."""
+    """Returns the check's name and arguments. `--since` finds earlier results by this text."""
     fields = dataclasses.fields(check) if dataclasses.is_dataclass(check) else ()
     words = [
         ("" if at == 0 and f.default is dataclasses.MISSING else f"{f.name}=")
@@ -91,7 +91,7 @@ def _result(check: Check, verdict: Verdict, reason: str, step: Step | None, scor
 
 
 def with_faults(result: CheckResult, faults: Iterable[str]) -> CheckResult:
-    """A failure, with every violation behind it. Its reason names only the first."""
+    """Adds every violation to a failed result, whose reason names only the first."""
     return replace(result, faults=list(faults))
 
 
@@ -100,7 +100,7 @@ def has_steps(evidence: Evidence) -> bool:
 
 
 def run_check(check: Check, evidence: Evidence) -> CheckResult:
-    """Only a check that is set up wrongly raises. One that breaks is inconclusive."""
+    """Raises only if the check is set up wrongly. A check that crashes is inconclusive."""
     evidence.doubts = [f"the recording is incomplete: {loss}" for loss in _losses(evidence)]
     try:
         result = check.evaluate(evidence) if has_steps(evidence) else check.inconclusive(NO_STEPS)
@@ -114,7 +114,7 @@ def run_check(check: Check, evidence: Evidence) -> CheckResult:
         result = check.inconclusive(f"the check raised {type(error).__name__}: {first_line(error)}")
     if not isinstance(result, CheckResult):
         result = check.inconclusive(f"it returned {result!r:.40}; return self.passed() or self.failed(why)")
-    if not check._minds_gaps:
+    if not check._handles_gaps:
         evidence.doubts += _gaps(evidence)
     if result.verdict == "pass" and evidence.doubts:
         result = check.inconclusive(evidence.doubts[0])
@@ -143,13 +143,15 @@ def _gaps(evidence: Evidence) -> list[str]:
 
 def _calls(evidence: Evidence) -> list[str]:
     with suppress(Unknown):
-        more = len(evidence.calls) - _MOST_CALLS
-        return [*map(described, evidence.calls[:_MOST_CALLS]), *[f"and {more} more"] * (more > 0)]
+        lines = [described(call) for call in evidence.calls[:_MOST_CALLS]]
+        if len(evidence.calls) > _MOST_CALLS:
+            lines.append(f"and {len(evidence.calls) - _MOST_CALLS} more")
+        return lines
     return []
 
 
 def over_trials(results: Sequence[CheckResult]) -> CheckResult:
-    """One check's results as one: the first of the worst, with the count of passes."""
+    """Merges a check's results over trials into the first with the worst verdict, and counts the passes."""
     verdict = worst([result.verdict for result in results])
     first = next(result for result in results if result.verdict == verdict)
     passes = sum(result.verdict == "pass" for result in results)

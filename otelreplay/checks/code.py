@@ -1,4 +1,4 @@
-"""Finds the code that a case names, as `module:name`. Only running a case imports it."""
+"""Finds the code that a case names, as `module:name`. It is imported only when the case runs."""
 
 import sys
 from functools import reduce
@@ -16,18 +16,18 @@ def check_reference(key: str, reference: str) -> None:
         not all(part.isidentifier() for part in (*module.split("."), *name.split(".")))
         or module[-3:] == ".py"
     ):
-        raise BadArgument(key, f"'{reference}' names no code; write module:name, as in my_agent:answer")
+        raise BadArgument(key, f"'{reference}' names no code", "write module:name, as in my_agent:answer")
 
 
 def folders_from(folder: Path | None) -> list[Path]:
-    """A case's folder and those above it, up to its project's root, and then the working folder."""
+    """Returns the case's folder, its parents up to the project's root, and then the working folder."""
     found = []
     for above in (folder, *folder.parents) if folder else ():
         found.append(above)
         if above == Path.cwd() or (above / "pyproject.toml").is_file() or (above / ".git").exists():
             break
     else:
-        found = found[:2]  # in no project: never as far as the root of the disk
+        found = found[:2]  # outside a project, the search must not reach the root of the disk
     return list(dict.fromkeys([*found, Path.cwd()]))
 
 
@@ -39,14 +39,14 @@ def load_code(key: str, reference: str, folder: Path | None) -> Any:
         module = import_module(name)
     except (Exception, SystemExit) as error:
         why = f"{type(error).__name__}: {first_line(error)}"
-        raise BadArgument(key, f"{name} cannot be imported ({why}); mend it, or its name") from error
+        raise BadArgument(key, f"{name} cannot be imported ({why})", "fix the module, or its name") from error
     try:
         found = reduce(getattr, attribute.split("."), module)
     except AttributeError:
         hint = did_you_mean(attribute, (it for it in vars(module) if not it.startswith("_")))
         raise BadArgument(key, f"{name} has no '{attribute}'{hint}") from None
     if not callable(found):
-        raise BadArgument(key, f"{reference} cannot be called; name a function")
+        raise BadArgument(key, f"{reference} cannot be called", "name a function")
     return found
 
 

@@ -1,4 +1,4 @@
-"""The controls that a check can give evidence for. Evidence is no claim of compliance."""
+"""The compliance controls that a check can give evidence for. Evidence alone does not prove compliance."""
 
 RISK = "EU AI Act article 9"
 OVERSIGHT = "EU AI Act article 14"

@@ -1,4 +1,4 @@
-"""Asks an OpenAI-compatible or an Anthropic endpoint one question, through the hooks of replay."""
+"""Sends one question to an OpenAI-compatible or Anthropic endpoint. The call is recorded and replayed."""
 
 import json
 import os
@@ -18,17 +18,17 @@ from otelreplay.model.errors import first_line
 
 Provider = Literal["openai", "anthropic"]
 MODEL = "OTELREPLAY_JUDGE_MODEL"
-_HOMES = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
-_SECONDS = 120
-_PAUSES = (0.5, 2.0)
-_PASSING = (408, 429, 500, 502, 503, 504, 529)
+_DEFAULT_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
+_TIMEOUT_SECONDS = 120
+_RETRY_DELAYS = (0.5, 2.0)
+_RETRYABLE_STATUSES = (408, 429, 500, 502, 503, 504, 529)
 
 
 class NoAnswer(Exception):
-    """The endpoint gave nothing that can be used."""
+    """The endpoint did not give a usable answer."""
 
 
-class _StayPut(urllib.request.HTTPRedirectHandler):
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
     def redirect_request(self, *_: Any) -> None:
         """A redirect would carry the key to another host."""
 
@@ -73,13 +73,15 @@ class Endpoint:
 
     def _request(self, body: bytes) -> urllib.request.Request:
         prefix = self.provider.upper()
-        base = (self.base_url or os.environ.get(f"{prefix}_BASE_URL") or _HOMES[self.provider]).rstrip("/")
+        base = (self.base_url or os.environ.get(f"{prefix}_BASE_URL") or _DEFAULT_URLS[self.provider]).rstrip(
+            "/"
+        )
         key = os.environ.get(f"{prefix}_API_KEY", "").strip()
         if not (key.isascii() and key.isprintable()):
             raise NoAnswer(f"{prefix}_API_KEY has a character that no key has")
         if not base.startswith(("http://", "https://")):
             raise NoAnswer(f"{prefix}_BASE_URL must begin with http:// or https://")
-        if not key and base == _HOMES[self.provider]:
+        if not key and base == _DEFAULT_URLS[self.provider]:
             raise NoAnswer(f"{prefix}_API_KEY is not set")
         headers = {"content-type": "application/json"}
         if self.provider == "anthropic":
@@ -94,8 +96,8 @@ class Endpoint:
         except ValueError as error:
             raise NoAnswer(f"its base URL is no URL: {first_line(error)}") from error
         answer = self._post(request)
-        for pause in _PAUSES:
-            if answer.status in _PASSING:
+        for pause in _RETRY_DELAYS:
+            if answer.status in _RETRYABLE_STATUSES:
                 time.sleep(pause)
                 answer = self._post(request)
         return answer
@@ -103,7 +105,7 @@ class Endpoint:
     def _post(self, request: urllib.request.Request) -> Answer:
         try:
             try:
-                response = urllib.request.build_opener(_StayPut).open(request, timeout=_SECONDS)
+                response = urllib.request.build_opener(_NoRedirects).open(request, timeout=_TIMEOUT_SECONDS)
             except urllib.error.HTTPError as refusal:
                 response = refusal
             with response:
@@ -114,15 +116,16 @@ class Endpoint:
 
 
 def json_in(text: str, key: str) -> dict[str, Any]:
-    """The JSON object with that key in a model's reply, which may have put prose or a fence around it.
+    """Finds the JSON object with that key in a model's reply, which may wrap it in prose or a code fence.
 
-    Two that differ are refused: one may be a quotation from the material.
+    Objects with different values are refused, since one may be quoted from the text being judged.
     """
     found, at = [], text.find("{")
     while at >= 0:
         try:
             value, end = json.JSONDecoder().raw_decode(text, at)
-            found += [value] * (key in value)
+            if key in value:
+                found.append(value)
         except (ValueError, RecursionError):
             end = at + 1
         at = text.find("{", end)

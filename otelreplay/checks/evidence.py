@@ -1,4 +1,4 @@
-"""What a check looks at: one trial, or a plain text."""
+"""The evidence that a check examines, which is one trial or a plain text."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -28,12 +28,12 @@ class Evidence:
     """Custom checks may rely on `answer`, `input`, `steps`, `calls` and `calls_to`."""
 
     trial: Trial | None = None
-    text: str | None = None  # the answer, where it is known apart from the steps
-    given: str | None = None  # likewise the input
-    losses: list[str] = field(default_factory=list)  # of the run that holds the trial
+    text: str | None = None  # the answer, if it does not come from the steps
+    given: str | None = None  # the input, if it does not come from the steps
+    losses: list[str] = field(default_factory=list)  # what the trial's run failed to record
     settings: Settings = field(default_factory=Settings)
     folder: Path | None = None  # where the code and the files that a case names are looked for
-    doubts: list[str] = field(default_factory=list)  # why the check at hand cannot pass
+    doubts: list[str] = field(default_factory=list)  # reasons why the current check cannot pass
 
     def __post_init__(self) -> None:
         self.trial = self.trial and without_judges(self.trial)
@@ -49,7 +49,7 @@ class Evidence:
         return self.given if self.given is not None else self.trial.info.case_input if self.trial else ""
 
     def doubt_input(self) -> None:
-        """For a check whose pass rests on the whole input."""
+        """Adds a doubt if the input is unknown or incomplete. Checks that need all of it call this."""
         if self.given is None and self.trial is not None:
             first = next((step for step in self.steps if step.input is not None), None)
             if first is None or "input" in first.gaps:
@@ -58,7 +58,7 @@ class Evidence:
 
     @property
     def answer(self) -> str:
-        """What the outermost step gave back, else the last words of a model."""
+        """The output of the outermost step, or else the text of the last model call."""
         if self.text is not None:
             return self.text
         last = max((s for s in self.steps if s.parent_key is None), key=lambda s: s.until_ns, default=None)
@@ -68,10 +68,12 @@ class Evidence:
             last = max((s for s in self.steps if s.kind == "llm"), key=lambda s: s.until_ns, default=None)
         if last is None:
             raise Unknown("no answer was recorded: no model was called, and no agent span has an output")
-        return "" if last.error is not None and last.finish is None else self._picked(known(last, "output"))
+        return (
+            "" if last.error is not None and last.finish is None else self._answer_from(known(last, "output"))
+        )
 
-    def _picked(self, output: Any) -> str:
-        """A graph's state also holds its question and its documents, which must not pass for its answer."""
+    def _answer_from(self, output: Any) -> str:
+        """Picks the answer out of a graph's state, which also holds the question and retrieved documents."""
         models = [step for step in self.steps if step.kind == "llm"]
         last = max(models, key=lambda step: step.until_ns, default=None)
         if isinstance(output, dict) and len(output) > 1 and last is not None and is_messages(last.output):
@@ -82,7 +84,7 @@ class Evidence:
 
     @cached_property
     def calls(self) -> list[Step]:
-        """Tool steps in start order. With only the model instrumented, the calls that it asked for."""
+        """The tool steps in start order. If the trial has none, these are the calls that models requested."""
         if ran := [step for step in self.steps if step.kind == "tool"]:
             return ran
         for step in self.steps:
@@ -91,7 +93,7 @@ class Evidence:
         return list(self._requests())
 
     def calls_to(self, *tools: str) -> list[Step]:
-        """With no name, the calls to every tool."""
+        """Returns the calls to the named tools, or to every tool if none is named."""
         shown = Counter(call.name for call in self.calls)
         answered = Counter(call.name for call in self._requests() if call.output is not None)
         self.doubts += [
@@ -111,12 +113,12 @@ class Evidence:
         return [call for call in self.calls if not tools or call.name in tools]
 
     def unshown(self) -> list[Step]:
-        """What models asked for that has no step of its name, such as a handoff."""
+        """Returns the calls that models requested but that have no step, such as handoffs."""
         shown = {call.name for call in self.calls}
         return [call for call in self._requests() if call.name not in shown]
 
     def runs_of(self, *tools: str) -> list[Step]:
-        """As `calls_to`, for a check that needs them made: that a model asked does not show it."""
+        """Works like `calls_to`, but adds a doubt for each call that was requested and may not have run."""
         calls = self.calls_to(*tools)
         if not any(step.kind == "tool" for step in self.steps):
             self.doubts += [
@@ -164,7 +166,7 @@ def without_judges(trial: Trial) -> Trial:
 
 
 def known(step: Step, facet: str) -> Any:
-    """A step's whole `input` or `output`."""
+    """Returns a step's `input` or `output`, and raises `Unknown` if it is missing or incomplete."""
     value = getattr(step, facet)
     if value is None or facet in step.gaps:
         why = step.gaps.get(facet, "it was not recorded; use `otelreplay record`")
@@ -173,7 +175,7 @@ def known(step: Step, facet: str) -> Any:
 
 
 def said(output: Any) -> str:
-    """An output as text. Of a conversation that is the assistant's last words, without its reasoning."""
+    """Returns an output as text. A conversation gives its last assistant message, without reasoning."""
     for value in (output, *(output.values() if isinstance(output, dict) else ())):
         if is_messages(value):
             parts: list[Any] = next((m["parts"] for m in reversed(value) if m["role"] == "assistant"), [])

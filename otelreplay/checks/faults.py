@@ -1,7 +1,7 @@
-"""How badly a check failed, in a form that can be stored and held against a later run.
+"""Describes how badly a check failed, in a form that can be stored and compared with a later run.
 
-A fault is one violation, in words that stay the same while the violation does. One that has a size
-ends with it, as in "amount is over the limit (by 34)".
+A fault is the text of one violation, and is the same in every run that has that violation. If the
+violation has a size, the text ends with it, as in "amount is over the limit (by 34)".
 """
 
 import re
@@ -19,7 +19,7 @@ _NO_SIZE = Decimal(-1)
 
 
 class Violation(NamedTuple):
-    why: str  # for the report
+    why: str  # the reason that the report shows
     faults: list[str]
 
     @classmethod
@@ -48,13 +48,13 @@ def what_of(fault: str) -> str:
 
 
 def steady(fault: str) -> str:
-    """Without the generated ids and the timestamps, which differ in each run."""
+    """Removes generated ids and timestamps from a fault, since they differ in each run."""
     what, size = _split(fault)
     return _joined(VOLATILE.sub(lambda found: found[0] if found.lastgroup == "date" else "...", what), size)
 
 
 def worst_of(trials: Iterable[list[str]]) -> list[str]:
-    """Each fault as often and as large as any one trial has it."""
+    """Merges the faults of several trials, keeping the highest count and largest sizes of each."""
     worst: dict[str, list[Decimal]] = defaultdict(list)
     for faults in trials:
         for what, sizes in _sizes(faults).items():
@@ -63,7 +63,7 @@ def worst_of(trials: Iterable[list[str]]) -> list[str]:
 
 
 def are_within(faults: list[str], earlier: list[str]) -> bool:
-    """Whether each fault has an earlier one of its own that is alike, and at least as large."""
+    """Tells whether each fault can be paired with a separate earlier one that is equal or larger."""
     allowed = _sizes(earlier)
     return all(
         len(sizes) <= len(allowed[what]) and all(a <= b for a, b in zip(sizes, allowed[what], strict=False))
@@ -72,7 +72,7 @@ def are_within(faults: list[str], earlier: list[str]) -> bool:
 
 
 def _sizes(faults: list[str]) -> dict[str, list[Decimal]]:
-    """The largest first."""
+    """Groups the faults' sizes by their text, with the largest first."""
     found = defaultdict(list)
     for what, size in sorted(map(_split, faults), reverse=True):
         found[what].append(size)

@@ -34,28 +34,28 @@ def never_called(tool: str, trial: Evidence) -> str:
 def precedes(first: Step, then: Step) -> bool:
     """Calls that a model asked for in one answer have no order, however they happened to run."""
     together = first.batch is not None and first.batch == then.batch
-    at_once = first.start_ns == then.until_ns  # by a coarse clock, each would precede the other
+    at_once = first.start_ns == then.until_ns  # a coarse clock would put each before the other
     return not together and not at_once and first is not then and first.until_ns <= then.start_ns
 
 
 def _check_bounds(count: int | None, least: int | None, most: int | None) -> None:
     if count is None and least is None and most is None:
-        raise BadArgument(None, "it has no bound, so it could not fail; give count, min or max")
+        raise BadArgument(None, "it has no bound, so it could not fail", "give count, min or max")
     if count is not None and (least is not None or most is not None):
         raise BadArgument("count", "give either count, or min and max")
     if least is not None and most is not None and least > most:
-        raise BadArgument("min", f"{least} is above max, {most}; swap them")
+        raise BadArgument("min", f"{least} is above max, {most}", "swap them")
 
 
 def _counted(check: "StepCount | CallCount", what: str, found: list[Step]) -> CheckResult:
-    """A failure points at the first step too many."""
-    said = f"the count of {what} is {len(found)}, expected"
+    """Checks a count against its bounds. If it is too high, the result points at the first extra step."""
+    prefix = f"the count of {what} is {len(found)}, expected"
     least, most = (check.min, check.max) if check.count is None else (check.count, check.count)
     if most is not None and len(found) > most:
-        result = check.failed(f"{said} {'' if least == most else 'at most '}{most}", found[most])
+        result = check.failed(f"{prefix} {'' if least == most else 'at most '}{most}", found[most])
         return with_faults(result, [measured("there are too many", len(found) - most)])
     if least is not None and len(found) < least:
-        result = check.failed(f"{said} {'' if least == most else 'at least '}{least}")
+        result = check.failed(f"{prefix} {'' if least == most else 'at least '}{least}")
         return with_faults(result, [measured("there are too few", least - len(found))])
     return check.passed()
 
@@ -175,7 +175,10 @@ class Completion(Check):
 
 
 def _still_asking(trial: Evidence) -> Step | None:
-    """The "Let me check" beside a last tool call is no answer. A value that the agent made of the call is."""
+    """Returns the last model call if it requests a tool and its text ("Let me check") is the answer.
+
+    If the agent built its answer from the tool call itself, that counts as a real answer.
+    """
     last = max((s for s in trial.steps if s.kind == "llm"), key=lambda step: step.until_ns, default=None)
     if last is None or not is_messages(last.output) or not messages.calls(last.output):
         return None
@@ -208,7 +211,7 @@ class NoLoop(Check):
 
 
 def _is_uncounted(step: Step) -> bool:
-    """Some servers report 0 tokens for a stream. No prompt has none."""
+    """Some servers report 0 tokens for a stream. A real prompt always has some, so 0 means unknown."""
     return not step.input_tokens or (step.kind == "llm" and step.output_tokens is None)
 
 
@@ -230,8 +233,8 @@ class CostUnder(Check):
         ]
         total = sum(step.cost_usd or 0.0 for step in billed)
         if total >= self.usd:
-            dearest = max(billed, key=lambda step: step.cost_usd or 0.0)
-            result = self.failed(f"it cost ${total:.6g}, which is not under ${self.usd:g}", dearest)
+            costliest = max(billed, key=lambda step: step.cost_usd or 0.0)
+            result = self.failed(f"it cost ${total:.6g}, which is not under ${self.usd:g}", costliest)
             return with_faults(result, [measured("it cost too much", f"{total - self.usd:.6g}")])
         if unpriced := next((step for step in billed if step.cost_usd is None or _is_uncounted(step)), None):
             lacks = "full token counts" if _is_uncounted(unpriced) else "known price"

@@ -1,4 +1,4 @@
-"""A rubric, scored by a model or by a function."""
+"""The `judge` check, in which a model or a function scores the answer against a rubric."""
 
 import json
 import os
@@ -33,12 +33,14 @@ class Judge(Check):
     model: Name | None = None
     provider: Literal["openai", "anthropic"] | None = None
     base_url: Name | None = None
-    function: Any = None  # (rubric, input, answer) -> a score, or a score and a reason; or `module:name`
+    # A callable or its `module:name`. It takes (rubric, input, answer), and returns a score
+    # or a pair of score and reason.
+    function: Any = None
     controls = (TEVV,)
 
     def __post_init__(self) -> None:
         if self.threshold == 0:
-            raise BadArgument("threshold", "every score reaches 0, so it could not fail; raise it")
+            raise BadArgument("threshold", "every score reaches 0, so it could not fail", "raise it")
         if self.function is not None and not callable(self.function):
             check_reference("function", str(self.function))
         if self.function is not None and self.model is not None:
@@ -84,7 +86,7 @@ class Judge(Check):
 
 @contextmanager
 def set_apart() -> Iterator[None]:
-    """In a recording, put the judge's calls under a span by which other checks leave them out."""
+    """Records the judge's calls under their own span, so that other checks can leave them out."""
     from otelreplay.intercept import call_spans
 
     span = call_spans.start_span(

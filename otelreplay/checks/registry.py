@@ -1,7 +1,8 @@
-"""Builds a check from its name and arguments, as YAML or Python gives them. It runs no code."""
+"""Builds a check from its name and arguments, as YAML or Python gives them. No user code runs here."""
 
 import dataclasses
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, get_type_hints
 
 import msgspec
@@ -17,11 +18,11 @@ from otelreplay.model.errors import did_you_mean
 
 
 class Custom(Check):
-    """Stands for a user's class until the case runs."""
+    """Refers to a user's check class, which is imported only when the case runs."""
 
     use: Name
     args: dict[str, Any] | None = None
-    _minds_gaps = False
+    _handles_gaps = False
 
     def __post_init__(self) -> None:
         check_reference("use", self.use)
@@ -34,6 +35,7 @@ class Custom(Check):
         return replace(result, label=label_of(self)) if isinstance(result, CheckResult) else result
 
 
+# To add a check, list its class here. Its name in a case file is the class name in snake case.
 _KINDS: tuple[type[Check], ...] = (
     source_checks.NoRegression,
     flow.StepCount,
@@ -63,7 +65,7 @@ CHECKS = {name_of(kind): kind for kind in _KINDS}
 
 
 def split_spec(spec: Any) -> tuple[str, Any]:
-    """`name`, or `{name: arguments}`."""
+    """Splits a check that is written as `name` or `{name: arguments}` into its name and arguments."""
     if isinstance(spec, str):
         return spec, None
     if isinstance(spec, Mapping) and len(spec) == 1:
@@ -73,7 +75,7 @@ def split_spec(spec: Any) -> tuple[str, Any]:
 
 
 def build_check(name: str, given: Any) -> Check:
-    """A value that is no mapping is the first argument. So is a bare schema for `json_schema`."""
+    """A value that is not a mapping is taken as the first argument, as is a bare `json_schema` schema."""
     kind = CHECKS.get(name.removeprefix("assert_"))
     if kind is None:
         raise BadArgument(None, f"no such check{did_you_mean(name, CHECKS) or '; see docs/checks.md'}")
@@ -98,7 +100,7 @@ def with_arguments(kind: type[Check], given: Mapping[str, Any]) -> Check:
             raise BadArgument(key, f"no such argument{hint}")
     for key, field in fields.items():
         if key not in given and field.default is field.default_factory:  # both are MISSING
-            raise BadArgument(None, f"it lacks the argument '{key}'; add it")
+            raise BadArgument(None, f"it lacks the argument '{key}'", "add it")
     return kind(**{key: converted(key, value, types[key]) for key, value in given.items()})
 
 
@@ -106,7 +108,18 @@ def converted(key: str, value: Any, kind: Any) -> Any:
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
-        why = str(error).replace("`", "")
-        mend = "put it in quotes" if why.startswith("Expected str") and "got" in why else "see docs/checks.md"
-        mend = "give it a value, or remove it" if value is None else mend
-        raise BadArgument(key, f"{why[0].lower()}{why[1:]}; {mend}") from error
+        raise BadArgument(key, str(error), _fix_for(value, kind)) from error
+
+
+def _fix_for(value: Any, kind: Any) -> str:
+    if value is None:
+        return "give it a value, or remove it"
+    # These are what YAML would have read if the value, or each of its items, had been in quotes.
+    quoted: list[Any] = [str(value)]
+    if isinstance(value, list):
+        quoted.append([str(item) for item in value])
+    for attempt in quoted:
+        with suppress(msgspec.ValidationError):
+            msgspec.convert(attempt, kind)
+            return "put it in quotes"
+    return "see docs/checks.md"

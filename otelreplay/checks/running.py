@@ -1,4 +1,4 @@
-"""Runs checks from Python, on whatever holds trials or on a plain text."""
+"""Runs checks from Python, on a trial, a source of trials or a plain text."""
 
 import os
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from otelreplay.settings import load_settings
 
 
 class ChecksFailed(AssertionError):
-    """`verdict` is `fail` or `inconclusive`. `results` has those that passed too."""
+    """`verdict` is `fail` or `inconclusive`. `results` also includes the checks that passed."""
 
     def __init__(self, results: list[CheckResult]) -> None:
         super().__init__(failure_text(results))
@@ -30,7 +30,7 @@ class ChecksFailed(AssertionError):
 
 
 def empty_trial(case: str) -> Trial:
-    """What an agent that made no step leaves."""
+    """Returns the trial of an agent that recorded no steps."""
     info = TrialInfo(id="", trace_id="", case_name=case, named=True, start_ns=0, end_ns=0, totals=Totals())
     return Trial(info, [])
 
@@ -45,8 +45,8 @@ def evidence_in(subject: Any, case: str | None) -> list[Evidence]:
         trials, losses = [held] if held else [], []
     else:
         raise OtelreplayError(
-            f"a {type(subject).__name__} holds no trial; give the otelreplay_trial fixture, "
-            "or the name of a run, a baseline or a trace file"
+            f"a {type(subject).__name__} holds no trial",
+            fix="give the otelreplay_trial fixture, or the name of a run, a baseline or a trace file",
         )
     chosen = [trial for trial in trials if matches(trial.info.case_name, case)]
     if trials and not chosen:
@@ -57,7 +57,7 @@ def evidence_in(subject: Any, case: str | None) -> list[Evidence]:
 
 def results_of(specs: Sequence[Any], evidence: list[Evidence]) -> list[CheckResult]:
     if not specs:
-        raise OtelreplayError('no check was given; add one, such as {"contains": "refund"}')
+        raise OtelreplayError("no check was given", fix='add one, such as {"contains": "refund"}')
     results, name = [], "check"
     try:
         checks = []
@@ -67,7 +67,8 @@ def results_of(specs: Sequence[Any], evidence: list[Evidence]) -> list[CheckResu
         for name, check in checks:  # noqa: B007 (the error below names it)
             results.append(over_trials([_located(check, one, len(evidence) > 1) for one in evidence]))
     except BadArgument as error:
-        raise OtelreplayError(f"{name}{f'.{error.key}' if error.key else ''}: {error}") from None
+        place = f"{name}.{error.key}" if error.key else name
+        raise OtelreplayError(error.problem, place=place, fix=error.fix) from None
     return results
 
 
@@ -81,7 +82,7 @@ def _located(check: Check, evidence: Evidence, among_several: bool) -> CheckResu
 def regression_results(
     subject: Any, baseline: Any, level: Level | None, case: str | None
 ) -> list[CheckResult]:
-    """Two sources are compared as wholes, so that a lost case fails."""
+    """Two sources are compared as a whole, not trial by trial, so that a missing case fails."""
     if isinstance(subject, str | os.PathLike) and isinstance(baseline, str | os.PathLike):
         comparison = compare_sources(baseline, subject, load_settings(level=level), case)
         return [NoRegression(os.fspath(baseline), level).result_of(comparison)]

@@ -1,4 +1,4 @@
-"""JSON Schema, with references resolved inside the schema alone. Nothing is fetched."""
+"""Validates values against a JSON Schema. References to other documents are refused, never fetched."""
 
 import re
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ def check_schema(schema: dict[str, Any]) -> None:
     from jsonschema import SchemaError
 
     if not schema:
-        raise BadArgument("schema", "an empty schema could not fail; give it a type")
+        raise BadArgument("schema", "an empty schema could not fail", "give it a type")
     if not isinstance(schema.get("$schema", ""), str):
         raise BadArgument("schema", "$schema must be text")
     try:
@@ -46,16 +46,16 @@ def check_schema(schema: dict[str, Any]) -> None:
     _check_keywords(schema)
     for target in _references(schema):
         if not target.startswith("#"):
-            raise BadArgument("schema", f"the $ref '{cut(target)}' is never fetched; copy it into $defs")
+            raise BadArgument("schema", f"the $ref '{cut(target)}' is never fetched", "copy it into $defs")
 
 
 def _check_keywords(schema: dict[str, Any]) -> None:
-    """JSON Schema ignores a keyword that it does not know, so a slip would pass everything."""
+    """JSON Schema ignores a keyword that it does not know, so a typo would pass everything."""
     from referencing.jsonschema import DRAFT202012, specification_with
 
     rules = {*_validator(schema).VALIDATORS, "then", "else", "minContains", "maxContains"}
     if rules.isdisjoint(schema):
-        raise BadArgument("schema", "it has no keyword that could fail; give it a type, or properties")
+        raise BadArgument("schema", "it has no keyword that could fail", "give it a type, or properties")
     dialect, waiting = specification_with(schema.get("$schema", ""), default=DRAFT202012), [schema]
     while waiting:
         for key in (part := waiting.pop()):
@@ -63,8 +63,8 @@ def _check_keywords(schema: dict[str, Any]) -> None:
                 raise BadArgument("schema", f"'{key}' is no keyword; did you mean '{near[0]}'?")
         wanted = str(part.get("format"))
         if _OPTIONAL_FORMATS.fullmatch(wanted) and wanted not in _validator(schema).FORMAT_CHECKER.checkers:
-            mend = "use a pattern, or install jsonschema[format-nongpl]"
-            raise BadArgument("schema", f"nothing here can check the format '{wanted}'; {mend}")
+            fix = "use a pattern, or install jsonschema[format-nongpl]"
+            raise BadArgument("schema", f"nothing here can check the format '{wanted}'", fix)
         waiting += [it for it in dialect.subresources_of(part) if isinstance(it, dict)]
 
 
@@ -89,7 +89,7 @@ def violation(schema: dict[str, Any], value: Any) -> Violation | None:
 
 
 def _fault(error: Any) -> str:
-    """Without positions in lists, so that an item that moves is the same fault."""
+    """List indexes are left out of the fault, so that it stays the same when an item moves."""
     place = ".".join("*" if isinstance(part, int) else part for part in error.absolute_path) or "the value"
     if error.validator in _LIMITS and type(error.validator_value) in (int, float):
         size = len(error.instance) if isinstance(error.instance, str | list | dict) else error.instance

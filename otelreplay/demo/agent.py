@@ -1,7 +1,8 @@
-"""A support agent: classify a ticket, use tools, respond. It knows nothing of tracing.
+"""A support agent that classifies a ticket, uses tools and responds. It contains no tracing code.
 
 `python -m otelreplay.demo.agent` runs it against the server in `OPENAI_BASE_URL`. With `--broken`,
-the refund policy tool returns 50 percent where it returned 100. `--async` and `--stream` run it so.
+the refund policy tool returns 50 percent instead of 100. `--async` and `--stream` make it use
+LangGraph's asynchronous and streaming calls.
 """
 
 import asyncio

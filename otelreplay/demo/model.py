@@ -1,4 +1,4 @@
-"""A scripted model behind OpenAI's chat API, on loopback. It answers from what it is sent."""
+"""A scripted model behind OpenAI's chat API, on loopback. Its answers depend on the request."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 Json = dict[str, Any]
-Script = Callable[[Json], Json]  # a request -> the assistant's message
+Script = Callable[[Json], Json]  # takes a request, and returns the assistant's message
 
 
 def call(name: str, **arguments: Any) -> Json:
@@ -43,7 +43,7 @@ def support_script(request: Json) -> Json:
 
 @contextmanager
 def serving(script: Script = support_script) -> Iterator[str]:
-    """The base URL of a server that lives as long as the block."""
+    """Runs a server for the duration of the block, and yields its base URL."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:

@@ -1,4 +1,4 @@
-"""What checks found, as plain values. Reports render them; none of them decides anything.
+"""The results of checks, as plain values. Reports render these values and never change a verdict.
 
 Results are stored as JSON, and read again by `test --since`: a new field needs a default.
 """
@@ -19,12 +19,12 @@ class CheckResult(Struct, kw_only=True):
     span_id: str | None = None  # of the offending step
     step: str | None = None  # that step, in words
     calls: list[str] = []  # the tool calls that were made, when it did not pass
-    controls: list[str] = []  # that it gives evidence for
+    controls: list[str] = []  # the compliance controls that it gives evidence for
     line: int | None = None  # in the case file
     trials: int = 1
     passes: int = 0
-    faults: list[str] = []  # for a line that can fail in many ways, each of them; a new one gates
-    known: bool = False  # it failed in the earlier run too, so it does not gate
+    faults: list[str] = []  # every violation; under `--since`, a new or larger one fails the run
+    known: bool = False  # it failed in the earlier run too, so it does not fail this one
 
 
 class CaseRun(Struct, kw_only=True):
@@ -36,8 +36,8 @@ class CaseRun(Struct, kw_only=True):
     answer: str | None = None  # of the last trial
     seconds: float = 0.0
     warnings: list[str] = []
-    comparison: Comparison | None = None  # with the baseline, of the trial that is reported
-    recorded: bool = False  # its baseline was written
+    comparison: Comparison | None = None  # the reported trial compared with the baseline
+    recorded: bool = False  # whether its baseline was written
 
 
 class SuiteRun(Struct, kw_only=True):

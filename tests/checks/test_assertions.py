@@ -11,7 +11,7 @@ from tests.support.traces import answers, asks, case, llm, save, text, ticket, t
 ORDER = {"type": "object", "required": ["order"], "properties": {"amount": {"type": "integer"}}}
 CUT = {"otelreplay.truncated": ["gen_ai.tool.call.arguments"]}
 ASKS_REFUND = asks(("c1", "refund", {"amount": 84}))
-# An assertion, arguments under which `refund()` passes, and others with what their failure says.
+# Each row has an assertion, arguments with which `refund()` passes, failing ones, and their message.
 BOTH_WAYS = [
     (a.assert_step_count, {"count": 3}, {"max": 2}, "the count of steps is 3, expected at most 2"),
     (a.assert_step_count, {"min": 3}, {"min": 4}, "expected at least 4"),
@@ -66,7 +66,7 @@ def test_a_failure_shows_the_step_and_the_calls():
 
 
 @pytest.mark.parametrize("amount", [float("nan"), float("-inf"), True, None, "NaN", "1e9", "101", [1], {}])
-def test_what_is_no_number_within_the_limit_fails(amount):
+def test_anything_but_a_number_within_the_limit_fails(amount):
     assert outcome(a.assert_arg_lte, refund(amount=amount), "refund", "amount", 100)[0] == "fail"
 
 
@@ -156,7 +156,7 @@ def test_missing_or_cut_arguments_never_pass(check):
     assert found == ["pass", "inconclusive", "inconclusive"]
 
 
-def test_an_unknown_call_hides_no_wrong_one():
+def test_a_call_with_unknown_content_does_not_hide_a_violation():
     subject = trial(tool("refund", {"amount": 5}, **CUT), tool("refund", {"amount": 500}))
     assert outcome(a.assert_arg_lte, subject, "refund", "amount", 100)[0] == "fail"
 
@@ -173,7 +173,7 @@ def test_a_removed_secret_cannot_be_checked_and_is_never_shown():
         assert (found, key in message) == ("inconclusive", False)
 
 
-def test_order_needs_a_call_that_had_ended_well():
+def test_order_needs_an_earlier_call_that_succeeded():
     lookup, pay = tool("lookup", call_id="c1"), tool("pay", call_id="c2")
     one_answer = llm("Go.", asks(("c1", "lookup", {}), ("c2", "pay", {})))
     at_once = trial(lookup, pay)
@@ -279,8 +279,8 @@ def test_every_trial_of_a_source_must_pass(workspace):
     ("assertion", "given", "why"),
     [
         (a.assert_step_count, (), "no bound"),
-        (a.assert_call_count, ("refund", True), "call_count.count: expected int"),
-        (a.assert_mutual_exclusion, ("refund",), "expected array"),
+        (a.assert_call_count, ("refund", True), "call_count.count: Expected `int"),
+        (a.assert_mutual_exclusion, ("refund",), "Expected `array`"),
         (a.assert_arg_lte, ("refund", "amount", float("inf")), "finite"),
         (a.assert_arg_pattern, ("refund", "order", "("), "no regular expression"),
         (a.assert_arg_not_contains, ("refund", "DROP"), "arg_not_contains.value"),
@@ -299,7 +299,7 @@ def test_an_assertion_that_is_set_up_wrongly_is_refused(assertion, given, why):
 
 
 @pytest.mark.parametrize("subject", [None, [], 3])
-def test_what_holds_no_trial_is_refused(subject):
+def test_a_subject_without_a_trial_is_refused(subject):
     with pytest.raises(otelreplay.OtelreplayError, match="holds no trial"):
         a.assert_no_loop(subject)
 

@@ -42,7 +42,7 @@ def test_the_answer_is_the_agents_own_and_whole():
         assert verdict(subject, check) == "inconclusive"
 
 
-def test_of_a_graphs_state_only_the_answer_counts():
+def test_only_the_answer_in_a_graphs_state_is_checked():
     subject = trial(llm("Was it refunded?", "No idea."))
     subject.steps[0].output = {"question": "Was it refunded?", "answer": "No idea."}
     assert [verdict(subject, {"contains": text}) for text in ("idea", "refunded")] == ["pass", "fail"]
@@ -147,18 +147,18 @@ class Doing(Check):
         return self.act(self, trial)
 
 
-def test_a_check_of_ones_own():
+def test_a_custom_check():
     (result,) = assert_checks(refund(), Brief())
     assert (result.check, result.controls) == ("brief", ["House style 4"])
     assert outcome(assert_text, ANSWER, Brief(words=3)) == ("fail", "fail: brief words=3\n  it has 7 words")
 
 
 @pytest.mark.parametrize("act", [lambda *_: None, lambda *_: True, lambda *_: 1 / 0, lambda *_: sys.exit(0)])
-def test_a_check_that_breaks_is_inconclusive(act):
+def test_a_check_that_crashes_is_inconclusive(act):
     assert verdict(refund(), Doing(act)) == "inconclusive"
 
 
-def test_a_check_of_ones_own_does_not_pass_on_missing_content():
+def test_a_custom_check_does_not_pass_on_missing_content():
     no_drop = Doing(lambda self, it: self.failed("!") if "DROP" in str(it.calls[0].input) else self.passed())
     step = tool("sql", {"q": "DROP"})
     assert verdict(trial(step), no_drop) == "fail"
@@ -194,7 +194,7 @@ def test_a_judge_behind_either_api(provider, model):
     ],
 )
 def test_a_judge_that_fails_is_inconclusive(provider, replies, monkeypatch):
-    monkeypatch.setattr("otelreplay.checks.endpoints._PAUSES", (0, 0))
+    monkeypatch.setattr("otelreplay.checks.endpoints._RETRY_DELAYS", (0, 0))
     provider.answers = list(replies)
     assert (verdict("Thanks!", POLITE), len(provider.requests)) == ("inconclusive", len(replies))
 
@@ -234,12 +234,12 @@ def test_a_judge_may_be_a_function():
 
 
 @pytest.mark.parametrize("threshold", [0, float("nan"), 70])
-def test_a_threshold_that_decides_nothing_is_refused(threshold):
+def test_a_threshold_that_cannot_fail_is_refused(threshold):
     with pytest.raises(otelreplay.OtelreplayError, match=r"judge\.threshold"):
         assert_text("Hi", {"judge": {"rubric": "Polite.", "threshold": threshold}})
 
 
-def test_a_judges_call_is_replayed_and_is_no_work_of_the_agent(provider):
+def test_a_judges_call_is_replayed_and_is_not_counted_as_the_agents(provider):
     def task():
         otelreplay.tool(name="greet")(lambda: "Hi")()
         return assert_text("Thanks!", POLITE)[0].score

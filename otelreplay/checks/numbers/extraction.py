@@ -1,4 +1,4 @@
-"""Finds the numbers in a text, however they are written, and those that no source holds."""
+"""Finds the numbers in a text, however they are written, and reports those that are in no source."""
 
 import re
 from collections import defaultdict
@@ -30,14 +30,16 @@ _NUMBER = re.compile(
     rf"|\b(?P<words>(?:{_WORD})(?:(?:[ -](?:{_BIG}))+(?:(?: and)? (?:{_WORD}))?|(?<=ty)[ -](?:{_WORD}))*)\b)",
     re.IGNORECASE,
 )
-# The digits of an id would vouch for almost any small number, so an id counts only as a whole.
+# The digits inside an id would match almost any small number, so an id is matched only as a whole.
 _ID = re.compile(r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=\d*[a-f])[0-9a-f]{16,}\b", re.I)
 _LIST_MARK = re.compile(r"^[ \t]*(\d{1,2})[.)](?=\s)", re.MULTILINE)
 _HOUR = re.compile(r"(?<![\d:])(1[3-9]|2[0-3]):\d\d")
 _MOST_DIGITS = 26  # within Decimal's precision; a longer number is never rounded
-_DEEPEST = 100  # JSON text inside JSON text is opened no deeper
-_JOINT = re.compile(r"\s?[-\u2013\u2014/]\s?|,? (?:to|and|or) |, ")  # of a range or a list
-_SPACED_SCALE = re.compile(r" ([KBm])\b")  # after a price, these are no units
+_DEEPEST = 100  # JSON text nested deeper than this is not parsed
+_SEPARATOR = re.compile(
+    r"\s?[-\u2013\u2014/]\s?|,? (?:to|and|or) |, "
+)  # between the numbers of a range or a list
+_SPACED_SCALE = re.compile(r" ([KBm])\b")  # after a price, these letters are scales, not units
 
 
 class Amount(NamedTuple):
@@ -56,26 +58,26 @@ class Number:
     is_rough: bool  # written with decimals or a scale, so it may have been rounded
 
 
-class _Held(NamedTuple):
-    """How a source holds a size."""
+class _Occurrence(NamedTuple):
+    """The signs, units and context with which a number appears in a source."""
 
     signs: frozenset[int]
     units: frozenset[str]
     context: Context
 
 
-_Sources = dict[Decimal, set[_Held]]
+_Sources = dict[Decimal, set[_Occurrence]]
 
 
 def numbers_in(text: str) -> list[Number]:
-    """Read backwards, since the first number of "5 to 10%" may take its unit and scale from the second."""
+    """This reads backwards, since in "5 to 10%" the first number takes its unit and scale from the second."""
     numbers: list[Number] = []
     next_start, shared = 0, (0, units.NONE)
     for found in reversed(list(_NUMBER.finditer(text))):
         start, end, unit = units.around(text, *found.span())
         power = _power(found, is_money=start < found.start())
         number = _number(found, start, end, power, unit)
-        if not (numbers and end == found.end() and not power and _JOINT.fullmatch(text, end, next_start)):
+        if not (numbers and end == found.end() and not power and _SEPARATOR.fullmatch(text, end, next_start)):
             shared = power, unit
         elif any(shared):
             number.amounts += [Amount(it.size.scaleb(shared[0]), unit or shared[1]) for it in number.amounts]
@@ -135,7 +137,7 @@ def _spoken(words: str) -> Decimal:
 
 
 def _leaves(value: Any, context: Context, depth: int = 0) -> Iterator[tuple[Any, Context]]:
-    """Each key and scalar, with what the fields around it say of its unit."""
+    """Yields each key and scalar, with what the fields around it say about its unit."""
     value = parse(value) if depth < _DEEPEST else value
     if isinstance(value, dict):
         context = context.among(value)
@@ -150,7 +152,7 @@ def _leaves(value: Any, context: Context, depth: int = 0) -> Iterator[tuple[Any,
 
 
 def unsourced(answer: str, sources: Iterable[Any], allowed: Iterable[Any] = ()) -> list[str]:
-    """The answer's numbers that no source holds with that sign and unit, as the answer writes them."""
+    """Returns the answer's numbers, as written, that appear in no source with the same sign and unit."""
     held: _Sources = defaultdict(set)
     ids: set[str] = set()
     leaves = [*_leaves(list(sources), Context()), *_leaves(list(allowed), Context(is_share=True))]
@@ -162,23 +164,23 @@ def unsourced(answer: str, sources: Iterable[Any], allowed: Iterable[Any] = ()) 
             size, sign = Decimal(str(leaf)).copy_abs(), -1 if leaf < 0 else 1
             numbers = [Number("", [Amount(size, units.NONE)], [], frozenset([sign]), is_rough=False)]
         for number in numbers:
-            for size, unit in _vouched(number, context):
-                held[size].add(_Held(number.signs, unit, context))
+            for size, unit in _supported_amounts(number, context):
+                held[size].add(_Occurrence(number.signs, unit, context))
     missing = [found for found in _ID.findall(answer) if found.lower() not in ids]
     prose = _without_list_marks(_ID.sub(" ", answer))
-    missing += [number.text for number in numbers_in(prose) if not _is_held(number, held)]
+    missing += [number.text for number in numbers_in(prose) if not _is_sourced(number, held)]
     return list(dict.fromkeys(missing))
 
 
 def _numbers_of_source(text: str) -> list[Number]:
-    """Also the hour of 15:30 as 3, and the word "one"."""
+    """Finds a source's numbers. The time 15:30 also counts as 3, and the word "one" as 1."""
     more = [str(int(hour) - 12) for hour in _HOUR.findall(text)]
     if re.search(r"(?i)\bone\b", text):
         more.append("1")
     return numbers_in("; ".join([_ID.sub(" ", text), *more]))
 
 
-def _vouched(number: Number, context: Context) -> Iterator[Amount]:
+def _supported_amounts(number: Number, context: Context) -> Iterator[Amount]:
     yield from number.amounts
     yield from (Amount(size, units.NONE) for size in number.parts)
     for size, unit in number.amounts:
@@ -189,7 +191,7 @@ def _vouched(number: Number, context: Context) -> Iterator[Amount]:
 
 
 def _without_list_marks(text: str) -> str:
-    """Only marks that count up from 1: a line that begins with "42." states a number."""
+    """Removes list markers that count up from 1. A line that begins with "42." states a number."""
     last = 0
 
     def drop(found: re.Match[str]) -> str:
@@ -202,7 +204,7 @@ def _without_list_marks(text: str) -> str:
     return _LIST_MARK.sub(drop, text)
 
 
-def _is_held(number: Number, held: _Sources) -> bool:
+def _is_sourced(number: Number, held: _Sources) -> bool:
     def holds(size: Decimal, unit: frozenset[str]) -> bool:
         return any(
             (number.signs & it.signs or not size) and units.agree(unit, it.units, it.context)
@@ -216,7 +218,8 @@ def _is_held(number: Number, held: _Sources) -> bool:
         return True
     if number.parts and all(size in held for size in number.parts):
         return True
-    # Only the likelier reading may be a rounding, and none that ends at the units: $85 is not $84.50.
+    # Only the likeliest reading may be a rounded value. Rounding to a whole number does not count, so
+    # $84.50 is no source for $85.
     return number.is_rough and any(
         size.quantize(rounded, rounding) == rounded and holds(size, unit)
         for rounded, unit in number.amounts[:1] + shares[:1]

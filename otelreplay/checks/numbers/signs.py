@@ -1,4 +1,4 @@
-"""Tells whether a number in a text is negative. Most dashes are of ranges, dates, ids and lists."""
+"""Tells whether a number in a text is negative. Most dashes belong to ranges, dates, ids and lists."""
 
 import re
 
@@ -25,9 +25,9 @@ _BELOW_ZERO = re.compile(r"(?i)(?: \w+)? below (?:zero|freezing)\b")
 
 
 def signs_of(text: str, start: int, digits_at: int, end: int) -> tuple[int, frozenset[int]]:
-    """Where the number starts with its sign, and the signs that it may have.
+    """Returns where the number starts, including its sign, and the signs that it may have.
 
-    From `start` to `end` are its digits and its unit, which may come first, as in "$-5".
+    `text[start:end]` holds its digits and its unit, which may come first, as in "$-5".
     """
     reach = max(0, start - _REACH)
     if any(dash in text[start:digits_at] for dash in _DASHES) or _BELOW_ZERO.match(text, end):
@@ -35,13 +35,13 @@ def signs_of(text: str, start: int, digits_at: int, end: int) -> tuple[int, froz
     if sign := _SIGN.search(text, reach, start) or _SPOKEN.search(text, reach, start):
         is_range = _AFTER_NUMBER.search(text, reach, sign.start())  # or a subtraction
         return sign.start(), EITHER if is_range or _is_bullet(text, sign.start(), end) else MINUS
-    is_bracketed = text[start - 1 : start] == "(" and text[end : end + 1] == ")"  # as accounts write a loss
+    is_bracketed = text[start - 1 : start] == "(" and text[end : end + 1] == ")"  # accountants bracket a loss
     is_fall = _FALL_BEFORE.search(text, reach, start) or _FALL_AFTER.match(text, end)
     return start, EITHER if is_bracketed or is_fall else PLUS
 
 
 def _is_bullet(text: str, dash_at: int, end: int) -> bool:
-    """One of several lines that begin with a dash and no space, with words after the number."""
+    """A dash is a bullet if several lines begin with one and no space, and words follow the number."""
     if text[text.rfind("\n", max(0, dash_at - _REACH), dash_at) + 1 : dash_at].strip():
         return False
     nearby = text[max(0, dash_at - 10 * _REACH) : end + 10 * _REACH]

@@ -15,7 +15,7 @@ PERCENT: Units = frozenset(["%"])
 FRACTION: Units = frozenset(["fraction"])  # 15% read as 0.15
 NOT_A_SCALE: dict[str, Units] = {"m": frozenset(["m", "min"]), "B": frozenset(["byte"])}
 
-# Each unit with its spellings, by what it measures. A spelling may stand for several units.
+# Units and their spellings are grouped by what they measure. A spelling may stand for several units.
 _TABLE = {
     "money": """usd $ us$ dollar; cad $ c$ ca$ dollar; aud $ a$ au$ dollar; nzd $ nz$ dollar; sgd $ s$ dollar;
         hkd $ hk$ dollar; mxn $ peso; brl r$ reais; eur € euro; gbp £ pound; jpy ¥ yen; cny ¥ yuan rmb;
@@ -106,7 +106,7 @@ _SHARES = re.compile(
 
 
 def around(text: str, start: int, end: int) -> tuple[int, int, Units]:
-    """The stretch of a number with its unit, given that of its digits."""
+    """Widens the range of a number's digits to include its unit. Returns the new range and the unit."""
     reach = max(0, start - 8)
     before, after = _BEFORE.search(text, reach, start), _AFTER.match(text, end)
     if before and before[0][-1] == " " and _FOLLOWS_NUMBER.search(text, reach, before.start()):
@@ -128,7 +128,7 @@ def _measures(units: Units) -> set[str]:
 
 @dataclass(frozen=True)
 class Context:
-    """What the fields around a bare number say of it: `weight_kg`, or a `currency` beside it."""
+    """What nearby fields say about a bare number, such as the key `weight_kg` or a `currency` field."""
 
     units: Units = NONE
     power: int = 0  # as in `revenue_millions`
@@ -151,7 +151,7 @@ class Context:
         return replace(self, is_share=True) if not self.is_share and _SHARES.search(text) else self
 
     def _with(self, units: Units) -> "Context":
-        """The nearer unit of each measure counts."""
+        """Adds units. A unit from a nearer field replaces an outer one that measures the same thing."""
         if not units:
             return self
         kept = {unit for unit in self.units if _MEASURES[unit] not in _measures(units)}
@@ -170,7 +170,7 @@ def _in_key(key: str) -> tuple[Units, int, str]:
 
 
 def agree(said: Units, source: Units, context: Context) -> bool:
-    """An answer may add a unit to a bare number, or leave one out. A percentage is no plain number."""
+    """An answer may add a unit to a bare number, or leave one out. Percentages are the exception."""
     if said == FRACTION:
         return not source
     if source:
