@@ -1,5 +1,5 @@
-# The tee, whole: a Collector on ports 4317 and 4318, Jaeger on 16686 as the backend, and otelreplay.
-# Use it to try the pipeline. Jaeger takes no logs, so the Collector reports those as dropped for it.
+# Runs all of tee.yaml's pipeline, so that you can try it: a Collector on ports 4317 and 4318, Jaeger on
+# 16686 as the backend, and otelreplay. Jaeger accepts no logs, so the Collector reports them as dropped.
 #
 #   export OTELREPLAY_TOKEN=$(openssl rand -hex 24)
 #   docker compose up --build --detach

@@ -1,5 +1,5 @@
-# Spreads traces over several receivers that share one store. Use it when one receiver's core is not
-# enough. Routing by trace id sends a resent span to the receiver that had it before.
+# Spreads traces over several receivers that share one store. Use it when one receiver cannot keep
+# up. Routing by trace id sends a retried span to the same receiver as before.
 #
 #   export OTELREPLAY_TOKEN=$(openssl rand -hex 24)
 #   otelreplay serve --port 14318 --grpc-port 14317 --run production
@@ -50,7 +50,7 @@ exporters:
           Authorization: Bearer ${env:OTELREPLAY_TOKEN}
         tls:
           insecure: true  # for other machines, give serve --tls-cert and put ca_file here instead
-        # Off, so that a batch leaves the queue above only once a receiver has stored it.
+        # These are off, so that a batch leaves the queue above only once a receiver has stored it.
         retry_on_failure:
           enabled: false
         sending_queue:

@@ -1,5 +1,5 @@
-# A Collector on your own machine, in front of otelreplay. Use it when your apps already send to a
-# local Collector, or to ride out a restart of otelreplay. The queue is in memory.
+# Runs a Collector on your own machine, in front of otelreplay. Use it when your apps already send to a
+# local Collector, or to keep spans while otelreplay restarts. The queue is in memory.
 #
 #   otelreplay serve --port 14318 --grpc-port 14317 --run main
 #   otelcol-contrib --config local.yaml

@@ -18,7 +18,7 @@ exporters:
   otlp_grpc/tracing:
     endpoint: ${env:TRACING_ENDPOINT}
     tls:
-      insecure: true  # take this out if it has TLS
+      insecure: true  # remove this if the endpoint uses TLS
     retry_on_failure:
       max_elapsed_time: 0s  # never give up
   file/evaluations:

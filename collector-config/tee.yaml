@@ -1,6 +1,6 @@
 # Keeps your backend, and sends otelreplay a copy. Use it in production: the copy waits on disk
 # through a restart of either side. To extend a config of your own, take file_storage and
-# otlp_http/otelreplay from here. Put no filter or sampler before it that keeps part of a trace.
+# otlp_http/otelreplay from here. Filters and samplers before it must keep or drop whole traces.
 #
 #   export OTELREPLAY_TOKEN=$(openssl rand -hex 24)
 #   otelreplay serve --port 14318 --grpc-port 14317 --run production
@@ -41,7 +41,7 @@ exporters:
     sending_queue:
       storage: file_storage
       queue_size: 100000  # requests; size it for the longest outage
-      # A full queue holds up the senders, and so your backend too. With false it refuses the copy.
+      # A full queue blocks the senders, which also delays your backend. Set false to refuse the copy instead.
       block_on_overflow: true
 
 service:
@@ -51,7 +51,7 @@ service:
       receivers: [otlp]
       processors: [memory_limiter]
       exporters: [otlp_http/backend, otlp_http/otelreplay]
-    logs:  # take the backend out if it accepts no logs
+    logs:  # remove the backend here if it accepts no logs
       receivers: [otlp]
       processors: [memory_limiter]
       exporters: [otlp_http/backend, otlp_http/otelreplay]

@@ -1,5 +1,5 @@
-# Copy to .github/workflows/agent.yml. Put the owner of your otelreplay repository in place of OWNER,
-# and a commit in place of main.
+# Copy to .github/workflows/agent.yml. Replace OWNER with the owner of your otelreplay repository,
+# and main with a commit.
 name: Agent
 on: pull_request
 

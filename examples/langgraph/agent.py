@@ -1,4 +1,4 @@
-"""A LangGraph agent that settles expense claims. It knows nothing of tracing or of otelreplay."""
+"""A LangGraph agent that settles expense claims. It contains no tracing or otelreplay code."""
 
 import os
 

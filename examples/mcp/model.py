@@ -7,7 +7,7 @@ from functools import cache
 
 from otelreplay.demo.model import call, serving
 
-_open = ExitStack()
+_servers = ExitStack()
 
 
 def reply(request):
@@ -21,4 +21,4 @@ def reply(request):
 
 @cache
 def scripted_model():
-    return _open.enter_context(serving(reply))
+    return _servers.enter_context(serving(reply))

@@ -11,7 +11,7 @@ server = MCPServer("rooms")
 @server.tool()
 def find_room(people: int) -> dict[str, str | int]:
     """The smallest room that seats so many people."""
-    spare = 1 if "--broken" in sys.argv else 0  # off by one: a room that just fits is passed over
+    spare = 1 if "--broken" in sys.argv else 0  # off by one: a room that just fits is skipped
     room = next(name for name, seats in SEATS.items() if seats >= people + spare)
     return {"room": room, "seats": SEATS[room]}
 

@@ -1,4 +1,4 @@
-"""A library's help desk. It knows nothing of tracing or of otelreplay."""
+"""A library's help desk. It contains no tracing or otelreplay code."""
 
 import os
 

@@ -1,5 +1,5 @@
-"""Writes trace.jsonl as a production service would: the agent under OpenInference, with no otelreplay
-in the way. The model and the catalogue are scripted."""
+"""Writes trace.jsonl as a production service would, with the agent under OpenInference and no otelreplay
+capture. The model and the catalogue are scripted."""
 
 import json
 import os

@@ -17,7 +17,7 @@ from tests.support.programs import run_pair
 class Score:
     cases: int = 0
     exact: int = 0  # cases with just the right set of root causes
-    first_difference: int = 0  # the same, for "the first difference is the cause"
+    first_difference: int = 0  # cases that blaming the first difference would get right
     cascades: int = 0
     right_causes: int = 0
     unchanged: int = 0

@@ -1,4 +1,4 @@
-"""On a folder of tool lists: the token estimate beside a tokenizer's count, and 30 findings to read."""
+"""For a folder of tool lists, prints the token estimate, a tokenizer's count and 30 sample findings."""
 
 import json
 import random
@@ -33,7 +33,7 @@ def main(folder):
     chance = random.Random(2)
     for found in by_rule.values():
         chance.shuffle(found)
-    # In turn from each rule, or the commonest would fill the sample.
+    # Take findings from each rule in turn, since the commonest rule would otherwise fill the sample.
     turns = zip_longest(*(by_rule[rule] for rule in sorted(by_rule)))
     print(*sorted([line for turn in turns for line in turn if line][:30]), sep="\n")
 

@@ -44,7 +44,7 @@ class Mutation:
     source: str
     attribute: str  # or "request" or "answer"
     path: tuple
-    value: object  # the whole of it, unchanged
+    value: object  # the attribute's whole value, before the mutation
     operation: str = ""  # of its span
     passes: bool = False
 
@@ -98,7 +98,7 @@ def _inner(value):
 
 
 def paths(value, path=()):
-    """Of each leaf, also inside JSON text, and of one new field in each object."""
+    """Lists the path of each leaf, also inside JSON text, and of one new field in each object."""
     if isinstance(value, dict):
         yield (*path, NEW)
     if isinstance(value, dict | list):
@@ -179,7 +179,7 @@ def _with(span, event, attribute, path):
 
 
 def traced(file, most=None):
-    """Each kind of leaf once for each name of span. A file that does not pass against itself gives none."""
+    """Mutates each kind of leaf once per span name. A file that does not pass against itself is skipped."""
     spans, rules = list(read_spans(file)), Rules(Settings())
     trials = list(derive_trials([spans]))
     baseline = side("baseline", trials, rules)

@@ -48,7 +48,7 @@ def scripted_client():
 
 
 def timed(client, numbers, session=""):
-    """Each call's milliseconds."""
+    """Times each call, in milliseconds."""
     times = []
     for number in numbers:
         start = time.process_time()
@@ -65,7 +65,7 @@ def samples(size, calls):
 
 
 def measure_otelreplay(size, client, scripted):
-    """A call that matches exactly; one that matches under masks; and the loading, for each recorded call."""
+    """Times an exact match, a match under masks, and loading per recorded call."""
     session = str(uuid.uuid4())
     with otelreplay.record("main"):
         for number in range(size):

@@ -65,7 +65,7 @@ def _without(messages, tool):
 
 
 def effects(trials):
-    """Verdicts by the rewards of the two trials: a passing baseline against each other trial of its task."""
+    """Compares each passing trial with the others of its task, and counts the verdicts by reward."""
     verdicts = {"pass/pass": Counter(), "pass/fail": Counter()}
     for old, new in itertools.permutations(range(4), 2):
         tasks = [task for task in trials.tasks if trials.rows[task, old]["reward"]]
@@ -82,7 +82,7 @@ def effects(trials):
 
 
 def splits(trials, count, removed=0.0):
-    """Two trials a side, at random for each task; the tool is removed from a share of the candidate's."""
+    """Splits each task's trials at random, two per side, and removes the tool from some candidates."""
     verdicts = Counter()
     for seed in range(count):
         chance = random.Random(seed)

@@ -20,7 +20,7 @@ def shell(script, **variables):
 
 
 def gate(command):
-    """The action's own step. Gives its exit code, the job summary and the files that it would keep."""
+    """Runs the action's gate step. Returns its exit code, the job summary and the report's files."""
     summary, output = Path("summary.md").absolute(), Path("output.txt").absolute()
     for path in (summary, output):
         path.write_text("")
@@ -59,7 +59,7 @@ def test_both_gates_fail_a_regression_and_keep_its_report():
     assert ["politely" in path.read_text() for path in files] == [True] * 3
 
 
-def test_a_pass_passes_and_an_older_comparison_never_speaks_for_a_later_command():
+def test_a_pass_passes_and_an_older_comparison_is_never_reported_for_a_later_command():
     save("main.jsonl", ticket())
     code, summary, kept = gate("otelreplay compare main.jsonl main.jsonl")
     assert (code, "report.html" in kept) == (0, True) and summary.startswith("# The gate passed")

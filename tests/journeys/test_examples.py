@@ -1,4 +1,4 @@
-"""The examples, by the commands and the output that their READMEs show."""
+"""Runs the commands in each example's README, and checks the output that the README shows."""
 
 import re
 import shutil
@@ -24,7 +24,8 @@ def copy(name):
 
 
 def shell(line):
-    # Many suites are this strict, which must not keep an instrumentation out. pytest-asyncio warns itself.
+    # Many suites turn warnings into errors, and instrumentation must still load in them.
+    # pytest-asyncio raises warnings of its own.
     strict = "-W error::DeprecationWarning -p no:asyncio"
     return run("sh", "-c", line, OPENAI_API_KEY="", PYTEST_ADDOPTS=strict, **CACHED)
 

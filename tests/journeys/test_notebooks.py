@@ -10,7 +10,7 @@ import otelreplay
 from tests.support.commands import ROOT, cli
 from tests.support.traces import case, llm, save, ticket
 
-# What each notebook's prose claims, as its outputs spell it.
+# For each notebook, the output that backs up the claims in its text.
 CLAIMS = {
     "1-explore-traces": ["TimeoutError", "usd_per_1000"],
     "2-investigate-a-regression": [
@@ -30,7 +30,7 @@ def test_every_notebook_is_run_and_none_is_committed_with_outputs():
 
 @pytest.mark.parametrize("name", CLAIMS)
 def test_a_notebook_runs_and_shows_what_it_claims(name, workspace, monkeypatch):
-    # Or a kernel of the same name from the user's own Jupyter would be started.
+    # Otherwise a kernel of the same name from the user's own Jupyter would be started.
     for variable in ("JUPYTER_DATA_DIR", "JUPYTER_CONFIG_DIR", "IPYTHONDIR"):
         monkeypatch.setenv(variable, str(workspace / "jupyter"))
     monkeypatch.delenv("MPLBACKEND", raising=False)

@@ -3,7 +3,7 @@ description: Run an agent's regression tests, write the job summary, and keep th
 
 inputs:
   command:
-    description: The gate, such as `pytest`, `otelreplay test` or `otelreplay replay main -- python app.py`.
+    description: The command to run, such as `pytest`, `otelreplay test` or `otelreplay replay main -- python app.py`.
     default: pytest
   working-directory:
     description: The folder in which the command runs.

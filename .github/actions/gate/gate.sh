@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Runs GATE_COMMAND, reports on it, and exits as it did. A fault in reporting never changes the verdict.
+# Runs GATE_COMMAND, writes a report, and exits with the command's exit code even if reporting fails.
 set -uo pipefail
 
 if [[ ! ${GATE_COMMAND:-} =~ [^[:space:]] ]]; then
-  echo "otelreplay: the input 'command' is empty; give the gate, such as pytest" >&2
+  echo "otelreplay: the input 'command' is empty; give a command to run, such as pytest" >&2
   exit 2
 fi
 report=$(mktemp -d "${RUNNER_TEMP:-/tmp}/otelreplay-report.XXXXXX") || exit 2
@@ -25,17 +25,17 @@ after=$(newest_comparison)
     echo "# The gate did not pass (exit code $code)"
   fi
   echo
-  # A store that a cache or an earlier step left must not speak for this command.
+  # Report only a comparison that this command made, not one left by a cache or an earlier step.
   if [[ -n $after && $after != "$before" ]]; then
     otelreplay diff "$after" --format html >"$report/report.html"
     otelreplay diff "$after" --format json >"$report/report.json"
     otelreplay diff "$after" --format markdown
   fi
-  # What failed may be in no comparison: a check, an assertion or a crash.
-  unfolded=" open"
-  ((code == 0)) && unfolded=""
-  printf '\n<details%s><summary>The end of the output</summary>\n\n' "$unfolded"
-  # Indented, since the output may hold a fence of any length.
+  # A failed check, a failed assertion or a crash is in no comparison, so show the output too.
+  expanded=" open"
+  ((code == 0)) && expanded=""
+  printf '\n<details%s><summary>The end of the output</summary>\n\n' "$expanded"
+  # The output is indented instead of fenced, since it may contain a code fence of any length.
   tail -n 80 "$report/output.txt" | tr -d '\r' | cut -c 1-400 | sed 's/^/    /'
   printf '\n</details>\n'
 } >"$report/summary.md"
