@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 import otelreplay
-from otelreplay.cli.flags import build_parser
+from otelreplay.cli.parser import build_parser
 from otelreplay.settings import Settings, load_settings
 from tests.support.commands import ROOT, cli, column, program, run
 from tests.support.manual import PAGES, anchors, blocks, commands, page, prose

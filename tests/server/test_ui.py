@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 import pytest
 
 import otelreplay
-from otelreplay.cli.serving import _is_loopback
+from otelreplay.cli.commands.serve import _is_loopback
 from otelreplay.model.span import LogRecord, Resource, Scope, Span
 from otelreplay.server.ui import routes
 from otelreplay.server.ui.pages import runs as runs_page
