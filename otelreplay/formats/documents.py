@@ -1,7 +1,7 @@
-"""The JSON objects in a text: one, one a line, joined, or in arrays, with log lines between them.
+"""Finds the JSON objects in a text. They may be one a line, concatenated, in arrays, or among log lines.
 
-A line is passed over only if nothing in it looks like a part of a span, so that a record whose
-beginning is lost is reported and not taken for a log line.
+A line is skipped as log output only if nothing in it looks like part of a span. A record that has lost
+its beginning is therefore reported, and not mistaken for a log line.
 """
 
 import json
@@ -12,20 +12,23 @@ from typing import Any
 
 from otelreplay.content.decimals import read_decimal
 from otelreplay.formats.fields import Place
-from otelreplay.formats.streams import Damaged
+from otelreplay.formats.streams import WAS_CUT, Damaged
 from otelreplay.model.errors import first_line
 
-CUT = "the JSON ends too early; the file was cut, so export it again"
+OnBroken = Callable[[int | None, str, str], None]  # takes the line, the problem and the fix
+FIX_RECORD = "fix or remove that record"
 
+_ENDS_EARLY = "the JSON ends too early"
 _LOOKAHEAD = 1 << 16
-_LARGE = 1 << 22  # an object beyond this many characters is read by the items of its list, if it can be
+_LARGE = 1 << 22  # an object with more characters is read one list item at a time, where possible
+# Concatenated files can have byte-order marks, padding and end-of-file marks between their objects.
 _BLANK = re.compile(r"[\s,\ufeff\x00\x1a]*")
 _OBJECT = re.compile(r'\{\s*(?:["}]|\Z)|\{[ \t]*\n')
 _ARRAY = re.compile(r'\[[\s\[]*(?:\{\s*(?:["}]|\Z)|\]|\Z)')
 _WRAPPER = re.compile(r'\{\s*"(resourceSpans|resourceLogs|batches|data|traces|runs|spans)"\s*:\s*\[(?=\s*\{)')
 _FRAGMENT = re.compile(r'"[^"\n]*"\s*:|[}\]][\s,}\]]*$|.*"\s*[}\]]{2,},?\s*$')
 _INSIDE_LINE = re.compile(r'\{\s*"|\{\s*$')
-_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+_UNCLOSED_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+\\?\Z')
 _PUNCTUATION = re.compile(r"[\s,:]*")
 _KEY = r"""["'](?:%s)\\?["']\s*:"""
 _ID_KEY = re.compile(_KEY % r"(?:context\.)?(?:span|trace)_?id", re.IGNORECASE)
@@ -35,12 +38,15 @@ _decode = json.JSONDecoder(parse_float=read_decimal).raw_decode
 
 
 def looks_like_span(text: str) -> bool:
-    """Ids alone do not count, since loggers add them to their lines."""
+    """Trace and span ids are not enough, because loggers add them to their lines."""
     return bool(_OWN_KEY.search(text) or (_ID_KEY.search(text) and _BODY_KEY.search(text)))
 
 
 class Part(dict[str, Any]):
-    """One item of a large object's list, under that list's key. The rest of the object has the key ""."""
+    """One item of a large object's list, wrapped as `{key: [item]}`.
+
+    The fields that follow the list arrive afterwards as one more object, marked by the empty key.
+    """
 
 
 @dataclass
@@ -50,7 +56,7 @@ class Document:
     text: str = ""
 
     def line_of(self, place: Place) -> int:
-        """The line on which a value inside the document starts."""
+        """Returns the line on which a value inside the document starts."""
         at = 0
         for step in place if "\n" in self.text else ():
             if (found := self._child(at, step)) is None:
@@ -80,14 +86,19 @@ def _end(pattern: re.Pattern[str], text: str, at: int) -> int:
 
 
 class Scanner:
-    """Holds one object at a time. `broken` takes a line and a fault; if it returns, reading goes on."""
+    """Yields the objects of a text, with one in memory at a time.
+
+    It calls `on_broken` for each unreadable record, and goes on if that call returns.
+    It calls `on_log_line` with the number of each line that it skips as log output.
+    """
 
     def __init__(
-        self, chunks: Iterator[str], broken: Callable[[int, str], None], passed: Callable[[int], None]
+        self, chunks: Iterator[str], on_broken: OnBroken, on_log_line: Callable[[int], None]
     ) -> None:
-        self._chunks, self._broken, self._passed = chunks, broken, passed
+        self._chunks, self._on_broken, self._on_log_line = filter(None, chunks), on_broken, on_log_line
         self._text, self._at, self._line = "", 0, 1
-        self._open: list[str | None] = []  # the arrays around us; a key stands for a large object's list
+        # This has one entry for each open array: None, or the key of a large object's list.
+        self._open: list[str | None] = []
         self._damage: Damaged | None = None
 
     def __iter__(self) -> Iterator[Document]:
@@ -107,10 +118,10 @@ class Scanner:
         if self._damage:
             raise self._damage
         if self._open:
-            self._broken(self._line, CUT)
+            self._on_broken(self._line, _ENDS_EARLY, WAS_CUT)
 
     def _more(self) -> bool:
-        """Doubles what is held, so that trying a long object again and again stays linear."""
+        """Doubles the buffer, so that the repeated attempts to parse a long object take linear time."""
         pieces, wanted = [], max(len(self._text) - self._at, 4 * _LOOKAHEAD)
         try:
             while wanted > 0 and (chunk := next(self._chunks, "")):
@@ -135,6 +146,8 @@ class Scanner:
     def _line_end(self) -> int:
         while (end := self._text.find("\n", self._at)) < 0:
             if not self._more():
+                if self._damage:  # the damage is the reason why this line is incomplete
+                    raise self._damage
                 return len(self._text)
         return end
 
@@ -144,25 +157,28 @@ class Scanner:
                 value, end = _decode(self._text, self._at)
                 break
             except json.JSONDecodeError as error:
-                ran_out = error.pos >= len(self._text) - 12 or error.msg.startswith("Unterminated")
+                ran_out = error.pos >= len(self._text) - 12 or _UNCLOSED_STRING.match(self._text, error.pos)
                 if ran_out and self._enter_large():
                     return
-                if not (ran_out and self._more()):
-                    return self._not_json(error)
+                if ran_out and self._more():
+                    continue
+                if ran_out and self._damage:  # the damage is the reason why this object is incomplete
+                    raise self._damage from error
+                return self._not_json(error)
             except (RecursionError, ValueError) as error:
-                return self._skip(self._line, f"{first_line(error)}; mend or remove that record")
+                return self._skip(self._line, first_line(error), FIX_RECORD)
         text, line = self._text[self._at : end], self._line
         self._move(end)
-        if not text.isascii() and (byte := _NOT_UTF8.search(text)):
-            self._broken(line + text.count("\n", 0, byte.start()), "not UTF-8 or UTF-16; save it as UTF-8")
-        elif self._open and (key := self._open[-1]):
+        if self._open and (key := self._open[-1]):
             yield Document(Part({key: [value]}), line, f'{{"{key}":[{text}]}}')
         else:
             yield Document(value, line, text)
 
     def _enter_large(self) -> bool:
+        """Starts to read a large object one list item at a time, if its first key is a known list."""
         wrapper = _WRAPPER.match(self._text, self._at) if len(self._text) - self._at > _LARGE else None
-        if wrapper is None or (wrapper[1] == "spans" and '"processID"' in self._text):  # Jaeger's come last
+        # A Jaeger trace must be read whole, because its spans refer to processes that are listed after them.
+        if wrapper is None or (wrapper[1] == "spans" and '"processID"' in self._text):
             return False
         self._open.append(wrapper[1])
         self._move(wrapper.end())
@@ -171,13 +187,12 @@ class Scanner:
     def _not_json(self, error: json.JSONDecodeError) -> None:
         text, at = self._text, self._at
         line = self._line + text.count("\n", at, error.pos)
-        why = error.msg.lower().removesuffix(" at")
-        fault = f"not JSON ({why} at column {error.colno}); mend or remove that record"
+        problem, fix = f"not JSON ({error.msg}: column {error.colno})", FIX_RECORD
         if self._is_one_line() and (line > self._line or text.startswith("\n", error.pos)):
-            line, fault = self._line, "the JSON ends too early; the line was cut, so mend or remove it"
-        elif error.msg.startswith("Unterminated") or not text[error.pos :].strip():
-            fault, self._open = CUT, []
-        self._skip(line, fault)
+            line, problem, fix = self._line, _ENDS_EARLY, "the line was cut, so fix or remove it"
+        elif _UNCLOSED_STRING.match(text, error.pos) or not text[error.pos :].strip():
+            problem, fix, self._open = _ENDS_EARLY, WAS_CUT, []
+        self._skip(line, problem, fix)
 
     def _is_one_line(self) -> bool:
         end = self._line_end()
@@ -186,9 +201,9 @@ class Scanner:
             "\t",
         )
 
-    def _skip(self, line: int, fault: str) -> None:
-        """Goes on at the next line, or after an indented record at the next one as little indented."""
-        self._broken(line, fault)
+    def _skip(self, line: int, problem: str, fix: str) -> None:
+        """Reports a broken record and moves past it. Indentation shows where a multi-line record ends."""
+        self._on_broken(line, problem, fix)
         if self._is_one_line():
             self._move(self._line_end())
             return
@@ -203,16 +218,15 @@ class Scanner:
         end = self._line_end()
         line = self._text[self._at : end]
         inside = _INSIDE_LINE.search(line)
-        start = (
-            inside.start() if inside and '":' not in line[: inside.start()] else 0
-        )  # after a logger's prefix
+        # A record may start after a logger's prefix.
+        start = inside.start() if inside and '":' not in line[: inside.start()] else 0
         is_tail = '":' in line and line.count("}") > line.count("{")
         if start and not is_tail and (line[start:].strip() == "{" or looks_like_span(line[start:])):
             self._move(self._at + start)
             return
         is_item = bool(self._open) and line.rstrip().endswith(("]", ",")) and line[0] in '"0123456789ntf'
         if is_item or is_tail or looks_like_span(line) or (not start and _FRAGMENT.match(line)):
-            self._broken(self._line, "a part of a record, or not JSON; mend or remove that line")
+            self._on_broken(self._line, "a part of a record, or not JSON", "fix or remove that line")
         else:
-            self._passed(self._line)
+            self._on_log_line(self._line)
         self._move(end)

@@ -1,4 +1,4 @@
-"""Ids, times, kinds and attributes, in the forms that trace files give them."""
+"""Parses ids, times, kinds and attributes in the many forms that trace files give them."""
 
 import base64
 import binascii
@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any, TypeVar
 
 from otelreplay.content.decimals import as_floats, as_numbers, read_decimal
-from otelreplay.model.span import Attributes
+from otelreplay.model.span import Attributes, Resource
 
 Record = dict[str, Any]
 Place = tuple[str | int, ...]  # the keys and positions that lead to a value inside a document
@@ -20,7 +20,7 @@ T = TypeVar("T")
 KINDS = {"UNSPECIFIED": 0, "INTERNAL": 1, "SERVER": 2, "CLIENT": 3, "PRODUCER": 4, "CONSUMER": 5}
 STATUSES = {"UNSET": 0, "OK": 1, "ERROR": 2}
 MAX_DEPTH = 64
-FAULTS = (KeyError, TypeError, AttributeError, ValueError, ArithmeticError, IndexError, RecursionError)
+READ_ERRORS = (KeyError, TypeError, AttributeError, ValueError, ArithmeticError, IndexError, RecursionError)
 
 _HEX = re.compile("[0-9a-f]+")
 _UUID = re.compile(r"\{?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\}?")
@@ -31,43 +31,46 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class BadRecord(ValueError):
-    """One record that cannot be read, and its place."""
+    """A record that cannot be read, with its place in the document.
 
-    def __init__(self, place: Place, error: Exception) -> None:
-        self.place, self.error = place, error
-        spelled = "".join(f"[{at}]" if isinstance(at, int) else f".{at[:40]}" for at in place).lstrip(".")
+    `resource` is set when one OTLP span or log record is bad and the request around it is readable.
+    """
+
+    def __init__(self, place: Place, error: Exception, resource: Resource | None = None) -> None:
+        self.place, self.error, self.resource = place, error, resource
+        path = "".join(f"[{at}]" if isinstance(at, int) else f".{at[:40]}" for at in place).lstrip(".")
         if isinstance(error, KeyError):
-            super().__init__(f"{spelled or 'the record'} lacks {error}")
+            super().__init__(f"{path or 'the record'} lacks {error}")
         elif isinstance(error, ValueError):
-            super().__init__(f"{spelled}: {error}" if spelled else str(error))
+            super().__init__(f"{path}: {error}" if path else str(error))
         else:
-            super().__init__(f"{spelled or 'the record'} has a field of the wrong type")
+            super().__init__(f"{path or 'the record'} has a field of the wrong type")
 
 
 Reject = Callable[[BadRecord], None]
 
 
-def refuse(fault: BadRecord) -> None:
+def raise_fault(fault: BadRecord) -> None:
     raise fault from fault.error
 
 
-def beneath(place: Place, reject: Reject) -> Reject:
-    """A `reject` for a part of the document, whose own places start there."""
-    return lambda fault: reject(BadRecord((*place, *fault.place), fault.error))
+def reject_under(place: Place, reject: Reject) -> Reject:
+    """Wraps `reject` for the part of a document at `place`, so that each fault has its full path."""
+    return lambda fault: reject(BadRecord((*place, *fault.place), fault.error, fault.resource))
 
 
 def attempt(place: Place, reject: Reject, read: Callable[..., T], *arguments: Any) -> Iterator[T]:
-    """What `read` returns, or nothing if the record is rejected."""
+    """Yields what `read` returns. If it raises, this calls `reject` and yields nothing."""
     try:
         result = read(*arguments)
-    except FAULTS as error:
+    except READ_ERRORS as error:
         reject(BadRecord(place, error))
     else:
         yield result
 
 
 def pick(record: Record, *keys: str) -> Any:
-    """The first value that is filled in. Tables write a missing one as "" or NaN."""
+    """Returns the first of the keys' values that is present. Tables write a missing one as "" or NaN."""
     for key in keys:
         value = record.get(key)
         if value is not None and value != "" and value == value:
@@ -81,7 +84,7 @@ def required(record: Record, *keys: str) -> Any:
     return value
 
 
-def words(value: Any) -> str:
+def as_text(value: Any) -> str:
     return "" if value is None else value if isinstance(value, str) else as_json(value)
 
 
@@ -89,8 +92,8 @@ def as_json(value: Any) -> str:
     return as_numbers(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str))
 
 
-def opened(value: Any) -> Any:
-    """An object or array that an export wrote as JSON text."""
+def parse_nested(value: Any) -> Any:
+    """Parses an object or array that an export wrote as JSON text. Other values are returned as they are."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         try:
             return json.loads(value, parse_float=read_decimal)
@@ -100,7 +103,7 @@ def opened(value: Any) -> Any:
 
 
 def exact_id(value: Any, size: int, name: str) -> str:
-    """An id as OTLP allows it: hex of full length, or base64."""
+    """Reads an id of `size` bytes as OTLP allows it: as hex of full length, or as base64."""
     text = str(value)
     if len(text) == size * 2 and _HEX.fullmatch(lowered := text.lower()):
         return lowered
@@ -112,15 +115,15 @@ def exact_id(value: Any, size: int, name: str) -> str:
     raise ValueError(f"{name} '{text[:40]}' is not {size * 2} hex digits")
 
 
-def written_id(value: Any, size: int, name: str) -> str:
-    """Also with `0x`, without leading zeros, as a UUID or as an integer, which may have a sign."""
+def lenient_id(value: Any, size: int, name: str) -> str:
+    """Also reads an id with `0x`, without leading zeros, as a UUID, or as a signed or unsigned integer."""
     if isinstance(value, bytes):
         value = value.hex()
     if isinstance(value, str):
         text = value.strip().lower()
         if _UUID.fullmatch(text):
             text = text.strip("{}").replace("-", "")
-            # Both halves count: a UUID may begin with the time, or end with the machine.
+            # A UUID that does not fit is hashed, since either half alone may be a time or a machine's id.
             return text[-size * 2 :] if not text[: -size * 2].strip("0") else hashed_id(text, size)
         digits = text.removeprefix("0x")
         if len(digits) <= size * 2 and _HEX.fullmatch(digits):
@@ -135,9 +138,9 @@ def written_id(value: Any, size: int, name: str) -> str:
 
 
 def any_id(value: Any, size: int, name: str) -> str:
-    """Tools other than OpenTelemetry let users choose ids; those are hashed."""
+    """Also reads an id that a user chose, as LangSmith and Langfuse allow, by hashing it."""
     try:
-        return written_id(value, size, name)
+        return lenient_id(value, size, name)
     except ValueError:
         if not isinstance(value, str) or re.fullmatch(r"\d\.\d+[eE]\+\d+", value):
             raise
@@ -145,7 +148,7 @@ def any_id(value: Any, size: int, name: str) -> str:
 
 
 def hashed_id(text: str, size: int) -> str:
-    """Stored runs hold these, so the hash must never change."""
+    """Stored runs hold these ids, so the hash must never change."""
     return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[: size * 2]
 
 
@@ -162,21 +165,17 @@ def number(value: Any) -> Decimal | None:
 
 
 def unit_of(value: Any) -> int:
-    """Nanoseconds in the unit of a time since 1970. Its size tells, for any time after 1973."""
+    """Returns the unit of a Unix timestamp in nanoseconds. The size decides, for any time after 1973."""
     size = number(value)
-    return (
-        1
-        if size is None or size >= 10**17
-        else 10**3
-        if size >= 10**14
-        else 10**6
-        if size >= 10**11
-        else 10**9
-    )
+    if size is None or size >= 10**17:
+        return 1
+    if size >= 10**14:
+        return 10**3
+    return 10**6 if size >= 10**11 else 10**9
 
 
 def time_ns(value: Any, name: str, unit: int | None = None) -> int:
-    """From ISO 8601 (UTC if it has no zone), a number, or Node's `[seconds, nanoseconds]`."""
+    """Reads a time from ISO 8601 (UTC if it has no zone), a number, or Node's `[seconds, nanoseconds]`."""
     if isinstance(value, list) and len(value) == 2:
         found = int(value[0]) * 10**9 + int(value[1])
     elif (size := number(value)) is not None:
@@ -184,7 +183,7 @@ def time_ns(value: Any, name: str, unit: int | None = None) -> int:
     else:
         found = _iso_ns(str(value).strip())
     if not 0 <= found < 2**63:
-        raise ValueError(f"{name} '{str(value)[:40]}' is no time in ISO 8601 or since 1970")
+        raise ValueError(f"{name} '{str(value)[:40]}' is not a time in ISO 8601 or since 1970")
     return found
 
 
@@ -203,7 +202,7 @@ def end_ns(start: int, duration: Any, name: str, unit: int) -> int:
     duration = as_floats(duration)
     if isinstance(duration, str) and number(duration) is None:
         if not (parts := _PERIOD.fullmatch(duration.strip())):
-            raise ValueError(f"{name} '{duration[:40]}' is no duration")
+            raise ValueError(f"{name} '{duration[:40]}' is not a duration")
         sizes = zip(parts.groups(), (86400, 3600, 60, 1), strict=True)
         duration, unit = sum(Decimal(part or 0) * size for part, size in sizes), 10**9
     elif isinstance(duration, float):
@@ -211,14 +210,12 @@ def end_ns(start: int, duration: Any, name: str, unit: int) -> int:
     return time_ns(start + time_ns(duration, name, unit), name, 1)
 
 
-def code(value: Any, names: dict[str, int], default: int = 0) -> int:
-    """A kind or a status: `2`, `SPAN_KIND_SERVER`, `SpanKind.SERVER` or `Server`."""
+def enum_code(value: Any, names: dict[str, int], default: int = 0) -> int:
+    """Reads a kind or a status, written as `2`, `SPAN_KIND_SERVER`, `SpanKind.SERVER` or `Server`."""
     text = str(value).strip().upper()
-    return (
-        int(text)
-        if text in ("0", "1", "2", "3", "4", "5")
-        else names.get(re.split("[._]", text)[-1], default)
-    )
+    if text in ("0", "1", "2", "3", "4", "5"):
+        return int(text)
+    return names.get(re.split("[._]", text)[-1], default)
 
 
 def count(value: Any) -> int:
@@ -226,7 +223,7 @@ def count(value: Any) -> int:
 
 
 def attribute(value: Any, depth: int = 0) -> Any:
-    """A value that OTLP can carry unchanged."""
+    """Converts a value to one that OTLP can carry unchanged."""
     if depth > MAX_DEPTH:
         raise ValueError(f"an attribute is nested more than {MAX_DEPTH} deep")
     if isinstance(value, dict):
@@ -239,7 +236,7 @@ def attribute(value: Any, depth: int = 0) -> Any:
 
 
 def prefixed(prefix: str, record: Record) -> Attributes:
-    """A record's fields as attributes, with objects and arrays as JSON text."""
+    """Turns a record's fields into attributes, with objects and arrays as JSON text."""
     return {
         prefix + key: as_json(value) if isinstance(value, dict | list) else attribute(value)
         for key, value in record.items()

@@ -1,24 +1,23 @@
-"""The spans in trace files, folders of them, or standard input. Formats are told by content."""
+"""Reads the spans in trace files, folders or standard input. Formats are recognised by content."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
-from otelreplay.formats import pages
-from otelreplay.formats.documents import Document, Scanner, looks_like_span
+from otelreplay.formats import pages, tables
+from otelreplay.formats.documents import FIX_RECORD, Document, Scanner, looks_like_span
 from otelreplay.formats.fields import BadRecord
 from otelreplay.formats.otlp import proto_files
-from otelreplay.formats.readers import flat, tables
-from otelreplay.formats.records import Records, holds_records, is_empty
-from otelreplay.formats.streams import STDIN, Damaged, Stream, encoding_of, open_stream, unpacked
+from otelreplay.formats.readers import flat
+from otelreplay.formats.records import Records, is_empty
+from otelreplay.formats.streams import STDIN, Damaged, Stream, decompressed, open_stream
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.model.pages import Page
 from otelreplay.model.span import LogRecord, Span
 
-# In a folder, these may quote a span without being a trace file.
-_PROSE = (".md", ".rst", ".html", ".ipynb", ".py", ".js", ".ts", ".sh", ".yaml", ".yml", ".toml")
-_UNKNOWN = "no spans of a known format here; save the traces as OTLP JSON"
+# These files are ignored in a folder, because they may quote a span without being a trace file.
+_IGNORED_SUFFIXES = (".md", ".rst", ".html", ".ipynb", ".py", ".js", ".ts", ".sh", ".yaml", ".yml", ".toml")
 
 
 def read_spans(path: Path) -> "Reading":
@@ -27,15 +26,15 @@ def read_spans(path: Path) -> "Reading":
 
 @dataclass
 class Reading:
-    """One pass over some paths. With `skip_bad`, what would have been an error is listed in `skipped`."""
+    """Reads the paths once. With `skip_bad`, a broken record is listed in `skipped` and does not raise."""
 
     paths: list[Path]
     skip_bad: bool = False
     advance: Callable[[int], None] = lambda size: None
     skipped: list[str] = field(default_factory=list)
     log_records: int = 0
-    other_lines: int = 0  # log lines and the like
-    other_files: list[Path] = field(default_factory=list)  # in a folder, with no traces in them
+    other_lines: int = 0  # lines that hold no span, such as log output
+    other_files: list[Path] = field(default_factory=list)  # files in a folder that hold no traces
 
     def __post_init__(self) -> None:
         self._files = {path: _files_at(path) for path in self.paths}
@@ -49,7 +48,7 @@ class Reading:
         return self._records.pages
 
     def size(self) -> int | None:
-        """The bytes to read, unless some come from a pipe."""
+        """Returns the number of bytes to read, or None if some come from a pipe."""
         files = list(chain(*self._files.values()))
         return sum(file.stat().st_size for file in files) if all(map(Path.is_file, files)) else None
 
@@ -59,8 +58,8 @@ class Reading:
             for file in files:
                 yield from self._read(file, is_named=file == path)
             if len(self.other_files) - others == len(files):
-                raise OtelreplayError(f"{path}: no trace file in this folder; check the path")
-        yield from self._records.rest()
+                raise OtelreplayError("no trace file in this folder", place=path, fix="check the path")
+        yield from self._records.finish()
 
     def _read(self, path: Path, is_named: bool) -> Iterator[Span | LogRecord]:
         file = _File("stdin" if path == STDIN else str(path), self._records, self._broken)
@@ -70,23 +69,23 @@ class Reading:
                 for record in file.read(stream):
                     self.log_records += isinstance(record, LogRecord)
                     if pages.is_truncated_span(record):
-                        self._records.note_cut(pages.TRUNCATED)
+                        self._records.note_incomplete(pages.TRUNCATED)
                     yield record
         except Damaged as damage:
-            file.broken(None, str(damage))
+            file.broken(damage.line, damage.problem, damage.fix)
         except OSError as error:
-            raise OtelreplayError(f"{path}: {first_line(error)}; check the path") from error
+            raise OtelreplayError(first_line(error), place=path, fix="check the path") from error
         if file.is_known:
             self.other_lines += file.other_lines
         elif not is_named:
             self.other_files.append(path)
         elif file.other_lines:
-            file.broken(file.first_other, _UNKNOWN)
+            file.broken(file.first_other, "no spans of a known format here", "save the traces as OTLP JSON")
 
-    def _broken(self, message: str) -> None:
+    def _broken(self, error: OtelreplayError) -> None:
         if not self.skip_bad:
-            raise OtelreplayError(message)
-        self.skipped.append(message)
+            raise error
+        self.skipped.append(str(error))
 
 
 def _files_at(path: Path) -> list[Path]:
@@ -96,44 +95,53 @@ def _files_at(path: Path) -> list[Path]:
         file
         for file in path.rglob("*")
         if not file.is_dir()
-        and file.suffix.lower() not in _PROSE
+        and file.suffix.lower() not in _IGNORED_SUFFIXES
         and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(path).parts)
     )
 
 
+def _is_utf16_text(stream: Stream) -> bool:
+    """Tells UTF-16 and UTF-32 text from binary data, which also has zero bytes among its first four."""
+    if stream.encoding.endswith(("-le", "-be")):  # the file has no byte-order mark
+        return all("\t" <= character <= "\xff" for character in stream.preview()[:4])
+    return not stream.encoding.startswith("utf-8")
+
+
 @dataclass
 class _File:
+    """Reads one file: it recognises the container, and passes the documents in it to `records`."""
+
     name: str
     records: Records
-    report: Callable[[str], None]
-    is_known: bool = False
+    report: Callable[[OtelreplayError], None]
+    is_known: bool = False  # whether anything in it looked like traces
     other_lines: int = 0
     first_other: int | None = None
 
-    def broken(self, line: int | None, fault: str) -> None:
+    def broken(self, line: int | None, problem: str, fix: str | None) -> None:
         self.is_known = True
-        self.report(f"{self.name}:{line}: {fault}" if line else f"{self.name}: {fault}")
+        self.report(OtelreplayError(problem, place=self.name, line=line, fix=fix))
 
     def read(self, stream: Stream) -> Iterator[Span | LogRecord]:
-        head, encoding = stream.head, encoding_of(stream.head)
+        head = stream.head
         if proto_files.is_framed(head):
             for frame in proto_files.frames(stream):
-                yield from self.read(unpacked(Stream(iter([frame]))))
-        elif proto_files.is_request(head) and not encoding:
+                yield from self.read(decompressed(Stream(iter([frame]))))
+        elif proto_files.is_request(head) and not _is_utf16_text(stream):
             yield from self._requests(proto_files.requests(stream))
         elif head.startswith(tables.PARQUET):
             yield from self._documents(tables.parquet_rows(stream))
         elif head.startswith(b"PK\x03\x04") or head[257:262] == b"ustar":
-            raise Damaged("an archive; unpack it, and give the folder")
-        elif not encoding and b"\0" in head.strip(b"\0") and b'{"' not in head:
-            self.other_lines += 1  # some other binary file
-        elif mark := tables.delimiter_of(head.decode(encoding or "utf-8-sig", "ignore")):
+            raise Damaged("an archive", fix="unpack it, and give the folder")
+        elif b"\0" in head.strip(b"\0") and b'{"' not in head and not _is_utf16_text(stream):
+            self.other_lines += 1  # this is a binary file of another kind, such as an image
+        elif mark := tables.delimiter_of(stream.preview()):
             yield from self._documents(tables.csv_rows(stream.text(), mark, self.broken))
         else:
-            scanner = Scanner(stream.text(), self.broken, self._pass_over)
+            scanner = Scanner(stream.text(), self.broken, self._count_log_line)
             yield from self._documents(scanner)
 
-    def _pass_over(self, line: int) -> None:
+    def _count_log_line(self, line: int) -> None:
         self.other_lines += 1
         self.first_other = self.first_other or line
 
@@ -142,24 +150,24 @@ class _File:
         for request in requests:
             records, faults = proto_files.decode(request)
             for fault in faults:
-                self.broken(None, f"{fault}; export the file again")
+                self.broken(None, str(fault), proto_files.EXPORT_AGAIN)
             yield from records
 
     def _documents(self, documents: Iterable[Document]) -> Iterator[Span | LogRecord]:
         for document in documents:
             value = document.value
-            if holds_records(value) or is_empty(value):
+            if self.records.found_in(value) or is_empty(value):
                 self.is_known = True
             elif flat.is_log(value) or (document.text and not looks_like_span(document.text)):
                 if not ("body" in value and (value.get("event_name") or value.get("attributes"))):
-                    self._pass_over(document.line)
+                    self._count_log_line(document.line)
                     continue
                 self.is_known = True
 
             def reject(fault: BadRecord, document: Document = document) -> None:
-                self.broken(document.line_of(fault.place), f"{fault}; mend or remove that record")
+                self.broken(document.line_of(fault.place), str(fault), FIX_RECORD)
 
             try:
                 yield from self.records.read(value, reject)
             except RecursionError:
-                self.broken(document.line, "nested too deeply; mend or remove that record")
+                self.broken(document.line, "nested too deeply", FIX_RECORD)

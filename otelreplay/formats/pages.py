@@ -1,4 +1,4 @@
-"""Reads what a tracing tool's answer says about the spans that it does not hold."""
+"""Reads the fields with which a tracing tool's response says that it does not hold all the spans."""
 
 import re
 from typing import Any
@@ -9,7 +9,7 @@ from otelreplay.formats.fields import Record, number
 from otelreplay.model.pages import Page
 from otelreplay.model.span import LogRecord, Span
 
-# Each is set while another page follows.
+# Each of these fields is set when another page follows.
 _MORE = (
     "meta.cursor",  # Langfuse
     "next_cursor",  # Phoenix, and LangSmith's newer routes
@@ -31,7 +31,7 @@ _MORE = (
     "hasMore",
     "pageInfo.hasNextPage",
 )
-_TEMPO_KEYS = {"trace", "batches", "resourceSpans", ""}  # the last is the rest of a large object
+_TEMPO_KEYS = {"trace", "batches", "resourceSpans", ""}  # the empty key is explained at `Part`
 _JAEGER_WARNINGS = "@jaeger@warnings"
 _JAEGER_CUT = re.compile(r"showing first \d+ spans|trace size exceeded")
 _AGAIN = "and export it again for a new run"
@@ -42,10 +42,10 @@ LIMITED = f"the query's LIMIT left rows out; raise or remove it, {_AGAIN}"
 
 
 def page_of(wrapper: Record, series: str, ends: list[Any]) -> Page:
-    """`wrapper` holds a list of records, of which `ends` are the first and the last."""
+    """Describes the page `wrapper`, whose first and last records are `ends`."""
     marks = [row.get("id", row) if isinstance(row, dict) else row for row in ends]
     more = next((path for path in _MORE if _at(wrapper, path)), "")
-    if wrapper.get("has_more", wrapper.get("hasMore")) is False:  # even beside a cursor
+    if wrapper.get("has_more", wrapper.get("hasMore")) is False:  # this overrides a cursor
         more = ""
     key = xxhash.xxh3_64_hexdigest(ascii([marks, more and _at(wrapper, more)]).encode())
     for holder in (wrapper.get("meta"), wrapper.get("pagination"), wrapper):
@@ -59,12 +59,12 @@ def page_of(wrapper: Record, series: str, ends: list[Any]) -> Page:
     return Page(series=series, key=key, more=more, is_later=is_later)
 
 
-def cut_in(wrapper: Record) -> str:
-    """Why an answer lacks spans that no further page has."""
+def why_incomplete(wrapper: Record) -> str:
+    """Returns the reason and the fix if a response lacks spans that no later page has either."""
     if str(wrapper.get("status")).upper() in ("PARTIAL", "1") and wrapper.keys() & _TEMPO_KEYS:
         return PARTIAL
     if wrapper.keys() & {"data", ""} and (wrapper.get("errors") or wrapper.get("exception")):
-        return ERRORS  # as Jaeger and ClickHouse list them
+        return ERRORS  # Jaeger writes "errors", and ClickHouse "exception"
     rows = _count(wrapper, "rows_before_limit_at_least")
     return LIMITED if rows > _count(wrapper, "rows") else ""
 

@@ -1,88 +1,79 @@
-"""Tells by its keys which tool wrote an object, and finds the spans inside whatever wraps them."""
+"""Finds the records inside whatever wraps them, and passes each to the reader that claims it."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
-from otelreplay.formats import fields, pages
+from otelreplay.formats import fields, pages, tables
 from otelreplay.formats.documents import Part
 from otelreplay.formats.fields import BadRecord, Record, Reject
-from otelreplay.formats.otlp import json_codec, json_logs
-from otelreplay.formats.readers import flat, jaeger, langfuse, langsmith, tables
+from otelreplay.formats.reader import Reader
+from otelreplay.formats.readers import READERS, flat
 from otelreplay.model.pages import Page
 from otelreplay.model.span import LogRecord, Span
 
 _DEEPEST_WRAPPER = 6
 _OTHER_SIGNALS = {"resourceMetrics", "resource_metrics", "resourceProfiles"}
 _LISTS = {"data", "spans", "runs", "traces", "items", "post", "patch"}
-_CLAIMS = {
-    "otlp": json_codec.is_export,
-    "logs": json_logs.is_logs,
-    "jaeger": jaeger.claims,
-    "langsmith": langsmith.claims,
-    "langfuse": langfuse.claims,
-    "flat": flat.claims,
-}
-
-
-def holds_records(value: Any, depth: int = 0) -> bool:
-    if isinstance(value, dict):
-        if any(claims(value) for claims in _CLAIMS.values()) or tables.json_rows(value):
-            return True
-        value = list(value.values())
-    return (
-        isinstance(value, list)
-        and depth < _DEEPEST_WRAPPER
-        and any(holds_records(item, depth + 1) for item in value if isinstance(item, dict | list))
-    )
 
 
 def is_empty(record: Record) -> bool:
-    """Whether it is an export that rightly has no spans."""
+    """Tells whether the record is a valid export that has no spans, such as an empty page."""
     return bool(record.keys() & {*_OTHER_SIGNALS, ""}) or any(record.get(key) == [] for key in _LISTS)
 
 
 class Records:
+    """Reads the documents of one command's files, and collects what they say about missing spans."""
+
     def __init__(self) -> None:
-        self._runs = langsmith.Runs()
-        self.file = ""  # that is being read
+        self._readers = [reader() for reader in READERS]
+        self.file = ""  # the name of the file that is being read
         self.pages: list[Page] = []
-        self._ends: list[Any] = []  # the first and the latest row of a large page that comes in parts
+        self._ends: list[Any] = []  # the first and the latest row of a large page that arrives in parts
+
+    def found_in(self, value: Any, depth: int = 0) -> bool:
+        """Tells whether the value is a record that a reader claims, or contains one."""
+        if isinstance(value, dict):
+            if self._reader_of(value) or tables.json_rows(value):
+                return True
+            value = list(value.values())
+        return (
+            isinstance(value, list)
+            and depth < _DEEPEST_WRAPPER
+            and any(self.found_in(item, depth + 1) for item in value if isinstance(item, dict | list))
+        )
+
+    def _reader_of(self, record: Record) -> Reader | None:
+        for reader in self._readers:
+            if reader.claims(record):
+                return reader
+        return None
 
     def read(self, value: Any, reject: Reject, trace_id: Any = None) -> Iterator[Span | LogRecord]:
-        """In a list that holds records, whatever is none is rejected."""
+        """Yields the value's spans. In a list of records, any item that is not a record is rejected."""
         if isinstance(value, list):
             for at, item in enumerate(value):
-                yield from self.read(item, fields.beneath((at,), reject), trace_id)
+                yield from self.read(item, fields.reject_under((at,), reject), trace_id)
         elif not isinstance(value, dict):
             reject(BadRecord((), ValueError("not an object")))
-        elif json_codec.is_export(value) or json_logs.is_logs(value):
-            yield from _otlp(value, reject)
-            self.note_cut(pages.cut_in(value) if len(value) > 1 else "")
         elif rows := tables.json_rows(value):
             yield from self.read(rows, reject)
-            self.note_cut(pages.cut_in(value))
-        elif jaeger.claims(value):
-            yield from jaeger.read(value, reject)
-            self.note_cut(pages.TRUNCATED if pages.is_truncated_trace(value) else "")
-        elif langsmith.claims(value):
-            yield from self._runs.read(value, reject)
-        elif langfuse.claims(value):
-            yield from langfuse.read(value, reject)
-        elif flat.claims(value):
-            yield from flat.read(value, reject, trace_id)
-        elif flat.is_log(value) and not holds_records(value):
+            self.note_incomplete(pages.why_incomplete(value))
+        elif reader := self._reader_of(value):
+            yield from reader.read(value, reject, trace_id)
+            self.note_incomplete(reader.why_incomplete(value))
+        elif flat.is_log(value) and not self.found_in(value):
             yield from filter(None, fields.attempt((), reject, flat.log_record, value))
         else:
-            yield from self._unwrapped(value, reject, fields.pick(value, "trace_id", "traceId") or trace_id)
+            yield from self._unwrap(value, reject, fields.pick(value, "trace_id", "traceId") or trace_id)
 
-    def _unwrapped(self, wrapper: Record, reject: Reject, trace_id: Any) -> Iterator[Span | LogRecord]:
-        keys = [key for key, value in wrapper.items() if holds_records(value)]
+    def _unwrap(self, wrapper: Record, reject: Reject, trace_id: Any) -> Iterator[Span | LogRecord]:
+        keys = [key for key, value in wrapper.items() if self.found_in(value)]
         if not keys and not is_empty(wrapper):
             reject(BadRecord((), ValueError("no span of a known format: it lacks an id, a name or a start")))
         for key in keys:
-            yield from self.read(wrapper[key], fields.beneath((key,), reject), trace_id)
+            yield from self.read(wrapper[key], fields.reject_under((key,), reject), trace_id)
         rows: list[Any] = next((wrapper[key] for key in keys if isinstance(wrapper[key], list)), [])
         self._note_page(wrapper, rows, is_listing=bool(rows) or any(wrapper.get(key) == [] for key in _LISTS))
 
@@ -91,38 +82,30 @@ class Records:
         if isinstance(wrapper, Part):
             self._ends = [*(self._ends or ends)[:1], *ends[-1:]]
             return
-        if "" in wrapper:
+        if "" in wrapper:  # these are the fields that follow a large object's list
             ends, is_listing, self._ends = self._ends, bool(self._ends), []
-        self.note_cut(pages.cut_in(wrapper))
-        page = replace(pages.page_of(wrapper, _format_of(ends), ends), file=self.file)
-        if page.number > page.total:  # an empty page past the end
+        self.note_incomplete(pages.why_incomplete(wrapper))
+        page = replace(pages.page_of(wrapper, self._format_of(ends), ends), file=self.file)
+        if page.number > page.total:  # this is an empty page after the last one
             return
         if page.more or page.total or page.is_later or (is_listing and not self._repeats(page)):
             self.pages.append(page)
 
+    def _format_of(self, rows: list[Any]) -> str:
+        if not rows:
+            return ""
+        reader = self._reader_of(rows[0]) if isinstance(rows[0], dict) else None
+        return reader.name if reader else "wrapped"
+
     def _repeats(self, page: Page) -> bool:
-        """A file may wrap each of a million traces in a list of its own."""
+        """Keeps `pages` short when a file wraps each of a million traces in a list of its own."""
         return bool(self.pages) and replace(self.pages[-1], key=page.key) == page
 
-    def note_cut(self, why: str) -> None:
+    def note_incomplete(self, why: str) -> None:
         if why and (page := Page(series="", key="", cut=why)) not in self.pages[-1:]:
             self.pages.append(page)
 
-    def rest(self) -> Iterator[Span]:
-        """What was held back for records that never came."""
-        return self._runs.rest()
-
-
-def _format_of(rows: list[Any]) -> str:
-    if not rows:
-        return ""
-    found = (name for name, claims in _CLAIMS.items() if isinstance(rows[0], dict) and claims(rows[0]))
-    return next(found, "wrapped")
-
-
-def _otlp(document: Record, reject: Reject) -> Iterator[Span | LogRecord]:
-    if json_codec.is_export(document):
-        yield from json_codec.decode_export(document, reject)
-    if json_logs.is_logs(document):
-        for records in fields.attempt((), reject, lambda: list(json_logs.decode_logs(document))):
-            yield from records
+    def finish(self) -> Iterator[Span | LogRecord]:
+        """Yields what the readers held back while they waited for further records."""
+        for reader in self._readers:
+            yield from reader.finish()

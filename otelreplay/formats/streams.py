@@ -1,7 +1,8 @@
-"""Opens a file or standard input, and undoes gzip and zstd."""
+"""Opens a file or standard input, decompresses gzip and zstd, and decodes text."""
 
 import codecs
 import io
+import json
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,23 +12,24 @@ from typing import Any
 
 import zstandard
 
+from otelreplay.model.errors import OtelreplayError
+
 STDIN = Path("-")
 GZIP, ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _BLOCK = 1 << 16
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+WAS_CUT = "the file was cut, so export it again"
 
 
-class Damaged(Exception):
-    """The rest of the file cannot be read. The message says why, and the mend."""
+class Damaged(OtelreplayError):
+    """The rest of the file cannot be read. The caller adds the file's name."""
+
+
+class NotText(Damaged):
+    """The file's bytes are neither UTF-8 nor UTF-16."""
 
 
 class Stream(io.RawIOBase):
-    """Bytes that can be looked at before they are read, also from a pipe."""
+    """A byte stream whose first bytes, `head`, can be inspected before reading, even from a pipe."""
 
     def __init__(self, blocks: Iterator[bytes]) -> None:
         self._blocks, self._damage = blocks, None
@@ -35,8 +37,9 @@ class Stream(io.RawIOBase):
         try:
             while len(self.head) < 4096 and (block := next(blocks, b"")):
                 self.head += block
-        except Damaged as damage:  # what came before it is still read
+        except Damaged as damage:  # it is raised again once the bytes before it have been read
             self._damage = damage
+        self.encoding = json.detect_encoding(self.head)
         self._ready = memoryview(self.head)
 
     def readable(self) -> bool:
@@ -55,40 +58,39 @@ class Stream(io.RawIOBase):
         return iter(lambda: self.read(_BLOCK), b"")
 
     def exactly(self, size: int) -> bytes:
-        """Fewer bytes only at the end."""
+        """Reads `size` bytes, or fewer if the stream ends first."""
         found = bytearray()
         while len(found) < size and (block := self.read(min(size - len(found), _BLOCK))):
             found += block
         return bytes(found)
 
+    def preview(self) -> str:
+        """Decodes `head` for choosing a reader. No record is read from this text."""
+        return self.head.decode(self.encoding, "replace")
+
     def text(self) -> Iterator[str]:
-        """Bytes that are not UTF-8 become lone surrogates, so that their line can be named."""
-        encoding = encoding_of(self.head)
-        decoder = codecs.getincrementaldecoder(encoding or "utf-8-sig")(
-            "strict" if encoding else "surrogateescape"
-        )
-        lines = io.IncrementalNewlineDecoder(decoder, translate=True)
+        """Yields the text in blocks, with every line ending as a line feed."""
+        decoder = codecs.getincrementaldecoder(self.encoding)()
+        newlines, line = io.IncrementalNewlineDecoder(None, translate=True), 1
+        for block in self.blocks():
+            try:
+                text = newlines.decode(decoder.decode(block))
+            except UnicodeDecodeError as error:
+                yield (text := newlines.decode(error.object[: error.start].decode(error.encoding), True))
+                line += text.count("\n")
+                raise NotText("not UTF-8 or UTF-16", line=line, fix="save it as UTF-8") from error
+            line += text.count("\n")
+            yield text
         try:
-            yield from filter(None, map(lines.decode, self.blocks()))
-            yield lines.decode(b"", final=True)
-        except UnicodeError as error:
-            raise Damaged(f"not valid {(encoding or 'utf-8').upper()}; save it as UTF-8") from error
-
-
-def encoding_of(head: bytes) -> str | None:
-    """The encoding, if it is not UTF-8."""
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[:8:2], head[1:8:2]
-    if len(head) >= 8 and (all(even), all(odd)) == (not any(odd), not any(even)) and any(even) != any(odd):
-        return "utf-16-le" if any(even) else "utf-16-be"
-    return None
+            yield newlines.decode(decoder.decode(b"", final=True), final=True)
+        except UnicodeDecodeError as error:
+            problem = f"the {error.encoding.upper()} text ends in the middle of a character"
+            raise NotText(problem, fix=WAS_CUT) from error
 
 
 @contextmanager
 def open_stream(path: Path, advance: Callable[[int], None]) -> Iterator[Stream]:
-    """`advance` is told of each block, in bytes as they lie on the disk."""
+    """Calls `advance` with the size of each block before decompression, for a progress bar."""
     with nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:
 
         def blocks() -> Iterator[bytes]:
@@ -96,29 +98,29 @@ def open_stream(path: Path, advance: Callable[[int], None]) -> Iterator[Stream]:
                 advance(len(block))
                 yield block
 
-        yield unpacked(Stream(blocks()))
+        yield decompressed(Stream(blocks()))
 
 
-def unpacked(stream: Stream) -> Stream:
-    for _ in range(3):  # a download may be packed once more on its way
+def decompressed(stream: Stream) -> Stream:
+    for _ in range(3):  # a compressed file may be compressed again when it is downloaded
         if stream.head.startswith(GZIP):
-            stream = Stream(_inflated(stream, "gzip", lambda: zlib.decompressobj(31)))
+            stream = Stream(_decompressed_blocks(stream, "gzip", lambda: zlib.decompressobj(31)))
         elif stream.head.startswith(ZSTD) or stream.head[1:4] == b"\x2a\x4d\x18":  # or a skippable frame
-            stream = Stream(_inflated(stream, "zstd", zstandard.ZstdDecompressor().decompressobj))
+            stream = Stream(_decompressed_blocks(stream, "zstd", zstandard.ZstdDecompressor().decompressobj))
     return stream
 
 
-def _inflated(stream: Stream, name: str, start: Callable[[], Any]) -> Iterator[bytes]:
-    """Frame after frame. zstandard's own reader takes a cut file for a whole one."""
+def _decompressed_blocks(stream: Stream, name: str, start: Callable[[], Any]) -> Iterator[bytes]:
+    """Decompresses frame by frame, because zstandard's own reader does not notice a truncated file."""
     frame = None
-    while block := stream.read(4096):  # small, since it may grow a thousandfold
+    while block := stream.read(4096):  # blocks are small, because one may grow a thousandfold
         while block:
             frame = frame or start()
             try:
                 if data := frame.decompress(block):
                     yield data
             except (zlib.error, zstandard.ZstdError) as error:
-                raise Damaged(f"the {name} data is damaged; copy or export the file again") from error
+                raise Damaged(f"the {name} data is damaged", fix="copy or export the file again") from error
             block, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
     if frame is not None:
-        raise Damaged(f"the {name} data ends too early; the file was cut, so export it again")
+        raise Damaged(f"the {name} data ends too early", fix=WAS_CUT)

@@ -1,7 +1,7 @@
-"""An OpenTelemetry span, whole.
+"""OpenTelemetry spans and log records, with every field that OTLP has.
 
 Journals store these structs by position: add a field only at the end, with a default.
-They are in no cycle, so those that come by the million are hidden from the garbage collector.
+They form no reference cycles, so the most numerous ones are hidden from the garbage collector.
 """
 
 from typing import Any
@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 Attributes = dict[str, Any]
 
-# OTLP's numbers.
+# These are the values that OTLP uses.
 KIND_INTERNAL, KIND_SERVER, KIND_CLIENT, KIND_PRODUCER, KIND_CONSUMER = 1, 2, 3, 4, 5
 STATUS_OK, STATUS_ERROR = 1, 2
 FLAG_KNOWS_REMOTE, FLAG_REMOTE = 0x100, 0x200
@@ -72,7 +72,7 @@ class Span(Struct, array_like=True, gc=False):
 
     @property
     def key(self) -> str:
-        """Span ids are unique only within a trace."""
+        """Identifies the span. The trace id is part of it, since a span id is unique only in its trace."""
         return self.trace_id + self.span_id
 
     @property
@@ -81,7 +81,7 @@ class Span(Struct, array_like=True, gc=False):
 
 
 class LogRecord(Struct):
-    """An OTel log record. One that is about no span has ids of zeros."""
+    """An OpenTelemetry log record. Its ids are all zeros if it belongs to no span."""
 
     name: str
     time_ns: int

@@ -1,4 +1,8 @@
-"""Who may call: the holder of the token, or with no token a local program. Never another site's page."""
+"""Decides who may call the server.
+
+If a token is set, a caller must send it. Otherwise only local programs may call. A web page from
+another site may never call.
+"""
 
 import hmac
 import ipaddress
@@ -8,10 +12,10 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from otelreplay.server.refusals import Refusal, Why
+from otelreplay.server.refusals import Reason, Refusal
 
 HEALTH = "/health"
-# No web site can own these names. Docker Desktop reaches the host's loopback by the second.
+# No web site can own these names. Docker Desktop uses the second for the host's loopback address.
 _LOCAL_NAMES = ("localhost", "host.docker.internal")
 
 
@@ -31,22 +35,26 @@ class Access:
         if self.token and not (
             scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), self.token.encode())
         ):
-            raise Refusal(Why.NO_TOKEN, "the token is missing or wrong; send `Authorization: Bearer TOKEN`")
+            raise Refusal(
+                Reason.NO_TOKEN, "the token is missing or wrong; send `Authorization: Bearer TOKEN`"
+            )
 
-    def check_page(self, host: str, origin: str | None) -> None:
-        """A page can post to 127.0.0.1, or point its own name there; its browser gives both away."""
+    def check_origin(self, host: str, origin: str | None) -> None:
+        """Refuses cross-site requests by their Origin header, and DNS rebinding by their Host header."""
         if origin is not None and origin.partition("://")[2].lower() != host.lower():
-            raise Refusal(Why.FORBIDDEN, "another site's page may not call; send through a Collector")
+            raise Refusal(Reason.FORBIDDEN, "another site's page may not call; send through a Collector")
         try:
             name = urlsplit(f"//{host}").hostname or ""
         except ValueError:
             name = ""
         if not self.token and not is_local(name):
-            raise Refusal(Why.FORBIDDEN, f"'{host}' is no local name; use 127.0.0.1, or set OTELREPLAY_TOKEN")
+            raise Refusal(
+                Reason.FORBIDDEN, f"'{host}' is not a local name; use 127.0.0.1, or set OTELREPLAY_TOKEN"
+            )
 
 
-class Guard:
-    """Stands before every route, so that a new one cannot forget it."""
+class AccessMiddleware:
+    """Checks access before every route, so that a new route cannot omit the check."""
 
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
@@ -56,7 +64,7 @@ class Guard:
         if scope["type"] != "lifespan":
             headers = Headers(scope=scope)
             try:
-                self._access.check_page(headers.get("host", ""), headers.get("origin"))
+                self._access.check_origin(headers.get("host", ""), headers.get("origin"))
                 if scope["path"] != HEALTH:
                     self._access.check_token(headers.get("authorization", ""))
             except Refusal as refusal:

@@ -1,4 +1,4 @@
-"""Builds the web app. Running it is another module's job."""
+"""Builds the web app, which `running` serves."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from otelreplay.server import otlp_http
-from otelreplay.server.access import HEALTH, Access, Guard
+from otelreplay.server.access import HEALTH, Access, AccessMiddleware
 from otelreplay.server.receiver import Receiver
 from otelreplay.server.ui.login import Login
 from otelreplay.server.ui.routes import routes as ui_routes
@@ -19,17 +19,17 @@ from otelreplay.server.ui.site import Site
 
 @dataclass(frozen=True)
 class LoopbackAccess(Access):
-    """Of a server that listens on loopback alone. Under any other, the UI neither edits nor runs."""
+    """Marks a server that listens only on loopback. Only then may the UI edit files and run cases."""
 
 
 def build_app(receiver: Receiver, access: Access) -> Starlette:
     routes = [Route(HEALTH, partial(_health, receiver)), *otlp_http.routes(receiver)]
     pages = ui_routes(Site(receiver.store_root, isinstance(access, LoopbackAccess)))
     login = [Middleware(Login, pages)] if access.token else []
-    return Starlette(routes=[*routes, *pages], middleware=[*login, Middleware(Guard, access)])
+    return Starlette(routes=[*routes, *pages], middleware=[*login, Middleware(AccessMiddleware, access)])
 
 
 async def _health(receiver: Receiver, _: Request) -> JSONResponse:
-    if trouble := receiver.trouble:
-        return JSONResponse({"status": "failing", "reason": trouble}, 503)
+    if failure := receiver.recent_failure:
+        return JSONResponse({"status": "failing", "reason": failure}, 503)
     return JSONResponse({"status": "ok"})

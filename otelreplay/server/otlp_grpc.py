@@ -1,4 +1,4 @@
-"""OTLP over gRPC."""
+"""Receives OTLP over gRPC."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -10,23 +10,23 @@ import grpc
 from otelreplay.formats.otlp.export_requests import GRPC_METHODS, SIGNALS, Signal, serialised
 from otelreplay.server.access import Access
 from otelreplay.server.receiver import RUN_HEADER, Export, Receiver
-from otelreplay.server.refusals import Refusal, Why
+from otelreplay.server.refusals import Reason, Refusal
 
-_READERS = 8  # a message's size is known only once it is in memory
+_READERS = 8  # this limits memory, since a message's size is known only after it has been read
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
 def build_server(receiver: Receiver, access: Access) -> Any:
-    """A `grpc.aio` server with no port yet. Call it inside the event loop."""
+    """Builds a `grpc.aio` server that has no port yet. Call it inside the event loop."""
     options = {
         "grpc.max_receive_message_length": min(receiver.limits.body_bytes, 2**31 - 1),
-        "grpc.so_reuseport": 0,  # or a second receiver would silently take half of the traffic
+        "grpc.so_reuseport": 0,  # otherwise a second receiver would silently take half of the traffic
     }
     server = grpc.aio.server(options=list(options.items()))
     readers = asyncio.Semaphore(_READERS)
     for signal in SIGNALS:
         _, service, method = GRPC_METHODS[signal].split("/")
-        # On the wire this is a unary call, but the token can be checked before the message is read.
+        # A streaming handler serves the unary call, so that the token is checked before the body is read.
         handler = grpc.stream_unary_rpc_method_handler(partial(_call, receiver, access, readers, signal))
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, {method: handler})])
     return server
@@ -37,7 +37,7 @@ async def _call(
 ) -> bytes:
     metadata = dict(context.invocation_metadata() or ())
     try:
-        access.check_page("localhost", "null" if "origin" in metadata else None)
+        access.check_origin("localhost", "null" if "origin" in metadata else None)
         access.check_token(metadata.get("authorization", ""))
         answer = await receiver.export(Export(signal, _message(context, readers), metadata.get(RUN_HEADER)))
     except Refusal as refusal:
@@ -50,5 +50,5 @@ async def _message(context: Any, readers: asyncio.Semaphore) -> AsyncIterator[by
     async with readers:
         message = await context.read()
     if message is grpc.aio.EOF:
-        raise Refusal(Why.UNREADABLE, "no whole message came; it may be over --max-body-mib")
+        raise Refusal(Reason.UNREADABLE, "no complete message arrived; it may be over --max-body-mib")
     yield message

@@ -1,4 +1,4 @@
-"""OTLP over HTTP."""
+"""Receives OTLP over HTTP."""
 
 from collections.abc import AsyncIterator
 from functools import partial
@@ -9,7 +9,7 @@ from starlette.routing import Route
 
 from otelreplay.formats.otlp.export_requests import SIGNALS, Signal, serialised
 from otelreplay.server.receiver import RUN_HEADER, Export, Receiver
-from otelreplay.server.refusals import JSON, PROTOBUF, Refusal, Why, media_type
+from otelreplay.server.refusals import JSON, PROTOBUF, Reason, Refusal, media_type
 
 
 def routes(receiver: Receiver) -> list[Route]:
@@ -27,12 +27,12 @@ async def _post(receiver: Receiver, signal: Signal, request: Request) -> Respons
 
 def _export(signal: Signal, request: Request) -> Export:
     headers = request.headers
-    # A page can post any other type with no preflight.
+    # A web page could post a type such as text/plain without a CORS preflight.
     if media_type(headers) not in (JSON, PROTOBUF):
-        raise Refusal(Why.UNSUPPORTED, f"Content-Type must be {PROTOBUF} or {JSON}")
+        raise Refusal(Reason.UNSUPPORTED, f"Content-Type must be {PROTOBUF} or {JSON}")
     encoding = headers.get("content-encoding", "").strip().lower()
     if encoding not in ("", "identity", "gzip"):
-        raise Refusal(Why.UNSUPPORTED, f"Content-Encoding is '{encoding}'; use gzip, or none")
+        raise Refusal(Reason.UNSUPPORTED, f"Content-Encoding is '{encoding}'; use gzip, or none")
     return Export(
         signal,
         _chunks(request),
@@ -44,7 +44,7 @@ def _export(signal: Signal, request: Request) -> Export:
 
 
 def _utf8(header: str) -> str:
-    """Headers are read as Latin-1, which Python sends; most other senders write UTF-8."""
+    """Starlette reads headers as Latin-1. Python clients send that, but most others send UTF-8."""
     try:
         return header.encode("latin-1").decode()
     except UnicodeError:
@@ -56,4 +56,4 @@ async def _chunks(request: Request) -> AsyncIterator[bytes]:
         async for chunk in request.stream():
             yield chunk
     except ClientDisconnect as error:
-        raise Refusal(Why.UNREADABLE, "the sender left before the body ended") from error
+        raise Refusal(Reason.UNREADABLE, "the sender disconnected before the body ended") from error

@@ -1,4 +1,4 @@
-"""Why a request is turned down, in HTTP's terms and in gRPC's."""
+"""The reasons for refusing a request, with their HTTP statuses and gRPC codes."""
 
 from enum import Enum
 
@@ -11,7 +11,7 @@ from otelreplay.formats.otlp.export_requests import serialised
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
 
 
-class Why(Enum):
+class Reason(Enum):
     """An HTTP status and a gRPC code. Senders try again only after `BUSY`."""
 
     UNREADABLE = 400, 3
@@ -22,7 +22,7 @@ class Why(Enum):
     BUSY = 503, 14
 
 
-_HEADERS = {Why.BUSY: {"Retry-After": "1"}, Why.NO_TOKEN: {"WWW-Authenticate": "Bearer"}}
+_HEADERS = {Reason.BUSY: {"Retry-After": "1"}, Reason.NO_TOKEN: {"WWW-Authenticate": "Bearer"}}
 
 
 def media_type(headers: Headers) -> str:
@@ -30,17 +30,17 @@ def media_type(headers: Headers) -> str:
 
 
 def printable(text: str) -> str:
-    """Messages quote the sender, and reach terminals and protobuf strings."""
+    """Shortens and escapes a message, since it may quote the sender and be shown in a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:400])
 
 
 class Refusal(Exception):
-    def __init__(self, why: Why, message: str) -> None:
+    def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(printable(message))
-        self.why = why
-        self.http_status, self.grpc_code = why.value
+        self.reason = reason
+        self.http_status, self.grpc_code = reason.value
 
     def response(self, request_headers: Headers) -> Response:
         is_json = media_type(request_headers) != PROTOBUF
         body = serialised(Status(code=self.grpc_code, message=str(self)), is_json)
-        return Response(body, self.http_status, _HEADERS.get(self.why), JSON if is_json else PROTOBUF)
+        return Response(body, self.http_status, _HEADERS.get(self.reason), JSON if is_json else PROTOBUF)

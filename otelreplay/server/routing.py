@@ -1,4 +1,4 @@
-"""Sorts one request's spans or log records by run, redacted and ready to write."""
+"""Groups one request's spans or log records by run, redacts them, and packs them for the journal."""
 
 from collections import defaultdict
 
@@ -14,7 +14,7 @@ from otelreplay.store.spans.group_commit import Part
 from otelreplay.store.spans.logs import LogPacker
 
 RUN_ATTRIBUTE = "otelreplay.run"
-_GROUP = 64  # each search lets go of the GIL, and getting it back costs more than the search
+_GROUP = 64  # spans are searched for secrets in groups, since each search must win back the GIL
 _pack = msgspec.msgpack.Encoder().encode
 
 
@@ -48,7 +48,7 @@ class RunRouter:
             self.reject(error, item.resource)
 
     def flush(self) -> None:
-        """Call it after the last item. One search for secrets clears most groups of spans whole."""
+        """Redacts and packs the queued spans. Call it once more after the last item."""
         waiting, self._waiting = self._waiting, []
         is_clean = not self._redactor.may_change(b"".join(packed for _, _, packed in waiting))
         for part, span, packed in waiting:
@@ -58,7 +58,7 @@ class RunRouter:
     def _queue(self, part: Part, span: Span) -> None:
         try:
             packed = _pack(span)
-        except (ValueError, OverflowError):  # a value that the redactor must mend first
+        except (ValueError, OverflowError):  # the redactor also replaces values that cannot be packed
             span, packed = self._redactor.span(span)
         self._waiting.append((part, span, packed))
         self.size += len(packed)
@@ -72,7 +72,7 @@ class RunRouter:
             if resource is not None:
                 self._part(resource).loss = self._loss
         except OtelreplayError:
-            pass  # it names no run that could be marked
+            pass  # the resource's run name is invalid, so there is no run to mark
 
     def _part(self, resource: Resource) -> Part:
         if self._last is None or self._last[0] is not resource:

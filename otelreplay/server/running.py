@@ -1,6 +1,7 @@
-"""Opens the two ports, serves until told to stop, and drains."""
+"""Opens the two ports, serves until told to stop, and finishes the open requests."""
 
 import asyncio
+import os
 import socket
 import ssl
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ from otelreplay.server.app import build_app
 from otelreplay.server.receiver import Receiver
 
 _DRAIN_SECONDS = 20
-_IDLE_SECONDS = 120  # longer than the Collector keeps a connection, so that it is the one to close it
+_IDLE_SECONDS = 120  # this exceeds the Collector's idle timeout, so the Collector closes connections first
 _POLL_SECONDS = 0.05
 
 
@@ -34,14 +35,14 @@ class Tls:
         try:
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
         except OSError as error:
-            mend = "give a PEM certificate and its unencrypted key"
-            raise OtelreplayError(f"{certificate}, {key}: {first_line(error)}; {mend}") from error
+            fix = "give a PEM certificate and its unencrypted key"
+            raise OtelreplayError(first_line(error), place=f"{certificate}, {key}", fix=fix) from error
         return cls(Path(certificate), Path(key))
 
 
 @dataclass(frozen=True)
 class Ports:
-    """Port 0 is any free one."""
+    """Port 0 means any free port."""
 
     host: str
     http: int
@@ -62,23 +63,31 @@ def _listener(ports: Ports, access: Access) -> socket.socket:
         host = "127.0.0.1" if ports.host == "localhost" else ports.host.strip("[]")
         family, _, _, _, address = socket.getaddrinfo(host, ports.http, type=socket.SOCK_STREAM)[0]
     except (OSError, UnicodeError) as error:
-        raise OtelreplayError(f"--host {ports.host}: {first_line(error)}; give an IP address") from error
+        raise OtelreplayError(
+            first_line(error), place=f"--host {ports.host}", fix="give an IP address"
+        ) from error
     if not access.token and not is_local(str(address[0])):
-        mend = "set OTELREPLAY_TOKEN, or give --token-file"
-        raise OtelreplayError(f"--host {ports.host}: other machines could write, so it needs a token; {mend}")
+        raise OtelreplayError(
+            "other machines could write, so it needs a token",
+            place=f"--host {ports.host}",
+            fix="set OTELREPLAY_TOKEN, or give --token-file",
+        )
     try:
         listener = socket.create_server(address, family=family)
     except OSError as error:
-        fault = first_line(error).partition(" (while")[0]
-        raise OtelreplayError(f"{ports.host}:{ports.http}: {fault}; choose another --port") from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms for an ACK
+        problem = os.strerror(error.errno) if error.errno else first_line(error)
+        raise OtelreplayError(
+            problem, place=f"{ports.host}:{ports.http}", fix="choose another --port"
+        ) from error
+    # Without this option, each response waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # they are the caller's, since gRPC must drain too
+        yield  # the caller handles signals, because the gRPC server must also finish its requests
 
 
 async def _serve(
@@ -113,7 +122,9 @@ def _bind(server: Any, address: str, tls: Tls | None) -> int:
         pair = tls.key.read_bytes(), tls.certificate.read_bytes()
         return int(server.add_secure_port(address, grpc.ssl_server_credentials([pair])))
     except RuntimeError as error:
-        raise OtelreplayError(f"{address}: cannot listen there; choose another --grpc-port") from error
+        raise OtelreplayError(
+            "cannot listen there", place=address, fix="choose another --grpc-port"
+        ) from error
 
 
 def _config(app: Any, tls: Tls | None) -> uvicorn.Config:

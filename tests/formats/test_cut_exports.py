@@ -18,7 +18,7 @@ OBSERVATIONS, RUNS = exports.langfuse_observations(), exports.langsmith_runs()
 
 
 def chain(rows, page):
-    """`page` makes one of its rows and of its cursor, which the last lacks."""
+    """Returns one page for each row, built by `page(rows, cursor)`. The last page has no cursor."""
     return [page([row], f"c{at}" if at < len(rows) - 1 else None) for at, row in enumerate(rows)]
 
 
@@ -40,7 +40,7 @@ OTLP, JAEGER = encode_spans(CASES[0]), exports.jaeger(CASES[0])
 WARNING = ["trace has more than 2 spans, showing first 2 spans only"]
 WARNED = spans(case(tool("get"), **{"@jaeger@warnings": WARNING}))
 ROWS = exports.clickhouse(CASES[0])
-# The whole answer, the cut one, and a word of the fix.
+# Each entry has a complete response, an incomplete one, and a word that the advice must contain.
 CUT = {
     "tempo": (
         {"trace": OTLP, "status": "COMPLETE"},
@@ -64,7 +64,7 @@ CUT = {
 
 
 def judged(source):
-    """Against itself, so that only a doubt keeps it from passing."""
+    """Compares the source with itself, so that it passes unless it is incomplete."""
     result = cli("compare", source, source, "--format", "json").json
     return result["verdict"], " ".join(result["reasons"])
 
@@ -83,7 +83,7 @@ def ingested(*files, run="main"):
 
 
 @pytest.mark.parametrize("name", PAGED)
-def test_it_passes_only_with_its_last_page(name):
+def test_an_export_passes_only_with_its_last_page(name):
     *first, _ = files = folder(PAGED[name])
     verdict, reason = judged(first[0])
     assert (verdict, "fetch" in reason) == ("inconclusive", True)
@@ -106,7 +106,7 @@ def test_an_empty_page_may_end_the_export_or_continue_it():
     assert judged("pages")[0] == "pass"
 
 
-def test_another_export_does_not_stand_for_the_last_page():
+def test_another_export_does_not_count_as_the_last_page():
     whole = written({"data": FLAT[0], "next_cursor": None}, "a.json")
     cut = written({"data": FLAT[1], "next_cursor": "x"}, "b.json")
     other = written({"data": OBSERVATIONS, "meta": {}}, "c.json")
@@ -114,7 +114,7 @@ def test_another_export_does_not_stand_for_the_last_page():
     assert ingested(whole, cut, other, run="together") == "inconclusive"
 
 
-def test_a_missing_page_is_named_where_pages_say_where_they_are():
+def test_a_missing_page_is_named_if_pages_give_their_position():
     first, _, last = PAGED["langfuse, numbered"]
     assert "page 2 of 3" in judged(written(exports.lines([last, first])))[1]
     assert "first page" in judged(written({"runs": RUNS, "cursors": {"next": None, "prev": "p"}}))[1]

@@ -52,7 +52,6 @@ SAVED = {
     "arrays": json.dumps(RECORDS[:1], indent=1) + json.dumps([RECORDS[1:]]),
     "log lines": NOISE + CLEAN.replace("\n", "\n" + NOISE),
     "log lines, pretty": NOISE + PRETTY.replace("\n}\n", "\n}\n" + NOISE),
-    "a log line in latin-1": "café\n".encode("latin-1") + CLEAN.encode(),
     "a logger's prefix": "".join(f"app-1  | {line}\n" for line in CLEAN.splitlines()),
     "a prefix, pretty": "INFO span: " + PRETTY,
     "metrics between": '{"resourceMetrics": []}\n' + CLEAN,
@@ -69,7 +68,7 @@ def test_a_saved_file_reads_as_a_clean_one(name):
 
 
 @pytest.mark.parametrize("name", SAVED)
-def test_it_does_so_across_buffers(name, monkeypatch):
+def test_a_saved_file_reads_the_same_in_tiny_blocks(name, monkeypatch):
     monkeypatch.setattr(streams, "_BLOCK", 7)
     monkeypatch.setattr(documents, "_LOOKAHEAD", 16)
     assert read(SAVED[name]) == SPANS
@@ -93,7 +92,6 @@ BROKEN = {
     "no beginning": (with_second(SECOND[20:]), 2, "part of a record"),
     "only its end": (with_second(SECOND[-40:]), 2, "part of a record"),
     "python's repr": (with_second(repr(RECORDS[1])), 2, "not JSON"),
-    "latin-1": (with_second(SECOND.encode("latin-1")), 2, "UTF-8"),
     "no id": (with_second(json.dumps(RECORDS[1] | {"span_id": None})), 2, "span_id"),
     "no id key": (with_second(SECOND.replace('"span_id"', '"x"')), 2, "lacks an id"),
     "a rounded id": (with_second(json.dumps(RECORDS[1] | {"span_id": 1.3e19})), 2, "lost digits"),
@@ -113,6 +111,39 @@ def test_a_broken_record_is_named_and_only_it_is_skipped(name):
     ran = cli("ingest", "t.json", "--run", "main", "--skip-bad", "--format", "json")
     assert (ran.code, ran.json["skipped"], f"t.json:{line}:" in ran.err) == (0, 1, True)
     assert column("SELECT name FROM spans ORDER BY start_time") == ["invoke_agent bot", "price"]
+
+
+@pytest.mark.parametrize("block", [7, 1 << 16])
+@pytest.mark.parametrize(
+    "line",
+    [SECOND.encode("latin-1"), "café".encode("latin-1"), b'{"name":\xff'],
+    ids=["in a record", "in a log line", "between tokens"],
+)
+def test_other_encodings_are_refused_with_the_file_the_line_and_the_fix(line, block, monkeypatch):
+    monkeypatch.setattr(streams, "_BLOCK", block)
+    with pytest.raises(OtelreplayError) as raised:
+        read(with_second(line))
+    assert str(raised.value) == "t.json:2: not UTF-8 or UTF-16; save it as UTF-8"
+    assert (raised.value.place, raised.value.line, raised.value.fix) == ("t.json", 2, "save it as UTF-8")
+    reading = Reading([Path("t.json")], skip_bad=True)
+    assert (list(reading), reading.skipped) == (SPANS[:1], [str(raised.value)])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_csv_in_each_supported_encoding(encoding):
+    text = SAME_STEPS["phoenix csv"]
+    assert read(text.encode(encoding)) == read(text)
+
+
+def test_a_folder_may_hold_binary_files_but_not_traces_in_another_encoding():
+    Path("in").mkdir()
+    written(CLEAN, "in/traces")
+    written(b"\0\0\0\x18ftypmp42\0\0\0\0\xff\xfe", "in/video")
+    written(b"a\0\x01\xd8\x02\0\x03\x04", "in/blob")
+    reading = Reading([Path("in")])
+    assert (list(reading), len(reading.other_files)) == (SPANS, 2)
+    written(CLEAN.encode("latin-1"), "in/more")
+    cli("ingest", "in", "--run", "main").refused("more", "save it as UTF-8")
 
 
 def test_a_broken_span_in_protobuf():
@@ -156,7 +187,7 @@ def test_a_damaged_or_foreign_file_is_refused(content, word):
     cli("ingest", written(content), "--run", "main").refused("t.json", word)
 
 
-def test_a_folder_is_read_by_content_and_twice_stores_once():
+def test_a_folder_is_read_by_content_and_a_second_ingest_adds_nothing():
     Path("in/deep").mkdir(parents=True)
     written(gzip.compress(PROTO), "in/deep/part-0")
     written(exports.langsmith_runs(), "in/runs.txt")
@@ -195,7 +226,7 @@ def test_a_progress_bar_only_on_a_terminal():
 
 
 @pytest.mark.parametrize("shape", ["lines", "array", "object"])
-def test_a_large_file_is_not_held_whole(shape, monkeypatch):
+def test_a_large_file_is_streamed(shape, monkeypatch):
     monkeypatch.setattr(documents, "_LARGE", 1000)
     part = json.dumps(json_codec.encode_spans(run_of(tool={"x": "y" * 50_000}))["resourceSpans"][0])
     whole = f'{{"resourceSpans": [{part}]}}'
@@ -255,7 +286,7 @@ def test_any_value_in_any_field(round_, data):
 @pytest.mark.parametrize("text", [CLEAN, PRETTY, INDENTED], ids=["lines", "pretty", "array"])
 def test_a_cut_file_never_loses_a_span_silently(text):
     for size in range(1, len(text), 3):
-        with suppress(OtelreplayError):  # without its beginning
+        with suppress(OtelreplayError):  # this copy has lost its beginning
             assert len(read(text[size:])) >= text[size:].count('"version"'), size
         with suppress(OtelreplayError):
             assert len(found := read(text[:size])) == text[:size].count('"trace_id"'), size

@@ -1,5 +1,6 @@
 """Each tool's export gives the same spans, or the same steps."""
 
+import gzip
 import io
 import json
 
@@ -7,9 +8,12 @@ import pytest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
 
-from otelreplay.formats.otlp import json_codec
+from otelreplay.formats import fields
+from otelreplay.formats.otlp import json_logs
 from otelreplay.formats.otlp.proto_codec import to_request
-from otelreplay.model.span import STATUS_ERROR, LogRecord
+from otelreplay.formats.reader import Reader
+from otelreplay.formats.readers import READERS
+from otelreplay.model.span import STATUS_ERROR, LogRecord, Span
 from tests.support import exports
 from tests.support.commands import cli, column, sql
 from tests.support.exports import STORY, lines, read, run_of, steps_of, story_of, written
@@ -28,6 +32,48 @@ def test_the_same_steps(name):
     top, model, tool = steps_of(spans)
     assert (model.parent_key, tool.parent_key, tool.requested_by) == (top.key, top.key, model.key)
     assert (len(spans), top.start_ns, top.end_ns) == (3, SPANS[0].start_ns, SPANS[0].end_ns)
+
+
+class AcmeReader(Reader):
+    """Reads a made-up format. This class is all that a new reader's module has to contain."""
+
+    name = "acme"
+
+    def claims(self, record):
+        return "acme_job" in record
+
+    def read(self, record, reject, trace_id):
+        return fields.attempt((), reject, self._span, record)
+
+    def _span(self, record):
+        ids = fields.any_id(record["acme_job"], 16, "acme_job"), fields.any_id(record["step"], 8, "step")
+        start = fields.time_ns(record["at"], "at")
+        return Span(*ids, None, "tool", start, start + 1, {"gen_ai.tool.name": record["tool"]})
+
+
+def test_a_new_reader_is_one_class_and_one_list_entry(request):
+    record = {"acme_job": "job-1", "step": "first", "at": "2025-10-09T08:00:00Z", "tool": "price"}
+    cli("ingest", written(record), "--run", "main").refused("no spans of a known format")
+
+    READERS.insert(-1, AcmeReader)
+    request.addfinalizer(lambda: READERS.remove(AcmeReader))
+
+    assert cli("ingest", "t.json", "--run", "main").code == 0
+    assert sql("SELECT kind, name FROM steps") == [{"kind": "tool", "name": "price"}]
+    # The reader gets compression, encodings, pagination and located errors without any code for them.
+    page = gzip.compress(json.dumps({"data": [record], "next_cursor": "a"}).encode("utf-16"))
+    assert "incomplete" in cli("ingest", written(page), "--run", "paged").err
+    broken = written(lines([record, record | {"at": "noon"}]))
+    cli("ingest", broken, "--run", "broken").refused("t.json:2", "'noon'")
+
+
+def test_a_bad_log_record_is_named_and_only_it_is_skipped():
+    ids = exports.TRACE, SPANS[1].span_id
+    records = [LogRecord(name, exports.START, *ids, {}, SPANS[1].resource, SPANS[1].scope) for name in "ab"]
+    document = json_logs.encode_logs(records)
+    document["resourceLogs"][0]["scopeLogs"][0]["logRecords"][0]["timeUnixNano"] = "noon"
+    cli("ingest", written(document), "--run", "a").refused("scopeLogs[0].logRecords[0]: timeUnixNano 'noon'")
+    assert "1 log record" in cli("ingest", "t.json", "--run", "a", "--skip-bad").out
 
 
 def printed(*attribute_sets):
@@ -104,7 +150,7 @@ def test_content_in_log_records_joins_its_span(form):
     content = {key: value for key, value in model.items() if key.endswith("messages")}
     spans = run_of({key: value for key, value in model.items() if key not in content})
     name, ids = "gen_ai.client.inference.operation.details", (exports.TRACE, spans[1].span_id)
-    logs = json_codec.encode_logs(
+    logs = json_logs.encode_logs(
         [LogRecord(name, exports.START, *ids, content, spans[1].resource, spans[1].scope)]
     )
     if form == "console":

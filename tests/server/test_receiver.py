@@ -1,4 +1,4 @@
-"""The receiver's side of OTLP: what it takes, what it refuses, and how it says so."""
+"""Tests which OTLP requests the receiver accepts, which it refuses, and how it answers."""
 
 import gzip
 import json
@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 
 from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.formats.fields import BadRecord
 from otelreplay.formats.otlp.export_requests import decode_request
 from otelreplay.formats.otlp.json_codec import encode_spans
 from otelreplay.formats.otlp.proto_codec import decode_spans, to_request
@@ -90,7 +91,7 @@ def test_the_run_is_the_attribute_else_the_header_else_the_flag(server):
     assert len(list(Path(".otelreplay/runs").iterdir())) == 5
 
 
-def test_a_name_that_no_run_can_have(server):
+def test_an_invalid_run_name_is_refused(server):
     batch = numbered(0, 2)
     assert server.send(batch, x_otelreplay_run="x" * 300).status == 400
     batch[0].resource = Resource({"otelreplay.run": "a\nb"})
@@ -132,7 +133,7 @@ def test_one_bad_span_is_a_partial_success_and_its_run_cannot_pass(server, way, 
     assert cli("compare", "pr", "pr").code == 3
 
 
-def test_odd_values_do_not_cost_the_batch(server):
+def test_odd_values_do_not_lose_the_batch(server):
     odd = {"half": "\ud83d", "nul": "\0", "nan": float("nan"), "bytes": b"\xff", "big": 7}
     text = json.dumps(encode_spans(numbered(0, 2, **odd))).replace('"intValue": "7"', f'"intValue": {2**70}')
     assert server.post(text.encode("utf-8-sig"), content_type=JSON).json == {}
@@ -152,6 +153,7 @@ def nested(depth):
         (b"\xff\xff", {}, 400, "not OTLP traces"),
         (protobuf(nested(40)), {}, 400, "too deep"),
         (b"{", {"content_type": JSON}, 400, "not JSON"),
+        ('{"é": 1}'.encode("latin-1"), {"content_type": JSON}, 400, "send it as UTF-8"),
         (b"[]", {"content_type": JSON}, 400, "object"),
         (b"[" * 200_000, {"content_type": JSON}, 400, "too deep"),
         ({"resourceLogs": []}, {}, 400, "resourceSpans"),
@@ -248,7 +250,7 @@ def test_another_address_needs_a_token(monkeypatch):
     cli("serve", "--host", "0.0.0.0").refused("needs a token", "OTELREPLAY_TOKEN")
 
 
-def test_a_wrong_call_is_refused_at_the_start():
+def test_bad_options_are_refused_at_startup():
     free = "--port", 0, "--grpc-port", 0
     Path("empty").write_text("\n")
     cli("serve", *free, "--token-file", "empty").refused("empty", "token")
@@ -264,33 +266,33 @@ def test_a_wrong_call_is_refused_at_the_start():
         cli("serve", "--port", 0, "--grpc-port", rpc).refused(rpc, "--grpc-port")
 
 
-def take(body, is_json):
-    """Whatever is accepted must also fold, or one span would make its whole run unreadable."""
+def receive(body, is_json):
+    """Every accepted span must also convert to Parquet, or it would make its whole run unreadable."""
     run = open_store(".otelreplay").run("main")
-    sorter = RunRouter(run, "traces", Redactor())
+    router = RunRouter(run, "traces", Redactor())
     try:
-        for span in decode_request("traces", body, is_json, sorter.reject):
-            sorter.add(span)
+        for span in decode_request("traces", body, is_json, router.reject):
+            router.add(span)
     except ValueError as error:
-        assert type(error) is ValueError and len(str(error).splitlines()) == 1
+        assert type(error) in (ValueError, BadRecord) and len(str(error).splitlines()) == 1
         return
-    sorter.flush()
-    frames = sorter.parts[run].frames
+    router.flush()
+    frames = router.parts[run].frames
     Path("taken").write_bytes(journal.header(journal.SPANS) + b"".join(frames))
     assert sum(batch.num_rows for batch in batches(journal.read_journal(Path("taken")))) == len(frames)
 
 
 @given(st.integers(0, 10**6), JUNK)
-def test_any_spoiled_json_gives_spans_or_a_clear_error(at, junk):
+def test_any_corrupted_json_gives_spans_or_a_clear_error(at, junk):
     document = encode_spans(rich_trace())
     found = list(places(document))
     holder, key = found[at % len(found)]
     holder[key] = junk
-    take(json.dumps(document).encode(), is_json=True)
+    receive(json.dumps(document).encode(), is_json=True)
 
 
 @given(st.integers(0, 10**6), st.binary(max_size=3))
-def test_any_spoiled_protobuf_gives_spans_or_a_clear_error(at, junk):
+def test_any_corrupted_protobuf_gives_spans_or_a_clear_error(at, junk):
     body = protobuf(rich_trace())
     at %= len(body)
-    take(body[:at] + junk + body[at + len(junk) :], is_json=False)
+    receive(body[:at] + junk + body[at + len(junk) :], is_json=False)

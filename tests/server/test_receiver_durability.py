@@ -1,4 +1,4 @@
-"""What the receiver has acknowledged is never lost, and what it could not store is asked for again."""
+"""What the receiver has acknowledged is never lost, and it asks for a retry when it cannot store."""
 
 import errno
 import http.client
@@ -67,7 +67,7 @@ def test_a_signal_under_load_loses_nothing_that_was_acknowledged(how):
         assert in_parquet() == sorted(acknowledged)
     else:
         assert len(acknowledged) < 4800
-    with receiver() as server:  # a sender that heard nothing sends it all again
+    with receiver() as server:  # a sender that got no response sends everything again
         assert {server.post(body).status for body in bodies} == {200}
     assert in_parquet() == readable() == [i for batch in batches for i in ids(batch)]
     assert not list(Path(".otelreplay").glob("**/*.journal"))
@@ -78,7 +78,7 @@ def test_sigterm_lets_an_open_request_finish():
     with served() as server, closing(http.client.HTTPConnection(server.http[7:], timeout=30)) as connection:
         headers = {"Content-Type": PROTOBUF, "Content-Length": len(body)}
         connection.request("POST", "/v1/traces", body[:10], headers)
-        server.request("/health", method="GET")  # by its answer, the first request has been read
+        server.request("/health", method="GET")  # once this returns, the first request has been read
         server.process.terminate()
 
         def is_closed():
@@ -120,13 +120,13 @@ def test_overload_gets_a_retryable_answer(disk, limit):
     assert in_parquet() == ids(numbered(0, 10))
 
 
-def test_a_fold_that_falls_behind_holds_senders_back(monkeypatch):
+def test_a_flush_that_falls_behind_holds_senders_back(monkeypatch):
     free = threading.Event()
     monkeypatch.setattr(group_commit, "FOLD_BYTES", 1)
     monkeypatch.setattr(
         group_commit, "fold_journals", lambda *given: free.wait(30) and parquet.fold_journals(*given)
     )
-    with receiver(unfolded_bytes=1) as server:
+    with receiver(unflushed_bytes=1) as server:
         eventually(lambda: server.send(numbered(0, 1)).status == 503)
         free.set()
         eventually(lambda: server.send(numbered(1, 1)).status == 200)
@@ -169,7 +169,7 @@ def test_more_runs_than_open_files():
     assert in_parquet() == ids(numbered(0, 70))
 
 
-def test_a_quiet_receiver_folds_and_a_resend_is_known_within_the_stated_bound(monkeypatch):
+def test_an_idle_receiver_flushes_and_a_resend_is_recognised_within_the_stated_bound(monkeypatch):
     monkeypatch.setattr(group_commit, "FOLD_SECONDS", 0.01)
     monkeypatch.setattr(parquet, "RESEND_FILES", 2)
     with receiver() as server:
@@ -180,7 +180,7 @@ def test_a_quiet_receiver_folds_and_a_resend_is_known_within_the_stated_bound(mo
     assert readable() == ids(numbered(0, 3))
 
 
-def test_a_finished_span_stands_for_its_unfinished_twin():
+def test_a_finished_span_replaces_its_unfinished_version():
     (unfinished,), finished = numbered(0, 1), numbered(0, 1)
     unfinished.end_ns = None
     for batch, duration in (([unfinished], None), (finished, 1), ([unfinished], 1)):

@@ -1,4 +1,4 @@
-"""Real senders into the receiver, and an exported comparison into a collector that is not ours."""
+"""Sends to the receiver with real exporters, and exports a comparison through a third-party collector."""
 
 import json
 from importlib import import_module
@@ -23,7 +23,7 @@ PROTOCOLS = ["http", "grpc"]
 
 @pytest.fixture
 def agent(monkeypatch):
-    """One traced turn through the SDK's own exporters. The model call's content goes as a log record."""
+    """Sends one traced turn through the SDK's exporters, with the call's content in a log record."""
 
     def turn(endpoint, protocol, answer="It is 120.", **resource):
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", getattr(endpoint, protocol))
@@ -105,7 +105,7 @@ def test_tls_and_a_token_file_on_both_ports(agent, monkeypatch):
     )
     assert made.code == 0, made.err
     Path("token").write_text("right\r\n")
-    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):  # they would beat the exporter's own setting
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):  # they would override the exporter's own setting
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("OTELREPLAY_TOKEN", "the-file-wins")
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_CERTIFICATE", "cert.pem")

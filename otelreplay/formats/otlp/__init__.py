@@ -1,1 +1,1 @@
-"""OTLP in protobuf and JSON: decoding, encoding and sending it."""
+"""Decodes, encodes and sends OTLP, in protobuf and in JSON."""

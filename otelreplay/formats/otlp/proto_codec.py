@@ -1,4 +1,4 @@
-"""OTLP's protobuf form."""
+"""Decodes OTLP protobuf, and converts an OTLP JSON document to protobuf."""
 
 import base64
 from collections.abc import Callable, Iterator
@@ -8,23 +8,23 @@ from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from otelreplay.formats.fields import BadRecord, Reject, raise_fault
 from otelreplay.model.span import NO_SPAN, NO_TRACE, Attributes, Event, Link, LogRecord, Resource, Scope, Span
 
 _IDS = ("traceId", "spanId", "parentSpanId")
-Reject = Callable[[ValueError, Resource], None]
 
 
-def decode_spans(request: ExportTraceServiceRequest, reject: Reject | None = None) -> Iterator[Span]:
-    """A bad span raises `ValueError` with its place, or goes to `reject`, and the rest follow."""
+def decode_spans(request: ExportTraceServiceRequest, reject: Reject = raise_fault) -> Iterator[Span]:
+    """Passes each bad span to `reject` and goes on with the rest. By default a bad span raises."""
     return _decoded(request, "Spans", "spans", _span, reject)
 
 
-def decode_logs(request: ExportLogsServiceRequest, reject: Reject | None = None) -> Iterator[LogRecord]:
+def decode_logs(request: ExportLogsServiceRequest, reject: Reject = raise_fault) -> Iterator[LogRecord]:
     return _decoded(request, "Logs", "log_records", _log, reject)
 
 
 def _decoded(
-    request: Any, signal: str, plural: str, decode: Callable[..., Any], reject: Reject | None
+    request: Any, signal: str, plural: str, decode: Callable[..., Any], reject: Reject
 ) -> Iterator[Any]:
     for r, by_resource in enumerate(getattr(request, f"resource_{signal.lower()}")):
         source = by_resource.resource
@@ -39,10 +39,8 @@ def _decoded(
                 try:
                     yield decode(item, resource, scope)
                 except ValueError as error:
-                    fault = ValueError(f"resource{signal}[{r}].scope{signal}[{s}].{plural}[{at}]: {error}")
-                    if reject is None:
-                        raise fault from error
-                    reject(fault, resource)
+                    place = f"resource{signal}", r, f"scope{signal}", s, plural, at
+                    reject(BadRecord(place, error, resource))
 
 
 def _span(span: Any, resource: Resource, scope: Scope) -> Span:
@@ -75,7 +73,7 @@ def _span(span: Any, resource: Resource, scope: Scope) -> Span:
 
 
 def _check(span: Any) -> None:
-    """Says what is wrong."""
+    """Raises a `ValueError` that names the invalid id or time."""
     _id(span.parent_span_id, "parent_span_id", NO_SPAN, optional=True)
     _id(span.trace_id, "trace_id", NO_TRACE)
     _id(span.span_id, "span_id", NO_SPAN)
@@ -136,14 +134,14 @@ def _time(nanoseconds: int) -> int:
 
 
 def _attributes(pairs: Any) -> Attributes:
-    # Most values are strings or counts, and asking for one is quicker than asking which kind it is.
+    # Most values are strings or counts, and reading those fields is faster than calling WhichOneof.
     return {
         pair.key: (value := pair.value).string_value or value.int_value or _value(value) for pair in pairs
     }
 
 
 def _value(value: Any) -> Any:
-    """Protobuf's parser has already refused deep nesting."""
+    """This needs no depth limit, because protobuf's parser has already refused deep nesting."""
     kind = value.WhichOneof("value")
     if kind == "array_value":
         return [_value(item) for item in value.array_value.values]
@@ -153,21 +151,17 @@ def _value(value: Any) -> Any:
 
 
 def to_request(document: dict[str, Any]) -> Any:
-    """An OTLP JSON document, of traces or of logs, as its export request."""
+    """Converts an OTLP JSON document of traces or logs to its protobuf export request."""
     request = ExportTraceServiceRequest() if "resourceSpans" in document else ExportLogsServiceRequest()
     return ParseDict(_with_base64_ids(document), request, max_recursion_depth=300)
 
 
-def _with_base64_ids(value: Any) -> Any:
-    if isinstance(value, list):
+def _with_base64_ids(value: Any, key: str = "") -> Any:
+    """OTLP JSON writes ids in hex, but protobuf's parser expects base64."""
+    if key in _IDS:
+        return base64.b64encode(bytes.fromhex(value)).decode()
+    if isinstance(value, list) and key != "attributes":  # attributes hold no ids, so they are not copied
         return [_with_base64_ids(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: base64.b64encode(bytes.fromhex(item)).decode()
-        if key in _IDS
-        else item
-        if key == "attributes"
-        else _with_base64_ids(item)
-        for key, item in value.items()
-    }
+    if isinstance(value, dict):
+        return {name: _with_base64_ids(item, name) for name, item in value.items()}
+    return value

@@ -1,4 +1,4 @@
-"""OTLP protobuf in a file: requests, bare or each behind its length as the Collector writes them."""
+"""Reads OTLP protobuf files: bare requests, or the length-prefixed ones that the Collector writes."""
 
 from collections.abc import Iterator
 
@@ -7,15 +7,15 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from otelreplay.formats.otlp import proto_codec
-from otelreplay.formats.streams import ZSTD, Damaged, Stream
+from otelreplay.formats.streams import WAS_CUT, ZSTD, Damaged, Stream
 from otelreplay.model.span import LogRecord, Span
 
-_CUT = "the protobuf data ends too early; the file was cut, so export it again"
-_NOT_OTLP = "not OTLP protobuf of traces or logs; export the file again"
+EXPORT_AGAIN = "export the file again"
+_NOT_OTLP = "not OTLP protobuf of traces or logs"
 
 
 def is_request(head: bytes) -> bool:
-    """Its first byte is also a line break, but no text holds the tag of a second field."""
+    """A request starts with the same byte as a line break, but text never holds field 2's tag, 0x12."""
     return head.startswith(b"\n") and b"\x12" in head
 
 
@@ -25,33 +25,35 @@ def is_framed(head: bytes) -> bool:
 
 def frames(stream: Stream) -> Iterator[bytes]:
     while prefix := stream.exactly(4):
-        yield _whole(stream, int.from_bytes(prefix) if len(prefix) == 4 else 1)
+        yield _read_exactly(stream, int.from_bytes(prefix) if len(prefix) == 4 else 1)
 
 
 def requests(stream: Stream) -> Iterator[bytes]:
-    """A request for each resource, so that a large file is never held whole."""
+    """Yields one request for each resource, so that a large file is never in memory at once."""
     while header := stream.exactly(1):
         if header != b"\n":
-            raise Damaged(_NOT_OTLP)
+            raise Damaged(_NOT_OTLP, fix=EXPORT_AGAIN)
         while len(header) == 1 or (header[-1] & 0x80 and len(header) < 6):
-            header += _whole(stream, 1)
-        yield header + _whole(stream, sum((byte & 0x7F) << 7 * at for at, byte in enumerate(header[1:])))
+            header += _read_exactly(stream, 1)
+        yield header + _read_exactly(
+            stream, sum((byte & 0x7F) << 7 * at for at, byte in enumerate(header[1:]))
+        )
 
 
-def _whole(stream: Stream, size: int) -> bytes:
+def _read_exactly(stream: Stream, size: int) -> bytes:
     if len(data := stream.exactly(size)) < size:
-        raise Damaged(_CUT)
+        raise Damaged("the protobuf data ends too early", fix=WAS_CUT)
     return data
 
 
-def decode(data: bytes) -> tuple[list[Span] | list[LogRecord], list[str]]:
-    """A request's records and its faults. Nothing in it says which signal it is, so both are tried."""
+def decode(data: bytes) -> tuple[list[Span] | list[LogRecord], list[ValueError]]:
+    """Returns a request's records and its faults. A request does not name its signal, so both are tried."""
     faults: list[ValueError] = []
     try:
         request = ExportTraceServiceRequest.FromString(data)
-        spans = list(proto_codec.decode_spans(request, lambda fault, _: faults.append(fault)))
+        spans = list(proto_codec.decode_spans(request, faults.append))
     except DecodeError:
-        spans, faults = [], [ValueError("not OTLP protobuf of traces or logs")]
+        spans, faults = [], [ValueError(_NOT_OTLP)]
     if faults and not spans:
         try:
             logs = list(proto_codec.decode_logs(ExportLogsServiceRequest.FromString(data)))
@@ -59,4 +61,4 @@ def decode(data: bytes) -> tuple[list[Span] | list[LogRecord], list[str]]:
                 return logs, []
         except (DecodeError, ValueError):
             pass
-    return spans, [str(fault) for fault in faults]
+    return spans, faults

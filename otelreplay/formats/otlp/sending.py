@@ -1,7 +1,7 @@
-"""Sends OTLP over HTTP or gRPC, as the `OTEL_EXPORTER_OTLP_*` variables say.
+"""Sends OTLP over HTTP or gRPC, configured by the `OTEL_EXPORTER_OTLP_*` variables.
 
-The SDK's exporters are not used: they drop a span's flags and a link's trace state, and they take a
-partial success for a whole one.
+The SDK's exporters are not used: they drop a span's flags and a link's trace state, and they treat a
+partial success as a complete one.
 """
 
 import gzip
@@ -18,6 +18,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
+from google.protobuf.json_format import ParseDict, ParseError
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
@@ -31,12 +32,12 @@ PROTOCOLS = ("http/protobuf", "http/json", "grpc")
 _RETRYABLE = (429, 502, 503, 504)
 
 
-class _Busy(Exception):
-    """The receiver asked for another try."""
+class _Retryable(OtelreplayError):
+    """The receiver asked for the request to be sent again."""
 
 
 class Unsupported(OtelreplayError):
-    """The receiver does not take this signal at all."""
+    """The receiver does not support this signal."""
 
 
 def _variable(signal: Signal, name: str) -> str | None:
@@ -57,7 +58,7 @@ class Sender:
 
     @classmethod
     def to(cls, signal: Signal, endpoint: str | None, protocol: str | None) -> "Sender":
-        """`endpoint` is a base URL, or the URL for traces. Port 4317 means gRPC unless told otherwise."""
+        """`endpoint` is a base URL, or the URL for traces. Port 4317 makes gRPC the default."""
         exact = None if endpoint else os.environ.get(f"OTEL_EXPORTER_OTLP_{signal.upper()}_ENDPOINT")
         url = exact or endpoint or _variable(signal, "ENDPOINT") or _variable("traces", "ENDPOINT") or ""
         try:
@@ -66,11 +67,13 @@ class Sender:
         except ValueError:
             parts, is_grpc = urlsplit(""), False
         if not parts.hostname or parts.scheme not in ("", "http", "https", "grpc"):
-            raise OtelreplayError(f"'{url}' is no endpoint; give a URL such as http://127.0.0.1:4318")
+            raise OtelreplayError(
+                f"'{url}' is not an endpoint", fix="give a URL such as http://127.0.0.1:4318"
+            )
         protocol = protocol or _variable(signal, "PROTOCOL") or ("grpc" if is_grpc else "http/protobuf")
         if protocol not in PROTOCOLS:
             raise OtelreplayError(
-                f"OTEL_EXPORTER_OTLP_PROTOCOL is '{protocol}'; use one of {', '.join(PROTOCOLS)}"
+                f"OTEL_EXPORTER_OTLP_PROTOCOL is '{protocol}'", fix=f"use one of {', '.join(PROTOCOLS)}"
             )
         if protocol != "grpc":
             path = parts.path if exact else f"{parts.path.rstrip('/').removesuffix('/v1/traces')}/v1/{signal}"
@@ -78,7 +81,7 @@ class Sender:
         return cls(signal, url, protocol)
 
     def send(self, document: dict[str, Any]) -> None:
-        """Retries what OTLP calls retryable until the timeout. A partial success is an error."""
+        """Retries OTLP's retryable failures until the timeout. A partial success is an error."""
         transport: Callable[[dict[str, Any], float], Any] = (
             self._grpc if self.protocol == "grpc" else self._http
         )
@@ -87,9 +90,9 @@ class Sender:
             try:
                 rejected, why = transport(document, max(0.1, deadline - time.monotonic()))
                 break
-            except _Busy as busy:
+            except _Retryable as error:
                 if time.monotonic() + pause > deadline:
-                    raise self._error(str(busy)) from busy
+                    raise self._error(error.problem) from error
                 time.sleep(pause)
                 pause *= 2
         if rejected:
@@ -102,29 +105,28 @@ class Sender:
         try:
             seconds = float(text)
         except ValueError as error:
-            raise OtelreplayError(f"OTEL_EXPORTER_OTLP_TIMEOUT is '{text}'; give a number") from error
-        return (
-            seconds / 1000 if seconds >= 500 else seconds
-        )  # the spec says milliseconds; Python's SDK, seconds
+            raise OtelreplayError(f"OTEL_EXPORTER_OTLP_TIMEOUT is '{text}'", fix="give a number") from error
+        # The specification says milliseconds, but Python's SDK reads seconds, so the size decides.
+        return seconds / 1000 if seconds >= 500 else seconds
 
     def _error(self, fault: str, kind: type[OtelreplayError] = OtelreplayError) -> OtelreplayError:
         parts = urlsplit(self.url if "://" in self.url else f"//{self.url}")
         place = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl().removeprefix("//")
-        return kind(f"{place}: {fault}; check the receiver, and that it speaks {self.protocol}")
+        return kind(fault, place=place, fix=f"check the receiver, and that it speaks {self.protocol}")
 
     def _headers(self) -> dict[str, str]:
         return dict(parse_env_headers(_variable(self.signal, "HEADERS") or "", liberal=True))
 
-    def _outcome(self, body: bytes) -> tuple[int, str]:
+    def _read_response(self, body: bytes) -> tuple[int, str]:
+        """Returns how many records the receiver rejected, and its reason."""
         response = ExportTraceServiceResponse() if self.signal == "traces" else ExportLogsServiceResponse()
         try:
             if self.protocol == "http/json":
-                partial = (msgspec.json.decode(body or b"{}").get("partialSuccess")) or {}
-                return int(
-                    partial.get("rejectedSpans") or partial.get("rejectedLogRecords") or 0
-                ), partial.get("errorMessage", "")
-            response.ParseFromString(b"" if body.strip() == b"{}" else body)
-        except (DecodeError, ValueError, AttributeError) as error:
+                document = msgspec.json.decode(body or b"{}", type=dict)
+                ParseDict(document, response, ignore_unknown_fields=True)
+            elif body.strip() != b"{}":  # some receivers answer protobuf with an empty JSON object
+                response.ParseFromString(body)
+        except (DecodeError, ParseError, ValueError) as error:
             raise self._error("its answer is not OTLP") from error
         success: Any = response.partial_success
         return (
@@ -148,11 +150,11 @@ class Sender:
                     context.load_cert_chain(certificate, _variable(self.signal, "CLIENT_KEY"))
             opener = urllib.request.build_opener(_NoRedirects, urllib.request.HTTPSHandler(context=context))
             with opener.open(urllib.request.Request(self.url, body, headers), timeout=timeout) as response:
-                return self._outcome(response.read())
+                return self._read_response(response.read())
         except urllib.error.HTTPError as error:
             fault = f"HTTP {error.code} {error.reason}"
             if error.code in _RETRYABLE:
-                raise _Busy(fault) from error
+                raise _Retryable(fault) from error
             raise self._error(fault, Unsupported if error.code in (404, 501) else OtelreplayError) from error
         except (OSError, HTTPException) as error:
             reason = getattr(error, "reason", None)
@@ -181,13 +183,13 @@ class Sender:
             try:
                 body = to_request(document).SerializeToString()
                 call = channel.unary_unary(GRPC_METHODS[self.signal])
-                return self._outcome(
+                return self._read_response(
                     call(body, timeout, tuple(self._headers().items()), compression=compression)
                 )
             except grpc.RpcError as error:
                 fault = f"gRPC {error.code().name}: {first_line(Exception(error.details()))}"
                 if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.ABORTED):
-                    raise _Busy(fault) from error
+                    raise _Retryable(fault) from error
                 unknown = error.code() == grpc.StatusCode.UNIMPLEMENTED
                 raise self._error(fault, Unsupported if unknown else OtelreplayError) from error
 

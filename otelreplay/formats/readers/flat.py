@@ -1,6 +1,6 @@
-"""One span an object or a row: console exporters, ClickHouse, Phoenix, Zipkin and home-made dumps.
+"""Reads exports with one span per object or row: console exporters, ClickHouse, Phoenix, Zipkin and others.
 
-They differ mostly in spelling, so keys are matched without case, underscores or dots.
+These differ mostly in spelling, so keys are matched without case, underscores or dots.
 """
 
 from collections.abc import Iterator
@@ -10,8 +10,9 @@ from typing import Any
 
 from otelreplay.conventions.dialects import phoenix
 from otelreplay.formats import fields
-from otelreplay.formats.fields import Record, Reject, any_id, opened, pick, required, words
+from otelreplay.formats.fields import Record, Reject, any_id, as_text, parse_nested, pick, required
 from otelreplay.formats.otlp import json_codec
+from otelreplay.formats.reader import Reader
 from otelreplay.model.span import (
     FLAG_KNOWS_REMOTE,
     FLAG_REMOTE,
@@ -30,7 +31,7 @@ _STARTS = ("starttimeunixnano", "starttimens", "starttime", "starttimestamp", "s
 _ENDS = ("endtimeunixnano", "endtimens", "endtime", "endtimestamp", "endedat", "end")
 _DURATIONS = {"durationns": 1, "durationnano": 1, "durationus": 10**3, "durationms": 10**6, "duration": None}
 _CHILDREN = ("child_spans", "childSpans", "children", "spans")
-_LOGGED = {
+_LOG_KEYS = {
     "msg",
     "message",
     "level",
@@ -45,26 +46,33 @@ _SDK_LIMIT = 128
 
 
 @lru_cache(4096)
-def _fold(key: str) -> str:
+def _plain_key(key: str) -> str:
     return key.lower().replace("_", "").replace(".", "")
 
 
-def _folded(value: Any) -> Record:
-    return {_fold(key): item for key, item in (opened(value) or {}).items()}
+def _with_plain_keys(value: Any) -> Record:
+    return {_plain_key(key): item for key, item in (parse_nested(value) or {}).items()}
 
 
-def claims(record: Record) -> bool:
-    keys = {_fold(key) for key in record}
-    if is_log(record) or not keys & {"name", "spanname", "operationname", *_STARTS, *_ENDS, *_DURATIONS}:
-        return False
-    has_context = isinstance(opened(pick(record, "context", "spanContext", "_spanContext")), dict)
-    return has_context or bool(keys & {"spanid", "contextspanid"}) or {"id", "traceid", "duration"} <= keys
+class FlatReader(Reader):
+    name = "flat"
+
+    def claims(self, record: Record) -> bool:
+        keys = {_plain_key(key) for key in record}
+        if is_log(record) or not keys & {"name", "spanname", "operationname", *_STARTS, *_ENDS, *_DURATIONS}:
+            return False
+        has_context = isinstance(parse_nested(pick(record, "context", "spanContext", "_spanContext")), dict)
+        has_span_id = bool(keys & {"spanid", "contextspanid"})
+        return has_context or has_span_id or {"id", "traceid", "duration"} <= keys
+
+    def read(self, record: Record, reject: Reject, trace_id: Any) -> Iterator[Span]:
+        return _read_tree(record, reject, trace_id, None)
 
 
 def is_log(record: Record) -> bool:
-    """A logger's line may carry a span's ids too."""
-    keys = {_fold(key) for key in record}
-    return bool(keys & {*_LOGGED, "event"}) and not keys & {
+    """Tells a logger's line from a span. Ids do not decide it, because a log line may have them too."""
+    keys = {_plain_key(key) for key in record}
+    return bool(keys & {*_LOG_KEYS, "event"}) and not keys & {
         *_STARTS,
         *_ENDS,
         "spanname",
@@ -74,12 +82,12 @@ def is_log(record: Record) -> bool:
 
 
 def log_record(record: Record) -> LogRecord | None:
-    """A GenAI event as the SDK's console exporter prints it."""
-    found = _folded(record)
+    """Reads a GenAI event as the SDK's console exporter prints it."""
+    found = _with_plain_keys(record)
     if "body" not in found or not pick(found, "spanid") or not pick(found, "traceid"):
         return None
     attributes = _attributes(found.get("attributes"))
-    name = words(pick(found, "eventname") or attributes.get("event.name"))
+    name = as_text(pick(found, "eventname") or attributes.get("event.name"))
     if not name:
         return None
     when = fields.time_ns(pick(found, "timestamp", "timeunixnano", "observedtimestamp") or 0, "timestamp")
@@ -87,44 +95,43 @@ def log_record(record: Record) -> LogRecord | None:
     return LogRecord(name, when, *_ids(found), attributes, _resource(found), _scope(found), body)
 
 
-def read(record: Record, reject: Reject, trace_id: Any = None, parent: str | None = None) -> Iterator[Span]:
-    """`trace_id` and `parent` come from the object around this one."""
+def _read_tree(record: Record, reject: Reject, trace_id: Any, parent: str | None) -> Iterator[Span]:
+    """`trace_id` and `parent` come from the enclosing object."""
     for span in fields.attempt((), reject, _span, record, trace_id, parent):
         yield span
         trace_id, parent = span.trace_id, span.span_id
     for key in _CHILDREN:
         children = record.get(key) if isinstance(record, dict) else None
         for at, child in enumerate(children if isinstance(children, list) else ()):
-            if isinstance(child, dict):  # some list only their children's ids
-                yield from read(child, fields.beneath((key, at), reject), trace_id, parent)
+            if isinstance(child, dict):  # some exports list only the children's ids
+                yield from _read_tree(child, fields.reject_under((key, at), reject), trace_id, parent)
 
 
 def _span(record: Record, trace_id: Any, parent: str | None) -> Span:
-    found = _folded(record)
+    found = _with_plain_keys(record)
     start, end = _times(found)
-    above = opened(pick(found, "parentspanid", "parentid", "parent", "parentspancontext"))
+    parent_field = parse_nested(pick(found, "parentspanid", "parentid", "parent", "parentspancontext"))
     is_remote = False
-    if isinstance(above, dict):
-        above = _folded(above)
-        is_remote, above = above.get("isremote") is True, pick(above, "spanid")
+    if isinstance(parent_field, dict):
+        parent_field = _with_plain_keys(parent_field)
+        is_remote, parent_field = parent_field.get("isremote") is True, pick(parent_field, "spanid")
     attributes = _attributes(pick(found, "attributes", "spanattributes") or _tags(found))
     columns = {key[11:]: value for key, value in record.items() if key.startswith("attributes.")}
     attributes |= {key: fields.attribute(v) for key, v in columns.items() if pick(columns, key) is not None}
     kind = pick(found, "kind", "spankind")
     dropped = pick(found, "droppedattributescount", "droppedattributes")
     if dropped is None and len(attributes) == _SDK_LIMIT:
-        dropped = (
-            1  # the console exporter gives no count, and a span at the limit has all but surely lost some
-        )
+        # The console exporter prints no count, and a span at the limit has very likely lost attributes.
+        dropped = 1
     status, message = _status(found)
     return Span(
         *_ids(found, trace_id),
-        fields.parent_id(above, "parent_id") or parent,
-        words(pick(found, "name", "spanname", "operationname")),
+        fields.parent_id(parent_field, "parent_id") or parent,
+        as_text(pick(found, "name", "spanname", "operationname")),
         start,
         end,
-        phoenix.restored(attributes, words(kind), is_table=bool(columns)),
-        fields.code(kind, fields.KINDS, KIND_INTERNAL),
+        phoenix.restored(attributes, as_text(kind), is_table=bool(columns)),
+        fields.enum_code(kind, fields.KINDS, KIND_INTERNAL),
         status,
         message,
         _trace_state(found),
@@ -143,7 +150,7 @@ def _span(record: Record, trace_id: Any, parent: str | None) -> Span:
 
 
 def _context(found: Record) -> Record:
-    return _folded(pick(found, "context", "spancontext"))
+    return _with_plain_keys(pick(found, "context", "spancontext"))
 
 
 def _ids(found: Record, outer_trace: Any = None) -> tuple[str, str]:
@@ -156,7 +163,7 @@ def _ids(found: Record, outer_trace: Any = None) -> tuple[str, str]:
 
 
 def _times(found: Record) -> tuple[int, int | None]:
-    """A bare duration is in the start's unit, or in nanoseconds beside a date, as in ClickHouse."""
+    """A duration with no unit has the start's unit, or nanoseconds if the start is a date (ClickHouse)."""
 
     def time(*keys: str) -> tuple[int, int] | None:
         key = next((key for key in keys if pick(found, key) not in (None, "NaT")), None)
@@ -177,13 +184,13 @@ def _times(found: Record) -> tuple[int, int | None]:
 
 
 def _status(found: Record) -> tuple[int, str]:
-    status = opened(found.get("status"))
-    parts = _folded(status) if isinstance(status, dict) else {"code": status}
+    status = parse_nested(found.get("status"))
+    parts = _with_plain_keys(status) if isinstance(status, dict) else {"code": status}
     code = pick(parts, "statuscode", "code") or pick(found, "statuscode", "statusstatuscode")
     message = pick(parts, "description", "message") or pick(found, "statusmessage", "statusdescription")
-    if "error" in (tags := _tags(found)):  # Zipkin
-        return STATUS_ERROR, words(tags["error"])
-    return fields.code(code, fields.STATUSES), words(message)
+    if "error" in (tags := _tags(found)):  # Zipkin marks a failure with this tag
+        return STATUS_ERROR, as_text(tags["error"])
+    return fields.enum_code(code, fields.STATUSES), as_text(message)
 
 
 def _tags(found: Record) -> Record:
@@ -196,30 +203,30 @@ def _trace_state(found: Record) -> str:
 
 
 def _attributes(value: Any) -> Attributes:
-    value = opened(value) or {}
+    value = parse_nested(value) or {}
     if isinstance(value, list):
-        return json_codec.decode_attributes(value)
+        return json_codec.read_attributes({"attributes": value})
     return {str(key): fields.attribute(item) for key, item in value.items()}
 
 
 def _nested(found: Record, name: str, *others: str) -> list[Record]:
-    """A list of objects, or ClickHouse's parallel arrays such as `Events.Name`."""
+    """Reads a list of objects, or ClickHouse's parallel arrays such as `Events.Name`."""
     for key in (name, *others):
-        if listed := opened(pick(found, key)):
+        if listed := parse_nested(pick(found, key)):
             if not isinstance(listed, list):
-                raise ValueError(f"{key} is no list; export the spans as JSON")
-            return [_folded(item) for item in listed]
+                raise ValueError(f"{key} is not a list; export the spans as JSON")
+            return [_with_plain_keys(item) for item in listed]
     arrays = {
-        key[len(name) :]: opened(value)
+        key[len(name) :]: parse_nested(value)
         for key, value in found.items()
-        if key.startswith(name) and isinstance(opened(value), list)
+        if key.startswith(name) and isinstance(parse_nested(value), list)
     }
     return [dict(zip(arrays, values, strict=True)) for values in zip_longest(*arrays.values())]
 
 
 def _event(event: Record, start: int) -> Event:
     attributes = _attributes(event.get("attributes"))
-    name = words(pick(event, "name", "eventname", "value"))
+    name = as_text(pick(event, "name", "eventname", "value"))
     if (body := fields.attribute(event.get("body"))) is not None:  # a log record, already joined to its span
         attributes |= body if isinstance(body, dict) else {"body": body}
     when = pick(event, "timestamp", "time", "timeunixnano")
@@ -227,21 +234,23 @@ def _event(event: Record, start: int) -> Event:
 
 
 def _resource(found: Record) -> Resource:
-    resource = opened(pick(found, "resource", "resourceattributes")) or {}
+    resource = parse_nested(pick(found, "resource", "resourceattributes")) or {}
     inner = pick(resource, "attributes", "_attributes")
     attributes = _attributes(resource if inner is None else inner)
-    if service := pick(found, "servicename") or pick(_folded(found.get("localendpoint")), "servicename"):
-        attributes.setdefault("service.name", words(service))
-    return Resource(attributes, words(resource.get("schema_url")) if inner is not None else "")
+    if service := pick(found, "servicename") or pick(
+        _with_plain_keys(found.get("localendpoint")), "servicename"
+    ):
+        attributes.setdefault("service.name", as_text(service))
+    return Resource(attributes, as_text(resource.get("schema_url")) if inner is not None else "")
 
 
 def _scope(found: Record) -> Scope:
-    scope = opened(
+    scope = parse_nested(
         pick(found, "scope", "instrumentationscope", "instrumentationlibrary", "instrumentationinfo")
     )
     scope = scope if isinstance(scope, dict) else {"name": scope}
     name, version = (
-        words(pick(scope, key) or pick(found, f"scope{key}") or _tags(found).get(f"otel.scope.{key}"))
+        as_text(pick(scope, key) or pick(found, f"scope{key}") or _tags(found).get(f"otel.scope.{key}"))
         for key in ("name", "version")
     )
     return Scope(name, version)

@@ -1,32 +1,37 @@
-"""Traces as Jaeger's UI and its `/api/traces` route give them."""
+"""Reads traces from Jaeger's UI and from its `/api/traces` route."""
 
 import base64
 from collections.abc import Iterator
 from typing import Any
 
-from otelreplay.formats import fields
-from otelreplay.formats.fields import Record, Reject, pick, required, words, written_id
+from otelreplay.formats import fields, pages
+from otelreplay.formats.fields import Record, Reject, as_text, lenient_id, pick, required
+from otelreplay.formats.reader import Reader
 from otelreplay.model.span import KIND_INTERNAL, STATUS_ERROR, Attributes, Event, Link, Resource, Scope, Span
 
 _MICROSECOND = 1000
 
 
-def claims(record: Record) -> bool:
-    return ("processes" in record and isinstance(record.get("spans"), list)) or (
-        "operationName" in record and "references" in record
-    )
+class JaegerReader(Reader):
+    name = "jaeger"
 
+    def claims(self, record: Record) -> bool:
+        is_trace = "processes" in record and isinstance(record.get("spans"), list)
+        return is_trace or ("operationName" in record and "references" in record)
 
-def read(record: Record, reject: Reject) -> Iterator[Span]:
-    if "operationName" in record:
-        yield from fields.attempt((), reject, _span, record, {})
-        return
-    for at, span in enumerate(record["spans"]):
-        yield from fields.attempt(("spans", at), reject, _span, span, record["processes"] or {})
+    def read(self, record: Record, reject: Reject, trace_id: Any) -> Iterator[Span]:
+        if "operationName" in record:
+            yield from fields.attempt((), reject, _span, record, {})
+            return
+        for at, span in enumerate(record["spans"]):
+            yield from fields.attempt(("spans", at), reject, _span, span, record["processes"] or {})
+
+    def why_incomplete(self, record: Record) -> str:
+        return pages.TRUNCATED if pages.is_truncated_trace(record) else ""
 
 
 def _span(span: Record, processes: Record) -> Span:
-    """Jaeger keeps as tags what OTLP has fields for."""
+    """Jaeger stores the status, kind and scope as tags, so they are moved back into the span's fields."""
     tags = _tags(span.get("tags"))
     trace_id, span_id = _ids(span)
     start = fields.time_ns(required(span, "startTime"), "startTime")
@@ -34,24 +39,24 @@ def _span(span: Record, processes: Record) -> Span:
     inside = [item for item in references if item[1] == trace_id]
     parent = next((item for item in inside if item[0] == "CHILD_OF"), inside[0] if inside else None)
     process = span.get("process") or processes.get(span.get("processID", "")) or {}
-    service = {"service.name": words(process["serviceName"])} if process.get("serviceName") else {}
+    service = {"service.name": as_text(process["serviceName"])} if process.get("serviceName") else {}
     failed = str(tags.get("error")).lower() == "true" and tags.pop("error")
-    status = fields.code(tags.pop("otel.status_code", None), fields.STATUSES)
+    status = fields.enum_code(tags.pop("otel.status_code", None), fields.STATUSES)
     name, version = (
-        words(tags.pop(f"otel.scope.{key}", None) or tags.pop(f"otel.library.{key}", None))
+        as_text(tags.pop(f"otel.scope.{key}", None) or tags.pop(f"otel.library.{key}", None))
         for key in ("name", "version")
     )
     return Span(
         trace_id,
         span_id,
-        fields.parent_id(parent[2] if parent else pick(span, "parentSpanID"), "parentSpanID", written_id),
-        words(span.get("operationName")),
+        fields.parent_id(parent[2] if parent else pick(span, "parentSpanID"), "parentSpanID", lenient_id),
+        as_text(span.get("operationName")),
         start,
         fields.end_ns(start, span.get("duration") or 0, "duration", _MICROSECOND),
-        kind=fields.code(tags.pop("span.kind", None), fields.KINDS, KIND_INTERNAL),
+        kind=fields.enum_code(tags.pop("span.kind", None), fields.KINDS, KIND_INTERNAL),
         status_code=STATUS_ERROR if failed else status,
-        status_message=words(tags.pop("otel.status_description", None)),
-        trace_state=words(tags.pop("w3c.tracestate", None)),
+        status_message=as_text(tags.pop("otel.status_description", None)),
+        trace_state=as_text(tags.pop("w3c.tracestate", None)),
         events=[_event(log) for log in span.get("logs") or ()],
         links=[Link(item[1], item[2]) for item in references if item is not parent],
         resource=Resource(service | _tags(process.get("tags"))),
@@ -65,15 +70,15 @@ def _span(span: Record, processes: Record) -> Span:
 
 def _ids(part: Record) -> tuple[str, str]:
     return (
-        written_id(required(part, "traceID", "traceId"), 16, "traceID"),
-        written_id(required(part, "spanID", "spanId"), 8, "spanID"),
+        lenient_id(required(part, "traceID", "traceId"), 16, "traceID"),
+        lenient_id(required(part, "spanID", "spanId"), 8, "spanID"),
     )
 
 
 def _event(log: Record) -> Event:
     found = _tags(log.get("fields"))
     return Event(
-        words(found.pop("event", None)), fields.time_ns(log.get("timestamp") or 0, "timestamp"), found
+        as_text(found.pop("event", None)), fields.time_ns(log.get("timestamp") or 0, "timestamp"), found
     )
 
 
@@ -82,7 +87,7 @@ def _tags(tags: Any) -> Attributes:
 
 
 def _value(tag: Record) -> Any:
-    if "value" not in tag:  # the gRPC API's spelling, which leaves out a zero
+    if "value" not in tag:  # the gRPC API uses other keys, and omits zero values
         kind = str(tag.get("vType", "string")).lower()
         zero = "" if kind in ("string", "binary") else "0"
         value = next(

@@ -1,4 +1,4 @@
-"""Langfuse's traces and observations, from its UI, its API or a batch export.
+"""Reads Langfuse's traces and observations, from its UI, its API or a batch export.
 
 An observation's fields become the attributes that Langfuse's own SDK would have sent.
 """
@@ -9,7 +9,8 @@ from typing import Any
 
 from otelreplay.conventions import names
 from otelreplay.formats import fields
-from otelreplay.formats.fields import BadRecord, Record, Reject, any_id, opened, pick, required, words
+from otelreplay.formats.fields import BadRecord, Record, Reject, any_id, as_text, parse_nested, pick, required
+from otelreplay.formats.reader import Reader
 from otelreplay.model.span import STATUS_ERROR, Attributes, Resource, Scope, Span
 
 _TYPES = {
@@ -32,9 +33,17 @@ _RENAMED = {
 _OWN_FIELDS = ("name", "start_time", "end_time", "metadata", "children", "observations")
 
 
-def claims(record: Record) -> bool:
-    is_whole = "observations" in record and bool(record.keys() & {"id", "trace"})
-    return is_whole or _is_observation(record) or _is_trace(record)
+class LangfuseReader(Reader):
+    name = "langfuse"
+
+    def claims(self, record: Record) -> bool:
+        has_observations = "observations" in record and bool(record.keys() & {"id", "trace"})
+        return has_observations or _is_observation(record) or _is_trace(record)
+
+    def read(self, record: Record, reject: Reject, trace_id: Any) -> Iterator[Span]:
+        if _is_observation(record):
+            return fields.attempt((), reject, _span, record, {})
+        return _read_trace(record, reject)
 
 
 def _is_observation(record: Record) -> bool:
@@ -51,12 +60,9 @@ def _is_trace(record: Record) -> bool:
     )
 
 
-def read(record: Record, reject: Reject) -> Iterator[Span]:
-    if _is_observation(record):
-        yield from fields.attempt((), reject, _span, record, {})
-        return
-    trace = _snake(record["trace"] if isinstance(record.get("trace"), dict) else record)
-    # The UI's download lists them twice, and only the outer list has their content.
+def _read_trace(record: Record, reject: Reject) -> Iterator[Span]:
+    trace = _snake_case(record["trace"] if isinstance(record.get("trace"), dict) else record)
+    # The UI's download lists the observations twice, and only the outer list has their content.
     observations = record.get("observations") or trace.get("observations") or []
     if not isinstance(observations, list) or any(isinstance(item, str) for item in observations):
         reject(
@@ -68,7 +74,7 @@ def read(record: Record, reject: Reject) -> Iterator[Span]:
         for at, observation in enumerate(observations)
         for span in fields.attempt(("observations", at), reject, _span, observation, trace)
     ]
-    if _stands_apart(trace, observations):
+    if _needs_root_span(trace, observations):
         for root in fields.attempt((), reject, _root, trace, spans):
             for span in spans:
                 span.parent_span_id = span.parent_span_id or root.span_id
@@ -76,8 +82,8 @@ def read(record: Record, reject: Reject) -> Iterator[Span]:
     yield from spans
 
 
-def _stands_apart(trace: Record, observations: list[Any]) -> bool:
-    """Before Langfuse built on OpenTelemetry, the outermost input and output were the trace's alone."""
+def _needs_root_span(trace: Record, observations: list[Any]) -> bool:
+    """Langfuse's SDKs from before OpenTelemetry put the outermost input and output only on the trace."""
     if pick(trace, "input", "output") is None:
         return False
     return not any(
@@ -94,43 +100,45 @@ def _root(trace: Record, spans: list[Span]) -> Span:
     return root
 
 
-def _snake(record: Record) -> Record:
+def _snake_case(record: Record) -> Record:
     return {re.sub("(?<=[a-z])(?=[A-Z])", "_", key).lower(): value for key, value in record.items()}
 
 
 def _span(observation: Record, trace: Record) -> Span:
-    found = _snake(observation)
-    metadata = opened(found.get("metadata")) or {}
+    found = _snake_case(observation)
+    metadata = parse_nested(found.get("metadata")) or {}
     metadata = dict(metadata) if isinstance(metadata, dict) else {"value": metadata}
-    # What arrived over OTLP keeps its attributes, resource and scope in the metadata.
-    sent, resource, scope = (_taken(metadata, key) for key in ("attributes", "resourceAttributes", "scope"))
+    # A span that reached Langfuse over OTLP has its attributes, resource and scope in the metadata.
+    sent, resource, scope = (
+        _pop_object(metadata, key) for key in ("attributes", "resourceAttributes", "scope")
+    )
     kept = {_RENAMED.get(key, key): value for key, value in found.items() if key not in _OWN_FIELDS}
     about = {key: trace.get(key) or found.get(key) for key in ("user_id", "session_id")}
-    outer = opened(trace.get("metadata"))
+    outer = parse_nested(trace.get("metadata"))
     labels = names.labels(outer if isinstance(outer, dict) else {}) | names.labels(metadata)
     start = fields.time_ns(required(found, "start_time"), "startTime")
     end = pick(found, "end_time")
-    is_over = str(found.get("type")).upper() == "EVENT" or pick(found, "output") is not None
+    has_ended = str(found.get("type")).upper() == "EVENT" or pick(found, "output") is not None
     failed = str(found.get("level")).upper() == "ERROR"
     return Span(
         any_id(pick(found, "trace_id") or required(trace, "id"), 16, "traceId"),
         any_id(required(found, "id"), 8, "id"),
         fields.parent_id(pick(found, "parent_observation_id"), "parentObservationId"),
-        words(found.get("name")),
+        as_text(found.get("name")),
         start,
-        fields.time_ns(end, "endTime") if end is not None else start if is_over else None,
+        fields.time_ns(end, "endTime") if end is not None else start if has_ended else None,
         fields.prefixed("", {names.USER: about["user_id"], names.SESSION: about["session_id"]} | labels)
         | sent
         | fields.prefixed(names.LANGFUSE, kept | {"metadata": metadata or None}),
         status_code=STATUS_ERROR if failed else 0,
-        status_message=words(found.get("status_message")) if failed else "",
+        status_message=as_text(found.get("status_message")) if failed else "",
         resource=Resource(resource),
-        scope=Scope(words(scope.get("name")) or "langfuse", words(scope.get("version"))),
+        scope=Scope(as_text(scope.get("name")) or "langfuse", as_text(scope.get("version"))),
     )
 
 
-def _taken(metadata: Record, key: str) -> Attributes:
-    if not isinstance(value := opened(metadata.get(key)), dict):
+def _pop_object(metadata: Record, key: str) -> Attributes:
+    if not isinstance(value := parse_nested(metadata.get(key)), dict):
         return {}
     del metadata[key]
     return {name: fields.attribute(item) for name, item in value.items()}

@@ -1,1 +1,1 @@
-"""The speed benchmark: each peer beside otelreplay, on the same data. See docs/benchmarks.md."""
+"""Measures otelreplay and comparable tools on the same data. See docs/benchmarks.md."""

@@ -1,4 +1,4 @@
-"""What the rows share: a folder, the peers' environments, and jobs that each get a fresh process."""
+"""Gives the benchmarks a folder and the peers' environments, and runs each job in a fresh process."""
 
 import json
 import os
@@ -20,7 +20,7 @@ _JOB = (
     "import importlib, json, sys; job = getattr(importlib.import_module(sys.argv[1]), sys.argv[2]);"
     "print(json.dumps(job(*json.loads(sys.argv[3]))))"
 )
-# No key, proxy or endpoint of the caller's reaches a job, and no peer reports home.
+# No key, proxy or endpoint of the caller's reaches a job, and no peer sends telemetry.
 ENVIRONMENT = {
     "PATH": os.environ["PATH"],
     "PYTHONPATH": str(ROOT),
@@ -71,7 +71,7 @@ class Bench:
         return [python, "-c", _JOB, job.__module__, job.__name__, json.dumps(arguments, default=str)]
 
     def run(self, job, *arguments, peer=None):
-        """The job's figures, and `megabytes`: the sum of the peaks of its process and its workers."""
+        """Returns the job's figures. `megabytes` adds up the peak memory of its process and workers."""
         command, peaks = self.command(job, *arguments, peer=peer), {}
         with (
             tempfile.TemporaryFile() as output,
@@ -88,7 +88,7 @@ class Bench:
 
 def _peaks(pid):
     found = {}
-    with suppress(OSError, IndexError):  # it has just ended
+    with suppress(OSError, IndexError):  # the process has just ended
         kibibytes = Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]
         found[pid] = int(kibibytes) * 1024 / 1e6
         for listed in Path(f"/proc/{pid}/task").glob("*/children"):
@@ -103,7 +103,7 @@ def children_seconds():
 
 @contextmanager
 def timed():
-    """Seconds by the clock, and of CPU with that of the children that have ended."""
+    """Measures wall and CPU seconds. The CPU time includes child processes that have ended."""
     figures, wall, cpu = {}, time.perf_counter(), time.process_time() + children_seconds()
     yield figures
     figures.update(wall=time.perf_counter() - wall, cpu=time.process_time() + children_seconds() - cpu)

@@ -1,4 +1,4 @@
-"""The CPU that capture adds to an app, against the SDK's BatchSpanProcessor with OTLP/HTTP."""
+"""Measures the CPU that capture adds to an app, against the SDK's BatchSpanProcessor with OTLP/HTTP."""
 
 import threading
 import time
@@ -13,7 +13,7 @@ _ROUNDS = 3
 
 
 def emit(processor, target, count, is_prepared):
-    """An app that only makes spans. `app` is its own thread's CPU; `cpu` has every thread, to the end."""
+    """Runs an app that only makes spans. `app` is its thread's CPU time, and `cpu` that of all threads."""
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.trace import SpanKind
 
@@ -74,7 +74,7 @@ def _stored(store):
 
 @cache
 def large_store(bench):
-    """The store that one process captured, and that process's figures."""
+    """Captures a large store in one process, and returns the store and that process's figures."""
     store = bench.folder / "captured"
     figures = bench.run(emit, "ours", store, bench.spans, False)
     assert _stored(store) == bench.spans // 10 * 10
@@ -94,7 +94,7 @@ def rows(bench):
         return (min(run[clock] for run in found[name]) - min(r["cpu"] for r in found["none"])) / count * 1e6
 
     stock = added("stock", "cpu")
-    for work, clock, aim in (("until journalled", "app", 0.5), ("with the fold", "cpu", 0.75)):
+    for work, clock, aim in (("until journalled", "app", 0.5), ("with the flush", "cpu", 0.75)):
         ours = added("ours", clock)
         how = f"{ours:.0f} and {stock:.0f} µs a span"
         yield Row(f"capture: CPU added {work} / stock exporter's", ours / stock, how, at_most=aim)

@@ -1,4 +1,4 @@
-"""Comparing two runs against agentevals' strict match, and how its cost grows."""
+"""Measures a comparison of two runs against agentevals' strict match, and how its cost grows."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -8,7 +8,7 @@ from tests.benchmarks.speed.bench import Row, timed
 from tests.benchmarks.speed.data import as_spans, long_trace, openai_messages
 
 CALLS = 20
-_PEER_PAIRS = 2000  # its cost a pair does not depend on their number
+_PEER_PAIRS = 2000  # agentevals' cost per pair does not depend on the number of pairs
 
 
 def fill(store, cases, calls, side):
@@ -44,7 +44,7 @@ def compare(store, level):
 
 
 def strict_match(cases):
-    """It is handed each trial's last conversation, already parsed and in memory."""
+    """Times agentevals on each trial's last conversation, which is already parsed and in memory."""
     from agentevals.trajectory.match import create_trajectory_match_evaluator
 
     match = create_trajectory_match_evaluator(trajectory_match_mode="strict")
@@ -79,7 +79,7 @@ def rows(bench):
     assert peer["failed"] == _diverged(pairs), peer
     store, first = _first(bench, cases, CALLS)
     again = _checked(bench, store, cases, "actions")
-    for judged in store.glob("runs/*/cache/*.judged"):  # leaves the steps, and no trace of a comparison
+    for judged in store.glob("runs/*/cache/*.judged"):  # this keeps the steps and removes cached verdicts
         judged.unlink()
     rmtree(store / "comparisons")
     derived = _checked(bench, store, cases)

@@ -17,9 +17,9 @@ _PROSE = " ".join(_seed.choices(_WORDS, [1 / rank for rank in range(1, 5001)], k
 SYSTEM = _PROSE[:600]
 
 
-def prose(chance, size):
-    """Pieces of a long text, which is quicker than drawing each word."""
-    starts = [chance.randrange(len(_PROSE) - 60) for _ in range(size // 60)]
+def prose(rng, size):
+    """Joins random pieces of a long text, which is faster than drawing each word."""
+    starts = [rng.randrange(len(_PROSE) - 60) for _ in range(size // 60)]
     return "".join(_PROSE[at : at + 60] for at in starts)
 
 
@@ -32,24 +32,27 @@ class Call:
 
 
 def conversation(number, calls, side):
-    """The question, the calls and the answer. Side 1 has fresh ids, and every tenth case diverges:
-    one result changes, and with it the next call's arguments and the answer."""
-    chance, fresh = random.Random(number), random.Random(f"{number} {side}")
-    changed = chance.randrange(calls - 1)
+    """Returns the question, the calls and the answer.
+
+    Side 1 has new ids, and every tenth case diverges there: one result changes, and with it the next
+    call's arguments and the answer.
+    """
+    rng, fresh = random.Random(number), random.Random(f"{number} {side}")
+    changed = rng.randrange(calls - 1)
     diverges = side == 1 and number % 10 == 0
-    made, order = [], chance.randrange(10**5, 10**6)
+    made, order = [], rng.randrange(10**5, 10**6)
     for at in range(calls):
-        arguments = {"order": order, "query": prose(chance, 60)}
-        order = chance.randrange(10**5, 10**6) + (diverges and at == changed)
+        arguments = {"order": order, "query": prose(rng, 60)}
+        order = rng.randrange(10**5, 10**6) + (diverges and at == changed)
         result = {
             "request": str(uuid.UUID(int=fresh.getrandbits(128), version=4)),
             "next_order": order,
-            "notes": [prose(chance, 600) for _ in range(3)],
-            "total": round(chance.uniform(1, 900), 2),
+            "notes": [prose(rng, 600) for _ in range(3)],
+            "total": round(rng.uniform(1, 900), 2),
         }
         call_id = f"call_{fresh.getrandbits(96):024x}"
-        made.append(Call(call_id, chance.choice(_TOOLS), arguments, json.dumps(result)))
-    return prose(chance, 180), made, prose(chance, 240) + " It is late." * diverges
+        made.append(Call(call_id, rng.choice(_TOOLS), arguments, json.dumps(result)))
+    return prose(rng, 180), made, prose(rng, 240) + " It is late." * diverges
 
 
 def openai_messages(number, calls, side):
@@ -90,7 +93,7 @@ def _agent_attributes(number):
 
 
 def long_trace(number, calls, side):
-    """Names and attributes, the root first. Each prompt holds the full history."""
+    """Yields each span's name and attributes, the root first. Each prompt holds the full history."""
     question, made, answer = conversation(number, calls, side)
     model, history = MODELS[number % 3], [_message("user", type="text", content=question)]
     yield "invoke_agent support", _agent_attributes(number)
@@ -110,13 +113,13 @@ def long_trace(number, calls, side):
 
 
 def short_trace(number):
-    """Ten spans of about 2 KB."""
-    chance = random.Random(number)
+    """Yields ten spans of about 2 KB."""
+    rng = random.Random(number)
     yield "invoke_agent support", _agent_attributes(number)
     for _ in range(9):
-        model = chance.choice(MODELS)
-        asked = _message("user", type="text", content=prose(chance, chance.randrange(300, 1500)))
-        answer = _message("assistant", type="text", content=prose(chance, 360))
+        model = rng.choice(MODELS)
+        asked = _message("user", type="text", content=prose(rng, rng.randrange(300, 1500)))
+        answer = _message("assistant", type="text", content=prose(rng, 360))
         yield f"chat {model}", chat_attributes(model, [asked], answer)
 
 

@@ -1,4 +1,4 @@
-"""Phoenix on SQLite, on loopback, with its telemetry and its outside look-ups off."""
+"""Runs Phoenix on SQLite and loopback, with its telemetry and external requests switched off."""
 
 import socket
 import sqlite3
@@ -26,7 +26,7 @@ def serve():
     from phoenix.server.main import main
 
     async def stay_off(server):
-        """Its gRPC port would listen on every interface, whatever PHOENIX_HOST says."""
+        """Keeps the gRPC server off, since it listens on every interface whatever PHOENIX_HOST says."""
 
     GrpcServer.__aenter__ = stay_off
     sys.argv[1:] = ["serve"]
@@ -39,14 +39,14 @@ def _ask(database, query):
 
 
 def _size(database):
-    """Of the pages in use, so that its write-ahead log is not held against it."""
+    """Counts only the pages in use, so that the write-ahead log does not add to Phoenix's size."""
     pages = _ask(database, "PRAGMA page_count") - _ask(database, "PRAGMA freelist_count")
     return pages * _ask(database, "PRAGMA page_size")
 
 
 @cache
 def measured(bench, bodies, count):
-    """Spans a second until all can be queried, and the bytes that each added."""
+    """Returns the spans per second until all can be queried, and the bytes that each span added."""
     from tests.support.receivers import Endpoint, eventually
 
     home = bench.folder / "phoenix"

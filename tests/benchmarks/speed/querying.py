@@ -1,4 +1,4 @@
-"""Queries of a store against plain DuckDB on one flat Parquet file of the same rows."""
+"""Measures queries of a store against plain DuckDB on one flat Parquet file of the same rows."""
 
 from tests.benchmarks.speed.bench import Row, timed
 from tests.benchmarks.speed.capture import large_store
@@ -24,7 +24,7 @@ def beside_duckdb(store, view, query):
     from otelreplay import Store
 
     flat = f"{store}-{view}.parquet"
-    # What suits DuckDB best: small row groups for one trace; large ones, and no content, for a sum.
+    # DuckDB gets its best layout: small row groups to find a trace, and large ones without content to sum.
     if view == "spans":
         Store(store).spans().sink_parquet(flat, row_group_size=8192)
     else:

@@ -1,21 +1,25 @@
-"""The receiver against a bare decode loop and Phoenix, and the bytes that spans take on disk."""
+"""Measures the receiver against a bare decode loop and Phoenix, and the size of spans on disk."""
 
+import json
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from otelreplay.formats.otlp.json_codec import encode_spans
+from otelreplay.formats.otlp.proto_codec import decode_spans
+from otelreplay.server.refusals import JSON
 from tests.benchmarks.speed import comparing, phoenix, querying
 from tests.benchmarks.speed.bench import Row, bytes_in, children_seconds
 from tests.benchmarks.speed.data import as_spans, long_trace, short_trace
 from tests.support.receivers import in_parquet, served
 
 _BATCH, _SENDERS, _ROUNDS = 500, 8, 3
-_PHOENIX_BATCHES = 6  # it takes half a minute over these
+_PHOENIX_BATCHES = 6  # Phoenix needs half a minute for this many batches
 _LONG_TRACES = 200
 
 
@@ -58,15 +62,20 @@ def _bare(bodies):
     return time.process_time() - start
 
 
+def _as_json(body):
+    return json.dumps(encode_spans(decode_spans(ExportTraceServiceRequest.FromString(body)))).encode()
+
+
 def _received(store, bodies, protocol="http"):
-    """Seconds by the clock and of CPU, from the first request until the real command has folded all."""
+    """Returns the wall and CPU seconds from the first request until `serve` has flushed every span."""
     before = children_seconds()
     with served("--store", store, "--run", "main") as server:
         ticks = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
         before += sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+        senders = {"http": server.post, "grpc": server.call, "json": partial(server.post, content_type=JSON)}
         start = time.perf_counter()
         with ThreadPoolExecutor(_SENDERS) as pool:
-            list(pool.map(server.post if protocol == "http" else server.call, bodies))
+            list(pool.map(senders[protocol], bodies))
         server.process.terminate()
         server.process.wait()
         return time.perf_counter() - start, children_seconds() - before
@@ -81,14 +90,16 @@ def rows(bench):
     bodies, rates = _bodies(bench), {}
     count = len(bodies) * _BATCH
     bare = count / min(_bare(bodies) for _ in range(_ROUNDS))
-    for protocol in ("http", "grpc"):
+    # The bare loop decodes protobuf, so the JSON row shows what JSON costs and has no target of its own.
+    as_json = [_as_json(body) for body in bodies]
+    for protocol, sent, aim in (("http", bodies, 0.2), ("grpc", bodies, 0.2), ("json", as_json, None)):
         stores = [bench.folder / f"{protocol}{number}" for number in range(_ROUNDS)]
-        wall, cpu = min(_received(store, bodies, protocol) for store in stores)
+        wall, cpu = min(_received(store, sent, protocol) for store in stores)
         assert all(len(in_parquet(store)) == count for store in stores)
         rate = rates[protocol] = count / wall
         how = f"{rate:,.0f} and {bare:,.0f} a second; {count / cpu / bare:.2f} by CPU"
         yield Row(
-            f"receiver: spans a second, {protocol} / bare decode loop's", rate / bare, how, at_least=0.2
+            f"receiver: spans a second, {protocol} / bare decode loop's", rate / bare, how, at_least=aim
         )
     peer = _phoenix(bench)[0]
     how = f"{rates['http']:,.0f} and {peer:,.0f} a second"
@@ -96,7 +107,7 @@ def rows(bench):
 
 
 def _sizes(bench, name, bodies, count):
-    """Bytes a span with what a compare and a query derive; and, in words, before that and at the most."""
+    """Returns the bytes per span including derived data, and a note with the least and greatest size."""
     store = bench.folder / name
     _received(store, bodies)
     assert len(in_parquet(store)) == count

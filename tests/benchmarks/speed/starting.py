@@ -1,4 +1,4 @@
-"""Starting up, against importing the SDK. Each time is of a whole process."""
+"""Measures startup against importing the SDK. Each figure is the time of a whole process."""
 
 import subprocess
 import sys

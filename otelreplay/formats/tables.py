@@ -1,21 +1,22 @@
-"""Spans as rows: CSV, Parquet, and the ways in which pandas and ClickHouse write a table as JSON."""
+"""Turns a table into one record a row: CSV, Parquet, and the JSON tables of pandas and ClickHouse."""
 
 import ast
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from otelreplay.formats.documents import Document
-from otelreplay.formats.fields import Record, opened
+from otelreplay.formats.documents import Document, OnBroken
+from otelreplay.formats.fields import Record, parse_nested
 from otelreplay.formats.streams import Damaged, Stream
 from otelreplay.model.errors import first_line
 
 PARQUET = b"PAR1"
+_FIX_ROW = "fix or remove that row"
 _TITLE_LINES = 8  # Excel and PowerShell put lines of their own above the header
 _ID_COLUMN = re.compile(r"(context\.)?(span|trace)_?id|run_type", re.IGNORECASE)
-# Other cells stay text, since content that only looks like a structure must not be rewritten.
+# Only these columns are parsed, because content that merely looks like JSON must not be rewritten.
 _NESTED = re.compile(
     r"(events|links)(\.\w+)?|(span|resource)?_?attributes|context|status|extra|(in|out)puts"
     r"|attributes\.(?!.*\.value$).*",
@@ -24,7 +25,7 @@ _NESTED = re.compile(
 
 
 def delimiter_of(head: str) -> str | None:
-    """The separator, if the text starts with the header of a table of spans."""
+    """Returns the delimiter, if the text starts with the header of a table of spans."""
     for line in head.lstrip().splitlines()[:_TITLE_LINES]:
         if line.lstrip().startswith(("{", "[")):
             break
@@ -39,7 +40,7 @@ def _is_header(cells: list[str]) -> bool:
     return len(cells) > 3 and is_named and any(_ID_COLUMN.fullmatch(cell.strip()) for cell in cells)
 
 
-def csv_rows(chunks: Iterator[str], delimiter: str, broken: Callable[[int, str], None]) -> Iterator[Document]:
+def csv_rows(chunks: Iterator[str], delimiter: str, on_broken: OnBroken) -> Iterator[Document]:
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))  # a prompt may be long
     reader = csv.reader(_lines(chunks), delimiter=delimiter, strict=True, skipinitialspace=True)
     header: list[str] = []
@@ -50,23 +51,22 @@ def csv_rows(chunks: Iterator[str], delimiter: str, broken: Callable[[int, str],
         except StopIteration:
             return
         except csv.Error as error:
-            broken(line, f"not CSV ({first_line(error)}); mend or remove that row")
+            on_broken(line, f"not CSV ({first_line(error)})", _FIX_ROW)
             continue
         if not any(map(str.strip, row)) or row == header:
             continue
         if not header:
             header = [_column(name.strip()) for name in row] if _is_header(row) else []
         elif len(row) != len(header):
-            broken(line, f"{len(row)} cells under {len(header)} columns; mend or remove that row")
-        elif re.search("[\udc80-\udcff]", "".join(row)):
-            broken(line, "not UTF-8 or UTF-16; save it as UTF-8")
+            on_broken(line, f"{len(row)} cells under {len(header)} columns", _FIX_ROW)
         else:
             yield Document({k: _cell(k, v) for k, v in zip(header, row, strict=True) if k and v}, line)
 
 
 def _column(name: str) -> str:
-    """Attributes' names are in lower case, whatever a spreadsheet made of them."""
-    return name.lower() if name[:11].lower() == "attributes." != name[:11] else name
+    """Restores the lower case of an attribute's column if a spreadsheet has capitalised it."""
+    was_capitalised = name.lower().startswith("attributes.") and not name.startswith("attributes.")
+    return name.lower() if was_capitalised else name
 
 
 def _lines(chunks: Iterator[str]) -> Iterator[str]:
@@ -81,9 +81,8 @@ def _cell(column: str, text: str) -> Any:
     if text[0] not in "[{" or not _NESTED.fullmatch(column):
         return text
     try:
-        return (
-            value if (value := opened(text)) is not text else ast.literal_eval(text)
-        )  # pandas writes repr()
+        value = parse_nested(text)
+        return ast.literal_eval(text) if value is text else value  # pandas writes a nested cell with repr()
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return text
 
@@ -96,9 +95,9 @@ def parquet_rows(stream: Stream) -> Iterator[Document]:
     try:
         file = pq.ParquetFile(io.BytesIO(stream.readall()))
         if b"otelreplay.format" in (file.schema_arrow.metadata or {}):
-            raise Damaged("a file of an otelreplay store; name its run, with --store")
+            raise Damaged("a file of an otelreplay store", fix="name its run, with --store")
         if not any(_ID_COLUMN.fullmatch(name) or name == "context" for name in file.schema_arrow.names):
-            yield Document({}, 1, "{}")  # some other table
+            yield Document({}, 1, "{}")  # the table holds no spans, so it counts as an unknown file
             return
         for batch in file.iter_batches(1024):
             columns = [
@@ -110,11 +109,11 @@ def parquet_rows(stream: Stream) -> Iterator[Document]:
             for row in pa.table(columns, names=batch.schema.names).to_pylist(maps_as_pydicts="lossy"):
                 yield Document(row, number := number + 1)
     except (pa.ArrowException, OSError, ValueError) as error:
-        raise Damaged(f"not readable as Parquet ({first_line(error)}); export it again") from error
+        raise Damaged(f"not readable as Parquet ({first_line(error)})", fix="export it again") from error
 
 
 def json_rows(table: Record) -> list[Record] | None:
-    """The rows of a table that is written by column, or with its header apart."""
+    """Returns the rows of a JSON table that is stored by column, or that has a separate header."""
     names, data = table.get("columns") or table.get("meta"), table.get("data")
     if isinstance(names, list) and isinstance(data, list) and data and all(isinstance(r, list) for r in data):
         names = [str(name.get("name") if isinstance(name, dict) else name) for name in names]
