@@ -24,10 +24,6 @@ class Damaged(OtelreplayError):
     """The rest of the file cannot be read. The caller adds the file's name."""
 
 
-class NotText(Damaged):
-    """The file's bytes are neither UTF-8 nor UTF-16."""
-
-
 class Stream(io.RawIOBase):
     """A byte stream whose first bytes, `head`, can be inspected before reading, even from a pipe."""
 
@@ -78,14 +74,14 @@ class Stream(io.RawIOBase):
             except UnicodeDecodeError as error:
                 yield (text := newlines.decode(error.object[: error.start].decode(error.encoding), True))
                 line += text.count("\n")
-                raise NotText("not UTF-8 or UTF-16", line=line, fix="save it as UTF-8") from error
+                raise Damaged("not UTF-8 or UTF-16", line=line, fix="save it as UTF-8") from error
             line += text.count("\n")
             yield text
         try:
             yield newlines.decode(decoder.decode(b"", final=True), final=True)
         except UnicodeDecodeError as error:
             problem = f"the {error.encoding.upper()} text ends in the middle of a character"
-            raise NotText(problem, fix=WAS_CUT) from error
+            raise Damaged(problem, fix=WAS_CUT) from error
 
 
 @contextmanager

@@ -16,6 +16,7 @@ PARQUET = b"PAR1"
 _FIX_ROW = "fix or remove that row"
 _TITLE_LINES = 8  # Excel and PowerShell put lines of their own above the header
 _ID_COLUMN = re.compile(r"(context\.)?(span|trace)_?id|run_type", re.IGNORECASE)
+_TOKEN_COLUMN = re.compile(r"\.token_count\.|\.usage\.\w*tokens$")
 # Only these columns are parsed, because content that merely looks like JSON must not be rewritten.
 _NESTED = re.compile(
     r"(events|links)(\.\w+)?|(span|resource)?_?attributes|context|status|extra|(in|out)puts"
@@ -78,6 +79,9 @@ def _lines(chunks: Iterator[str]) -> Iterator[str]:
 
 
 def _cell(column: str, text: str) -> Any:
+    # pandas holds counts as floats, so an export with decimal commas writes 12 tokens as "12,0".
+    if text.endswith(",0") and text[:-2].isdecimal() and _TOKEN_COLUMN.search(column):
+        return f"{text[:-2]}.0"
     if text[0] not in "[{" or not _NESTED.fullmatch(column):
         return text
     try:

@@ -17,7 +17,16 @@ from otelreplay.model.span import STATUS_ERROR, LogRecord, Span
 from tests.support import exports
 from tests.support.commands import cli, column, sql
 from tests.support.exports import STORY, lines, read, run_of, steps_of, story_of, written
-from tests.support.sample_files import OBSERVATIONS, PATCHES, POSTS, SAME_SPANS, SAME_STEPS, SPANS
+from tests.support.sample_files import (
+    OBSERVATIONS,
+    PATCHES,
+    PHOENIX,
+    POSTS,
+    SAME_SPANS,
+    SAME_STEPS,
+    SPANS,
+    as_csv,
+)
 
 
 @pytest.mark.parametrize("name", SAME_SPANS)
@@ -114,6 +123,12 @@ def test_jaegers_tags_become_fields_again():
     assert (found.status_code, found.status_message, found.kind) == (STATUS_ERROR, "no", 3)
     assert (found.attributes, found.dropped_attributes) == (SPANS[2].attributes, 2)
     assert [(event.name, event.time_ns) for event in found.events] == [("exception", found.start_ns)]
+
+
+def test_token_counts_with_a_decimal_comma():
+    column_name = "attributes.llm.token_count.prompt"
+    rows = [row | {column_name: "12,0" if row[column_name] else None} for row in PHOENIX]
+    assert steps_of(read(as_csv(rows)))[1].input_tokens == 12
 
 
 def test_clickhouses_parallel_arrays_are_events():

@@ -4,7 +4,8 @@ Decoding does not use protobuf's `json_format`, because the receiver runs it for
 of 2 KB, `json_format` with the ids converted from hex took 234 µs of CPU a span, and this module 25.
 It would also refuse a whole batch for one bad span or one lone surrogate.
 
-ENCODING
+Encoding does not use it either. `json_format` omits an attribute's key when that is the empty string,
+and released versions refuse such a file. It also took 74 µs a span against 12, with no less code.
 """
 
 import base64
@@ -19,7 +20,7 @@ from otelreplay.formats.fields import KINDS, MAX_DEPTH, STATUSES, BadRecord, Pla
 from otelreplay.model.span import NO_SPAN, NO_TRACE, Attributes, Event, Link, LogRecord, Resource, Scope, Span
 
 _ReadId = Callable[[Any, int, str], str]
-_Item = TypeVar("_Item", Span, LogRecord)
+_Item = TypeVar("_Item", bound=Span | LogRecord)
 _EXPORTS = ("resourceSpans", "batches", "resource_spans")  # the standard's key, Tempo's, and protobuf's own
 
 
