@@ -117,6 +117,13 @@ class _Trace:
             attributes["gen_ai.evaluation.explanation"] = explanation
         self.records.append(
             LogRecord(
-                "gen_ai.evaluation.result", self._time, trace_id, span_id, attributes, _RESOURCE, _SCOPE
+                "gen_ai.evaluation.result",
+                self._time,
+                trace_id,
+                span_id,
+                attributes,
+                _RESOURCE,
+                _SCOPE,
+                observed_ns=self._time,
             )
         )

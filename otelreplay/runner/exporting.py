@@ -55,7 +55,7 @@ def source_documents(source: Source) -> Iterator[Document]:
 def comparison_documents(comparison: Comparison) -> Iterator[Document]:
     spans, records = as_telemetry(comparison)
     yield from map(json_codec.encode_spans, _batches(spans))
-    yield from map(json_codec.encode_logs, _batches(records))
+    yield from map(json_logs.encode_logs, _batches(records))
 
 
 def _batches(items: Iterable[_Item]) -> Iterator[list[_Item]]:
