@@ -1,4 +1,4 @@
-"""The list of a baseline's cases, by which a deleted cassette is missed.
+"""The list of a baseline's cases, which lets a deleted cassette be noticed.
 
     otelreplay baseline 1
     "a case's name, as JSON"
@@ -24,7 +24,7 @@ if sys.platform != "win32":
 FORMAT = 1
 CASE_LIST = "cases.txt"
 _HEAD = "otelreplay baseline"
-_CONFLICT = (b"<<<<<<<", b"|||||||", b"=======", b">>>>>>>")
+_CONFLICT = ("<<<<<<<", "|||||||", "=======", ">>>>>>>")
 
 
 def is_case_list(path: Path) -> bool:
@@ -36,32 +36,42 @@ def is_case_list(path: Path) -> bool:
 
 
 def read_case_list(path: Path) -> set[str] | None:
-    """None if there is no such file."""
+    """The names of the listed cases, or None if the file does not exist."""
     try:
-        head, *lines = path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines() or [b""]
+        data = path.read_bytes()
+        text = data.decode(json.detect_encoding(data))
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
-        raise OtelreplayError(f"{path}: {first_line(error)}; restore it from git") from error
-    if not (found := re.fullmatch(rf"{_HEAD} (\d{{1,9}})\s*".encode(), head)):
-        raise _bad_line(path, 1, head, f"`{_HEAD} {FORMAT}`")
+        raise OtelreplayError(first_line(error), place=path, fix="restore it from git") from error
+    except UnicodeDecodeError as error:
+        number = error.object.count(b"\n", 0, error.start) + 1
+        raise _bad_line(path, number, "") from error
+    head, *lines = re.split(r"\r\n?|\n", text)  # `splitlines` would also split at U+2028 in a name
+    if not (found := re.fullmatch(rf"{_HEAD} (\d{{1,9}})\s*", head, re.ASCII)):
+        raise _bad_line(path, 1, head)
     check_version(int(found[1]), FORMAT, path)
     return {_case(path, number, line) for number, line in enumerate(lines, 2) if line.strip()}
 
 
-def _case(path: Path, number: int, line: bytes) -> str:
+def _case(path: Path, number: int, line: str) -> str:
     try:
-        if line.lstrip().startswith(b'"'):
-            return str(json.loads(line.decode()))
+        if line.lstrip().startswith('"'):
+            return str(json.loads(line))
     except ValueError:
         pass
-    raise _bad_line(path, number, line, "a case's name in double quotes")
+    raise _bad_line(path, number, line)
 
 
-def _bad_line(path: Path, number: int, line: bytes, expected: str) -> OtelreplayError:
+def _bad_line(path: Path, number: int, line: str) -> OtelreplayError:
     if line.startswith(_CONFLICT):
-        return OtelreplayError(f"{path}:{number}: a merge conflict; keep one line for each cassette")
-    return OtelreplayError(f"{path}:{number}: expected {expected}; mend the line, or restore it from git")
+        return OtelreplayError(
+            "a merge conflict", place=path, line=number, fix="keep one line for each cassette"
+        )
+    expected = f"`{_HEAD} {FORMAT}`" if number == 1 else "a case's name in double quotes"
+    return OtelreplayError(
+        f"expected {expected}", place=path, line=number, fix="fix the line, or restore it from git"
+    )
 
 
 def case_line(case: str) -> str:
@@ -79,9 +89,9 @@ def write_case_list(path: Path, cases: set[str]) -> None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Parallel tests add to one list. The folder is locked, since a lock file would end up in git.
+    """Locks the folder while parallel tests update its list. A lock file would end up in git.
 
-    Windows and some network drives cannot do that. There a line may be lost, and `verify` says so.
+    Windows and some network drives cannot lock a folder. There a line may be lost, which `verify` reports.
     """
     if sys.platform == "win32":
         yield

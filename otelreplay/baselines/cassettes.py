@@ -6,8 +6,8 @@
     {"span": NAME, ...}                      a span; see `model.span`
     {"end": COUNT}
 
-Every line ends with `"n"`, its number, and `"sha256"`, the hash of the line before's hash and of
-this line up to there. The hash covers no line ending, so git may convert them.
+Every line ends with `"n"`, its number, and `"sha256"`, which hashes the previous line's hash and
+this line up to that key. Line endings are not hashed, so git may convert them.
 """
 
 import hashlib
@@ -29,11 +29,11 @@ from otelreplay.store.files import whole_file
 
 FORMAT = 1
 SUFFIX = ".jsonl"
-_SEAL = re.compile(rb'(.*,"n":(\d{1,9})),"sha256":"([0-9a-f]{64})"\}', re.DOTALL)
+_HASHED_LINE = re.compile(rb'(.*,"n":(\d{1,9})),"sha256":"([0-9a-f]{64})"\}', re.DOTALL)
 _CALL_KINDS = ("tool", "llm", "embedding")
 _PARTS: dict[str, Any] = {"events": Event, "links": Link, "resource": Resource, "scope": Scope}
 _decode = msgspec.json.Decoder(dict, float_hook=read_decimal).decode
-_MEND = "restore it from git, or record the case again"
+_FIX = "restore it from git, or record the case again"
 
 
 @dataclass
@@ -41,12 +41,12 @@ class Cassette:
     case: str
     spans: list[Span] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
-    notes: dict[str, list[str]] = field(default_factory=dict)  # of the run: `loss` and `failure`
+    notes: dict[str, list[str]] = field(default_factory=dict)  # the run's `loss` and `failure` notes
     trials: int = 0
 
 
 def safe_name(name: str) -> str:
-    """Short, valid on every file system, and different for names that differ only in case or marks."""
+    """A short file name that is valid everywhere, and differs even if only case or punctuation does."""
     slug = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:48].rstrip("-") or "case"
     return f"{slug}-{hashlib.sha256(name.encode('utf-8', 'backslashreplace')).hexdigest()[:10]}"
 
@@ -77,23 +77,23 @@ def _call_record(call: Call) -> dict[str, Any]:
 
 
 def _span_record(span: Span) -> dict[str, Any]:
-    fields = _filled(span)
+    fields = _nonempty_fields(span)
     return {"span": fields.pop("name"), **fields}
 
 
-def _filled(part: Any) -> Any:
+def _nonempty_fields(part: Any) -> Any:
     if isinstance(part, list):
-        return [_filled(item) for item in part]
+        return [_nonempty_fields(item) for item in part]
     fields = [(known, getattr(part, known.name)) for known in msgspec.structs.fields(part)]
     return {
-        known.name: _filled(value) if known.name in _PARTS else value
+        known.name: _nonempty_fields(value) if known.name in _PARTS else value
         for known, value in fields
         if value or known.required
     }
 
 
 def read_cassette(path: Path) -> Cassette:
-    """Checks the chain first, and names the first record that breaks it."""
+    """Checks the hash chain first. If it is broken, the error names the first bad record."""
     lines = [line.removesuffix(b"\r") for line in path.read_bytes().split(b"\n")]
     if not lines[-1]:
         lines.pop()
@@ -111,7 +111,9 @@ def read_cassette(path: Path) -> Cassette:
             else:
                 _add(cassette, restored(record, shared), shared)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-            raise OtelreplayError(f"{path}:{number}: not a record ({first_line(error)}); {_MEND}") from error
+            raise OtelreplayError(
+                f"not a record ({first_line(error)})", place=path, line=number, fix=_FIX
+            ) from error
     return cassette
 
 
@@ -140,18 +142,18 @@ def _check_format(lines: list[bytes], path: Path) -> None:
 
 def _check_chain(lines: list[bytes], path: Path) -> None:
     for number, fault in _faults(lines):
-        raise OtelreplayError(f"{path}:{number}: {fault}; {_MEND}")
+        raise OtelreplayError(fault, place=path, line=number, fix=_FIX)
 
 
 def _faults(lines: list[bytes]) -> Iterator[tuple[int, str]]:
-    seals = [_SEAL.fullmatch(line) for line in lines]
-    numbers = [int(seal[2]) if seal else None for seal in seals]
+    matches = [_HASHED_LINE.fullmatch(line) for line in lines]
+    numbers = [int(match[2]) if match else None for match in matches]
     previous = b""
-    for number, (line, seal) in enumerate(zip(lines, seals, strict=True), 1):
+    for number, (line, match) in enumerate(zip(lines, matches, strict=True), 1):
         if number > 1 and lines[number - 2].startswith(b'{"end":'):
             yield number, "a record was added after the end"
-        if seal and numbers[number - 1] == number and seal[3] == _hash(previous, seal[1]):
-            previous = seal[3]
+        if match and numbers[number - 1] == number and match[3] == _hash(previous, match[1]):
+            previous = match[3]
             continue
         own, later = numbers[number - 1], numbers[number:]
         if number in later:  # the record that belongs here comes further down
@@ -161,7 +163,7 @@ def _faults(lines: list[bytes]) -> Iterator[tuple[int, str]]:
             yield number, moved if is_moved else "a record was added"
         elif own is not None and own > number and own not in later:
             yield number, f"record {number} was removed"
-        elif seal is None and number == len(lines) and not line.endswith(b"}"):
+        elif match is None and number == len(lines) and not line.endswith(b"}"):
             yield number, f"the file is cut off in record {number}"
         else:
             yield number, f"record {number} was changed"

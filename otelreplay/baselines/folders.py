@@ -1,4 +1,4 @@
-"""Baselines: for each a folder of cassettes and their list, in `baselines/` beside pyproject.toml."""
+"""Baselines on disk. Each is a folder of cassettes and their list, in `baselines/` beside pyproject.toml."""
 
 import json
 import re
@@ -48,7 +48,7 @@ class Baseline:
         return [self.path / name for name in listing(self.path) if name.endswith(SUFFIX)]
 
     def exists(self) -> bool:
-        """A folder of other JSON lines, such as traces, is no baseline."""
+        """Whether the folder is a baseline, and not just other JSON lines such as traces."""
         return is_case_list(self.case_list) or any(
             _CASSETTE.fullmatch(path.name) or _is_cassette(path) for path in self.files()
         )
@@ -59,17 +59,19 @@ class Baseline:
     def read(self, path: Path) -> Cassette:
         cassette = read_cassette(path)
         if path != (proper := self.file_for(cassette.case)):  # a copy would double the case's trials
-            raise OtelreplayError(f"{path}: holds the case of {proper.name}; rename it so, or remove it")
+            raise OtelreplayError(
+                f"holds the case of {proper.name}", place=path, fix="give it that name, or remove it"
+            )
         return cassette
 
     def cassettes(self) -> Iterator[Cassette]:
-        """All of them or an error, since a case that is left out could not fail."""
+        """Raises if any cassette is missing, since a case that is left out could never fail."""
         for _, fault in self.gaps():
             raise OtelreplayError(fault)
         return map(self.read, self.files())
 
     def listed(self) -> set[str]:
-        """Where the list is lost, the cassettes' own names for their cases."""
+        """The listed cases. If the list is missing, the names are read from the cassettes."""
         cases = read_case_list(self.case_list)
         if cases is None:
             files = Baseline(self.path).files()
@@ -83,19 +85,19 @@ class Baseline:
         return sorted(case for case in self.listed() if not self.file_for(case).exists())
 
     def gaps(self) -> Iterator[tuple[Path, str]]:
-        """Each file that is gone, with what to do about it."""
+        """Yields each missing file, with a message that says how to fix it."""
         if not self.case_list.exists() and self.files():
-            mend = "restore it from git, or record a case again to list the cassettes that are left"
-            yield self.case_list, f"{self.case_list}: the list of the baseline's cases is missing; {mend}"
+            fix = "restore it from git, or record a case again to list the cassettes that are left"
+            yield self.case_list, f"{self.case_list}: the list of the baseline's cases is missing; {fix}"
         for case in self.missing():
             path = self.file_for(case)
-            mend = f"restore it from git, record the case again, or remove that line from {CASE_LIST}"
-            yield path, f"{path}: the cassette of case {case_line(case)} is missing; {mend}"
+            fix = f"restore it from git, record the case again, or remove that line from {CASE_LIST}"
+            yield path, f"{path}: the cassette of case {case_line(case)} is missing; {fix}"
 
     def update(
         self, written: Collection[Cassette] = (), kept: Collection[str] = (), removed: Collection[str] = ()
     ) -> None:
-        """In an order by which a crash never leaves a listed case without its cassette."""
+        """Orders its writes so that a crash never leaves a listed case without its cassette."""
         if not written and not self.path.is_dir():
             return
         self.path.mkdir(parents=True, exist_ok=True)
@@ -111,7 +113,7 @@ class Baseline:
 
 
 def case_in(path: Path) -> str | None:
-    """By a cassette's first line, which is not verified."""
+    """The case that a cassette's first line names. The hash chain is not checked."""
     try:
         with path.open("rb") as file:
             return str(json.loads(file.readline())["case"])
@@ -127,7 +129,8 @@ def _is_cassette(path: Path) -> bool:
 def baseline_named(name: str) -> Baseline:
     if not _NAME.fullmatch(name):
         raise OtelreplayError(
-            f"{name[:40]!r} cannot name a baseline; use letters, digits, dots and dashes, as in 'support-v1'"
+            f"{name[:40]!r} cannot name a baseline",
+            fix="use letters, digits, dots and dashes, as in 'support-v1'",
         )
     return Baseline(baselines_folder() / name)
 
@@ -150,7 +153,7 @@ def existing_baseline(name: str) -> Baseline:
 
 
 def fill_run(run: Run, cassettes: list[Cassette], redactor: Redactor) -> None:
-    """Cassettes as a run, which is how every source is read."""
+    """Copies cassettes into a run, since every source is read as a run."""
     add_spans(run, (span for cassette in cassettes for span in cassette.spans), redactor)
     add_calls(run, (call for cassette in cassettes for call in cassette.calls))
     for cassette in cassettes:

@@ -1,6 +1,6 @@
-"""JSON values in which what repeats is stored once, and JSON text is unfolded to be read.
+"""Stores repeated JSON values once, and expands JSON inside strings so that people can read it.
 
-A key that begins with `@` is a mark; a value's own such key gets a second `@`.
+A key that begins with `@` is a marker. If a value's own key begins with `@`, it gets a second one.
 """
 
 import base64
@@ -13,7 +13,7 @@ from typing import Any
 
 from otelreplay.content.values import parse, to_json
 
-_SHORTEST = 48  # below this, a reference saves little and reads worse
+_SHORTEST = 48  # for a shorter value, a reference saves little and is harder to read
 # The ways in which JSON text is commonly written. Any other text is kept as it is.
 _STYLES: dict[str, dict[str, Any]] = {
     "@json": {"ensure_ascii": False},
@@ -23,11 +23,11 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def unfolded(value: Any) -> Any:
+def expanded(value: Any) -> Any:
     if isinstance(value, dict):
-        return {"@" + key if key.startswith("@") else key: unfolded(item) for key, item in value.items()}
+        return {"@" + key if key.startswith("@") else key: expanded(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [unfolded(item) for item in value]
+        return [expanded(item) for item in value]
     if isinstance(value, bytes):
         return {"@bytes": base64.b64encode(value).decode()}
     if isinstance(value, float) and not math.isfinite(value):
@@ -35,12 +35,12 @@ def unfolded(value: Any) -> Any:
     if isinstance(value, str) and '"' in value and (parsed := parse(value)) is not value:
         for mark, style in _STYLES.items():
             if json.dumps(parsed, **style) == value:
-                return {mark: unfolded(parsed)}
+                return {mark: expanded(parsed)}
     return value
 
 
 def restored(value: Any, shared: dict[str, Any]) -> Any:
-    """`shared` holds the values that were restored before."""
+    """Reverses `expanded` and `with_shared`. `shared` holds the shared values that were read so far."""
     if isinstance(value, list):
         return [restored(item, shared) for item in value]
     if not isinstance(value, dict):
@@ -57,11 +57,11 @@ def restored(value: Any, shared: dict[str, Any]) -> Any:
 
 
 def with_shared(records: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    """The unfolded records, each after the `{"shared", "value"}` records that it is the first to need.
+    """Yields each record expanded, after the `{"shared", "value"}` records that it is the first to use.
 
     A shared value is named by its hash, so that it keeps its line when the file is written again.
     """
-    listed = [unfolded(record) for record in records]
+    listed = [expanded(record) for record in records]
     counts: Counter[str] = Counter()
     names: set[str] = set()
 
@@ -101,7 +101,7 @@ def _is_leaf_mark(value: Any) -> bool:
 
 
 def _name(value: Any) -> str | None:
-    """`None` for a value that is not worth sharing. A message always is."""
+    """The hash that names a value, or None if it is too short to share. A message is always shared."""
     if not isinstance(value, dict | list | str):
         return None
     text = to_json(value)

@@ -1,6 +1,7 @@
-"""Lets the garbage collector rest while a large run is read.
+"""Makes garbage collections rare while a large run is read.
 
-It would walk all that is held after every few hundred new objects, which takes a fifth of a compare.
+By default the collector runs after every few hundred new objects, which takes a fifth of a comparison's
+time.
 """
 
 import gc
@@ -13,7 +14,8 @@ _NEW_OBJECTS = 50_000
 @contextmanager
 def rare_collections() -> Iterator[None]:
     before = gc.get_threshold()
-    is_raised = 0 < before[0] < _NEW_OBJECTS  # not by an outer block or another thread, and not switched off
+    # Leave the threshold alone if it is already raised, or if collection is off.
+    is_raised = 0 < before[0] < _NEW_OBJECTS
     if is_raised:
         gc.set_threshold(_NEW_OBJECTS, *before[1:])
     try:

@@ -1,7 +1,11 @@
 """Worker processes for large runs.
 
 `multiprocessing` would either fork a process that has threads, or run the user's script again. So
-each worker is a plain child that takes pickled calls on its standard input.
+each worker is a plain child that takes pickled calls on its standard input, and exits when that closes.
+
+loky does not fit either. Its workers keep running after their parent is killed, and they hold the
+parent's stdout and stderr open. It also starts two resource tracker processes that last as long as the
+caller does, and one dead worker fails every pending call.
 """
 
 import os
@@ -20,7 +24,7 @@ from typing import Any, TypeVar
 A = TypeVar("A")
 R = TypeVar("R")
 
-_MOST_WORKERS = 8  # each holds 200 MB of libraries
+_MOST_WORKERS = 8  # each worker loads about 200 MB of libraries
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 
@@ -30,7 +34,7 @@ def cores() -> int:
 
 
 class Workers:
-    """Started as they are needed. A call that fails in a worker, for any reason, is made again here."""
+    """A pool that starts workers on demand. A call that fails in a worker is repeated in this process."""
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(cores(), "otelreplay-worker")
@@ -42,7 +46,7 @@ class Workers:
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
-        for process in self._started:  # which frees the threads that wait for them
+        for process in self._started:  # killing them releases the threads that wait for results
             process.kill()
         self._threads.shutdown()
         for process in self._started:
@@ -50,7 +54,7 @@ class Workers:
                 process.kill()
 
     def map(self, function: Callable[[A], R], arguments: Iterable[A]) -> Iterator[R]:
-        """In order, and only a few calls ahead of the caller, so that results do not pile up."""
+        """Yields the results in order. It runs only a few calls ahead, so that results do not pile up."""
         begun: deque[tuple[Future[R], A]] = deque()
 
         def next_result() -> R:
@@ -80,7 +84,7 @@ class Workers:
     def _spawn(self) -> "subprocess.Popen[bytes]":
         if getattr(sys, "frozen", False):
             raise OSError("the executable is not Python")
-        # A worker is no part of a recording that may be going on.
+        # A worker must not join a recording that is in progress.
         environment = {name: value for name, value in os.environ.items() if name != "OTELREPLAY_RUN"}
         process = subprocess.Popen(
             [sys.executable, "-c", _START, *sys.path],
@@ -98,7 +102,7 @@ _open: ContextVar[Workers | None] = ContextVar("workers", default=None)
 
 @contextmanager
 def pool() -> Iterator[Workers]:
-    """A block inside another uses the same workers, since each takes half a second to start."""
+    """Gives a pool. Nested blocks share it, since a worker takes half a second to start."""
     if outer := _open.get():
         yield outer
         return
@@ -111,9 +115,9 @@ def pool() -> Iterator[Workers]:
 
 
 def serve() -> None:
-    """A worker's life: it ends at an error, or when its parent has gone."""
+    """A worker's main loop. It ends at the first error, or when the parent has exited."""
     results = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # so that nothing that is printed spoils a result
+    os.dup2(2, 1)  # anything that is printed must stay out of the results
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         function, argument = pickle.load(sys.stdin.buffer)
         results.write(pickle.dumps(function(argument)))

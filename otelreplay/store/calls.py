@@ -1,7 +1,7 @@
 """A run's exact calls: each request that `record` saw, with its answer.
 
-Each process appends to a file of its own in `calls/`: a line with the format, then a call a line.
-A cut last line is a write that never finished.
+Each process appends to a file of its own in `calls/`: a header with the format, then one call per line.
+A last line without a newline is a write that never finished, and is skipped.
 """
 
 import os
@@ -32,7 +32,7 @@ _decode = msgspec.json.Decoder(Call).decode
 
 
 class CallFile:
-    """Writes each call at once, so that a kill loses none that had ended."""
+    """Writes each call immediately, so that killing the process loses no call that had ended."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -53,7 +53,7 @@ class CallFile:
                 while data:
                     data = data[os.write(self._fd, data) :]
             except OSError:
-                self.close()  # its last line may be cut, so nothing may follow it
+                self.close()  # the last line may be truncated, so nothing more may be appended
                 raise
 
     def close(self) -> None:
@@ -73,13 +73,13 @@ def add_calls(run: Run, calls: Iterable[Call]) -> None:
 
 
 def read_calls(run: Run) -> list[Call]:
-    """In the order in which they started."""
+    """The run's calls, in the order in which they started."""
     found = (call for path, size in call_files(run) for _, call in _read(path, size, _decode))
     return sorted(found, key=lambda call: call.start_ns)
 
 
 def call_files(run: Run) -> list[tuple[Path, int]]:
-    """Each with its size now, since a writer may go on."""
+    """The run's call files with their current sizes, which fix what is read while writers append."""
     paths = [run.path / "calls" / name for name in listing(run.path / "calls") if name.endswith(".jsonl")]
     try:
         return [(path, path.stat().st_size) for path in paths]
@@ -87,31 +87,31 @@ def call_files(run: Run) -> list[tuple[Path, int]]:
         raise _replaced(error) from error
 
 
-class _Reporters(Struct):
+class _CallSpans(Struct):
     spans: list[str] = []
 
 
 class CallIndex:
-    """Finds the call that a span reports. It holds places, so that memory does not grow with the content."""
+    """Finds the call that a span reports. It keeps only file offsets, so memory stays small."""
 
     def __init__(self, files: Sequence[tuple[Path, int]] = ()) -> None:
         self.files = files
 
     @cached_property
-    def _places(self) -> dict[str, tuple[Path, int]]:
-        # An SDK's retries share one span, and the last of them gave its answer.
+    def _offsets(self) -> dict[str, tuple[Path, int]]:
+        # An SDK's retries share one span. The last retry gave the answer, so it wins.
         return {
             key: (path, start)
             for path, size in self.files
-            for start, call in _read(path, size, msgspec.json.Decoder(_Reporters).decode)
+            for start, call in _read(path, size, msgspec.json.Decoder(_CallSpans).decode)
             for key in call.spans
         }
 
     def span_keys(self) -> Iterable[str]:
-        return self._places.keys()
+        return self._offsets.keys()
 
     def get(self, span_key: str) -> Call | None:
-        if (place := self._places.get(span_key)) is None:
+        if (place := self._offsets.get(span_key)) is None:
             return None
         try:
             with place[0].open("rb") as file:
@@ -120,11 +120,11 @@ class CallIndex:
         except FileNotFoundError as error:
             raise _replaced(error) from error
         except ValueError as error:
-            raise _damaged(str(place[0]), error) from error
+            raise _damaged(error, place[0]) from error
 
 
 def _read(path: Path, size: int, decode: Callable[[bytes], T]) -> Iterator[tuple[int, T]]:
-    """Each record, and the place where its line starts."""
+    """Yields the offset of each line with its record."""
     try:
         file = path.open("rb")
     except FileNotFoundError as error:
@@ -140,15 +140,18 @@ def _read(path: Path, size: int, decode: Callable[[bytes], T]) -> Iterator[tuple
                 else:
                     check_version(msgspec.json.decode(line, type=_Header).format, FORMAT, path)
             except ValueError as error:
-                raise _damaged(f"{path}:{number}", error) from error
+                raise _damaged(error, path, number) from error
             start += len(line)
 
 
-def _damaged(place: str, error: ValueError) -> OtelreplayError:
+def _damaged(error: ValueError, path: Path, line: int | None = None) -> OtelreplayError:
     return OtelreplayError(
-        f"{place}: damaged ({first_line(error)}); restore the file, or record the run again"
+        f"damaged ({first_line(error)})",
+        place=path,
+        line=line,
+        fix="restore the file, or record the run again",
     )
 
 
 def _replaced(error: FileNotFoundError) -> OtelreplayError:
-    return OtelreplayError(f"{error.filename}: its run was replaced while it was read; try again")
+    return OtelreplayError("its run was replaced while it was read", place=error.filename, fix="try again")

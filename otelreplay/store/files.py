@@ -14,13 +14,13 @@ if sys.platform != "win32":
 
 
 def unique_name() -> str:
-    """Sorts by time, and differs between processes."""
+    """A file name that sorts by time and differs between processes."""
     return f"{time.time_ns():016x}-{os.urandom(6).hex()}"
 
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
-    """A scratch path that becomes `path` only once it is complete and on disk."""
+    """Writes atomically: gives a scratch path, then syncs that file and renames it to `path`."""
     scratch = path.with_name(f".{unique_name()}.tmp")
     try:
         yield scratch
@@ -33,7 +33,7 @@ def whole_file(path: Path) -> Iterator[Path]:
 
 
 def sync_folder(folder: Path) -> None:
-    """A new name outlasts a power cut only once its folder is synced. Some systems cannot do that."""
+    """Makes the folder's new entries survive a power cut, on systems that can sync a folder."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -44,7 +44,12 @@ def sync_folder(folder: Path) -> None:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """One holder at a time on this machine. Windows has no such lock."""
+    """Holds an exclusive lock on the file, among this machine's processes. On Windows it locks nothing.
+
+    This does not use the filelock package, because the lock is also taken inside users' processes, for
+    example by `record()` with an s3:// store. Importing filelock takes about 20 ms and adds fork handlers,
+    and on Python 3.12 or later its first lock adds an audit hook. Neither can be removed.
+    """
     with path.open("ab") as file:
         if sys.platform != "win32":
             fcntl.flock(file, fcntl.LOCK_EX)
@@ -56,9 +61,10 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def listing(folder: Path) -> list[str]:
+    """The sorted names in a folder, without hidden ones. A folder that does not exist is empty."""
     try:
         return sorted(name for name in os.listdir(folder) if not name.startswith("."))
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:
-        raise OtelreplayError(f"{folder}: {first_line(error)}; check its permissions") from error
+        raise OtelreplayError(first_line(error), place=folder, fix="check its permissions") from error

@@ -1,4 +1,4 @@
-"""A process's own append-only file of spans: cheap to write, and whole after a kill.
+"""One process's append-only file of spans. It is cheap to write, and readable after a kill.
 
 After the header come frames: type (1 byte), length, CRC-32, and a span as MessagePack.
 A STARTED frame stands for an unfinished span until an ENDED frame for it follows. A journal that
@@ -22,17 +22,18 @@ from msgspec.structs import astuple
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.span import Resource, Scope, Span
 from otelreplay.store.files import unique_name
-from otelreplay.store.root import FORMAT, Run, check_format
+from otelreplay.store.root import Run
+from otelreplay.store.version import FORMAT, check_format
 
 if sys.platform != "win32":
     import fcntl
 
 ENDED, STARTED, HANDED_ON = 1, 2, 3
 SUFFIX = ".journal"
-SPANS, LOGS = "journal", "logs"  # each is a folder, an ending and a word in the header
+SPANS, LOGS = "journal", "logs"  # each names a folder, a file suffix and a word in the header
 RECEIVED = "-received"  # ends the name of a journal that may hold resent spans
 _FRAME = struct.Struct("<BII")
-_READ_BYTES = 1 << 20  # each read lets go of the GIL
+_READ_BYTES = 1 << 20  # the buffer is large because every read releases the GIL
 
 
 class _Ids(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -40,7 +41,7 @@ class _Ids(msgspec.Struct, array_like=True, frozen=True, gc=False):
     span_id: str
 
 
-class _Lean(Span, array_like=True, gc=False):
+class _PartlyDecoded(Span, array_like=True, gc=False):
     """A span whose resource and scope are not decoded yet, since thousands of spans share them."""
 
     resource: msgspec.Raw = msgspec.Raw(b"\x90")  # type: ignore[assignment]
@@ -48,7 +49,7 @@ class _Lean(Span, array_like=True, gc=False):
 
 
 _unpack, _unpack_ids, _unpack_resource, _unpack_scope = (
-    msgspec.msgpack.Decoder(shape).decode for shape in (_Lean, _Ids, Resource, Scope)
+    msgspec.msgpack.Decoder(shape).decode for shape in (_PartlyDecoded, _Ids, Resource, Scope)
 )
 
 
@@ -61,11 +62,11 @@ def frame(kind: int, packed: bytes) -> bytes:
 
 
 class Journal:
-    """Holds a lock on its file for as long as it is open. Not for several threads at once."""
+    """Holds a lock on its file for as long as it is open. It is not thread-safe."""
 
     def __init__(self, run: Run, holds: str = SPANS, tag: str = "") -> None:
         self.path = run.folder(holds) / f"{unique_name()}{tag}.{holds}"
-        # Locked before it gets its name, or another process could take it for a dead one's.
+        # The file is locked before it gets its name, or another process could flush it as abandoned.
         hidden = self.path.with_name(f".{self.path.name}") if sys.platform != "win32" else self.path
         self._fd = os.open(hidden, os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0), 0o666)
         self.size = 0
@@ -85,7 +86,7 @@ class Journal:
         self.has_ended_spans |= kind == ENDED
 
     def write(self, data: bytes) -> None:
-        """`data` is whole frames."""
+        """Appends `data`, which must consist of complete frames."""
         written = os.write(self._fd, data)
         while written < len(data):
             written += os.write(self._fd, data[written:])
@@ -103,8 +104,8 @@ class Journal:
 
 @contextmanager
 def claimed(path: Path, is_own: bool) -> Iterator[bool]:
-    """Whether the journal has no writer; no other process can claim it meanwhile."""
-    if sys.platform == "win32":  # no locks to ask, so each process folds only those that it closed
+    """Gives whether the journal has no writer. If so, no other process can claim it during the block."""
+    if sys.platform == "win32":  # Windows has no flock, so a process flushes only its own journals
         yield is_own
         return
     try:
@@ -122,14 +123,14 @@ def claimed(path: Path, is_own: bool) -> Iterator[bool]:
 
 
 def read_journal(path: Path, size: int | None = None) -> Iterator[Span]:
-    """The spans in the first `size` bytes. A cut last frame is a write that never finished."""
+    """Yields the spans in the first `size` bytes. A truncated last frame is skipped."""
     started: dict[object, bytes] = {}
     resource_in, scope_in = (lru_cache(256)(unpack) for unpack in (_unpack_resource, _unpack_scope))
 
     def span_in(packed: bytes) -> Span:
-        lean: Any = _unpack(packed)
-        lean.resource, lean.scope = resource_in(bytes(lean.resource)), scope_in(bytes(lean.scope))
-        return Span(*astuple(lean))
+        span: Any = _unpack(packed)
+        span.resource, span.scope = resource_in(bytes(span.resource)), scope_in(bytes(span.scope))
+        return Span(*astuple(span))
 
     with path.open("rb", _READ_BYTES) as file:
         for kind, packed in frames(file, path, size):
@@ -160,6 +161,8 @@ def frames(file: BinaryIO, path: Path, size: int | None, holds: str = SPANS) -> 
         if not (kind or length or checksum or file.read(size - at - _FRAME.size).strip(b"\0")):
             return  # a power cut can leave zeros where the last write was to go
         if not is_known or zlib.crc32(packed) != checksum:
-            raise OtelreplayError(f"{path}: damaged at byte {at}; restore the file, or record the run again")
+            raise OtelreplayError(
+                f"damaged at byte {at}", place=path, fix="restore the file, or record the run again"
+            )
         at += _FRAME.size + length
         yield kind, packed

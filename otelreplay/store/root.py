@@ -1,9 +1,9 @@
-"""Where things are in a store, and the operations on whole runs.
+"""A store's layout, the interface of its backend, and the operations on whole runs.
 
     store.json                          the format version
-    runs/run=NAME/spans/*.parquet       the record
+    runs/run=NAME/spans/*.parquet       the spans
     runs/run=NAME/written/              empty files: the name of each Parquet file, to notice a lost one
-    runs/run=NAME/journal/*.journal     spans not yet folded into Parquet
+    runs/run=NAME/journal/*.journal     spans not yet flushed to Parquet
     runs/run=NAME/logs/*.logs           log records, joined to their spans when read
     runs/run=NAME/notes/KIND.TEXT       empty files: losses, commits, failed commands, an export's pages
     runs/run=NAME/checks/results.json   what `test` found
@@ -17,75 +17,177 @@ layout of its spool on this machine.
 """
 
 import hashlib
-import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import quote, unquote
 
-from otelreplay.model.errors import OtelreplayError, check_version, did_you_mean
+from otelreplay.model.errors import OtelreplayError, did_you_mean
 from otelreplay.store.files import listing, unique_name, whole_file
+from otelreplay.store.version import MARKER, check_marker
 
 if TYPE_CHECKING:
-    from otelreplay.store.s3.remote import Remote
+    from otelreplay.store.merge_record import Merge
 
-FORMAT = 1
-MARKER = json.dumps({"format": FORMAT}).encode() + b"\n"
-ADDRESS = "bucket.json"  # makes a folder the spool of an s3:// store
-_LONGEST_NAME = 200  # once escaped; file systems stop at 255
+ADDRESS = "bucket.json"  # a folder that holds this file is the spool of an s3:// store
+_MARKER_FILE = "store.json"
+_LONGEST_NAME = 200  # in characters after escaping; file systems allow 255
 
-
-def check_format(version: object, place: Path | str) -> None:
-    if not isinstance(version, int):
-        raise OtelreplayError(f"{place}: no otelreplay format version in it; move the file out of the store")
-    check_version(version, FORMAT, place)
+SpanOpener = Callable[[str], AbstractContextManager[Any]]  # opens a Parquet file of spans by its name
 
 
-def check_marker(data: bytes, place: Path | str) -> None:
-    try:
-        check_format(json.loads(data)["format"], place)
-    except (ValueError, KeyError, TypeError) as error:
-        raise OtelreplayError(f'{place}: damaged; write {{"format": {FORMAT}}} to it') from error
+class Uploads(Protocol):
+    """Uploads a store's local files for a writer that must not fail when the network does."""
+
+    def soon(self) -> None:
+        """Starts an upload in the background."""
+
+    def now(self) -> bool:
+        """Uploads, and returns whether everything arrived. If not, it retries until `close`."""
+
+    def close(self) -> None:
+        """Stops the background uploads, and makes one last attempt."""
+
+
+class Backend(ABC):
+    """Where a store's data is kept for good: in the local folder itself, or in a bucket.
+
+    Spans, calls and notes are always written to and read from the local folder, `StoreRoot.path`. A
+    remote backend keeps that folder in sync. Backends are hashed and pickled, so make one a frozen
+    dataclass.
+    """
+
+    @property
+    @abstractmethod
+    def url(self) -> str | None:
+        """The address of a remote store, or None if the local folder is the store."""
+
+    @abstractmethod
+    def runs(self, store_root: "StoreRoot") -> "list[Run]": ...
+
+    @abstractmethod
+    def exists(self, run: "Run") -> bool: ...
+
+    @abstractmethod
+    def fetched(self, run: "Run") -> AbstractContextManager[None]:
+        """Brings the run's local folder up to date for the block, or raises if it cannot."""
+
+    @abstractmethod
+    def send(self, run: "Run") -> None:
+        """Uploads what was added to the run's local folder, or raises if it cannot."""
+
+    @abstractmethod
+    def uploader(self, store_root: "StoreRoot") -> Uploads: ...
+
+    @abstractmethod
+    def stage(self, scratch: "Run") -> None:
+        """Keeps a scratch run on this machine until it replaces another run."""
+
+    @abstractmethod
+    def replacing(self, run: "Run", scratch: "Run | None") -> AbstractContextManager[None]:
+        """Replaces the run with `scratch`, or deletes it. The block does the same to the local folder."""
+
+    @abstractmethod
+    def compacting(self, run: "Run") -> AbstractContextManager[Callable[["Merge"], None]]:
+        """Keeps other machines from compacting the run, and gives the function that commits a merge."""
+
+    @abstractmethod
+    def detected_losses(self, run: "Run") -> list[str]:
+        """Describes the losses that no writer could note. Implement it with `spans.losses.detect`."""
+
+    @abstractmethod
+    def span_opener(self, run: "Run") -> SpanOpener | None:
+        """A picklable function with which another machine reads the run, or None if it reads by path."""
+
+    @abstractmethod
+    def uploaded(self) -> Mapping[str, Mapping[str, tuple[int, float]]]:
+        """The size and write time of each remote file, grouped by run folder and under `comparisons`.
+
+        The web UI polls this, so the answer may be some seconds old.
+        """
+
+    # The remaining methods handle files that belong to no run and never change, such as comparisons.
+    # A key is a path within the store.
+
+    @abstractmethod
+    def put(self, store_root: "StoreRoot", key: str, data: bytes) -> None:
+        """Writes the file atomically."""
+
+    @abstractmethod
+    def local_copy(self, store_root: "StoreRoot", key: str) -> Path:
+        """The path from which to read the file. If the store lacks the file, the path does not exist."""
+
+    @abstractmethod
+    def delete(self, store_root: "StoreRoot", key: str) -> None:
+        """Deletes the file if it exists."""
+
+    @abstractmethod
+    def names(self, store_root: "StoreRoot", folder: str) -> list[str]:
+        """The sorted names in a folder of the store."""
+
+    @abstractmethod
+    def write_times(self, store_root: "StoreRoot", folder: str) -> dict[str, float]:
+        """When each file in a folder of the store was written, in seconds since the epoch."""
+
+
+def create_store(path: Path) -> None:
+    """Creates the folder and its format marker, unless the marker exists."""
+    if (path / _MARKER_FILE).exists():
+        return
+    is_new = not path.exists()
+    path.mkdir(parents=True, exist_ok=True)
+    with whole_file(path / _MARKER_FILE) as scratch:
+        scratch.write_bytes(MARKER)
+    if is_new:
+        (path / ".gitignore").write_text("*\n")
 
 
 @dataclass(frozen=True)
 class StoreRoot:
+    """An open store: its local folder and its backend. Get one from `opening.open_store`."""
+
     path: Path
-    remote: "Remote | None" = None
+    backend: Backend
 
     @property
     def name(self) -> str:
-        """For messages."""
-        return self.remote.bucket.url if self.remote else str(self.path)
+        """The store's address or path, as messages show it."""
+        return self.backend.url or str(self.path)
+
+    @property
+    def is_remote(self) -> bool:
+        return self.backend.url is not None
 
     @property
     def marker(self) -> Path:
-        return self.path / "store.json"
+        return self.path / _MARKER_FILE
 
     def create(self) -> None:
-        if self.marker.exists():
-            return
-        is_new = not self.path.exists()
-        self.path.mkdir(parents=True, exist_ok=True)
-        with whole_file(self.marker) as scratch:
-            scratch.write_bytes(MARKER)
-        if is_new:
-            (self.path / ".gitignore").write_text("*\n")
+        create_store(self.path)
+
+    def check_format(self) -> None:
+        """Refuses a local folder whose marker is damaged or from a newer version."""
+        with suppress(OSError):
+            check_marker(self.marker.read_bytes(), self.marker)
+
+    def uploader(self) -> Uploads:
+        return self.backend.uploader(self)
 
     def run(self, name: str) -> "Run":
         if not name.strip() or not name.isprintable() or len(quote(name, safe="")) > _LONGEST_NAME:
             raise OtelreplayError(
-                f"{name[:40]!r} cannot name a run; use a short name such as 'main' or 'pr-481'"
+                f"{name[:40]!r} cannot name a run", fix="use a short name such as 'main' or 'pr-481'"
             )
         return Run(self, name)
 
     def runs(self) -> "list[Run]":
-        return self.remote.runs(self) if self.remote else self.local_runs()
+        return self.backend.runs(self)
 
     def local_runs(self) -> "list[Run]":
         return self.runs_named(listing(self.path / "runs"))
@@ -111,31 +213,33 @@ class Run:
         return self.store_root.path / "runs" / f"run={quote(self.name, safe='')}"
 
     def exists(self) -> bool:
-        remote = self.store_root.remote
-        return (remote.exists(self) if remote else self.path.is_dir()) or bool(self._noted("loss"))
+        return self.store_root.backend.exists(self) or bool(self._noted("loss"))
 
     def fetched(self) -> AbstractContextManager[None]:
-        """Inside, the run's folder is up to date. Refuses if its bucket cannot be reached."""
-        return self.store_root.remote.fetched(self) if self.store_root.remote else nullcontext()
+        """Keeps the run's local folder up to date for the block. Raises if a bucket cannot be reached."""
+        return self.store_root.backend.fetched(self)
+
+    def send(self) -> None:
+        """Uploads the run's new files if the store is remote, and raises if that fails."""
+        self.store_root.backend.send(self)
 
     def folder(self, name: str) -> Path:
-        """One of the run's folders, made if need be."""
+        """A subfolder of the run, which is created if it does not exist."""
         self.store_root.create()
         (self.path / name).mkdir(parents=True, exist_ok=True)
         return self.path / name
 
     def scratch(self) -> "Run":
-        """A run to fill before it takes this one's place. If the writer dies, it stays in the list."""
+        """A new run to fill before it replaces this one. If its writer dies, it stays in the store."""
         scratch = Run(self.store_root, f"{self.name}~{os.urandom(4).hex()}")
-        if self.store_root.remote:
-            self.store_root.remote.stage(scratch)
+        self.store_root.backend.stage(scratch)
         return scratch
 
     def note(self, kind: str, text: str) -> None:
-        """The text is the file's name, since a full disk often still takes an empty file.
+        """Stores a note as the name of an empty file, since a full disk often still accepts one.
 
-        Where even that fails, a loss is noted among the temporary files, so that what the run
-        already holds cannot pass a gate on this machine.
+        If even that fails, a loss is noted in the system's temporary folder, so that the incomplete run
+        cannot pass a gate on this machine.
         """
         name = f"{kind}.{quote(text, safe=' ,;()')[:_LONGEST_NAME]}"
         try:
@@ -147,18 +251,17 @@ class Run:
                     (self._outside_notes / name).touch()
 
     def notes(self, kind: str) -> list[str]:
-        """The losses include a file that has gone, and the pages that an export still lacks."""
+        """The texts of one kind. Losses include missing files, and missing pages of an export."""
         if kind != "loss":
             return self._noted(kind)
-        from otelreplay.store.spans import losses  # it builds on this module
-
-        return sorted({*self._noted(kind), *losses.found_in(self)})
+        return sorted({*self._noted(kind), *self.store_root.backend.detected_losses(self)})
 
     def _noted(self, kind: str) -> list[str]:
         names = listing(self.path / "notes") + self.notes_outside()
         return sorted({unquote(name.partition(".")[2]) for name in names if name.startswith(f"{kind}.")})
 
     def notes_outside(self) -> list[str]:
+        """The notes that had to go to the temporary folder, unless they predate this store."""
         with suppress(OSError, OtelreplayError):
             made = self.store_root.marker.stat().st_mtime_ns if self.store_root.marker.exists() else 0
             outside = self._outside_notes
@@ -175,8 +278,8 @@ class Run:
         for loss in scratch._noted("loss"):
             scratch.note("loss", loss)
         try:
-            with self._replacing(scratch):
-                old = self._set_aside()
+            with self.store_root.backend.replacing(self, scratch):
+                old = self._move_aside()
                 scratch.path.rename(self.path)
         except OtelreplayError as error:
             raise OSError(str(error)) from error  # callers try again, and keep the scratch run
@@ -184,14 +287,11 @@ class Run:
             shutil.rmtree(folder, ignore_errors=True)
 
     def delete(self) -> None:
-        with self._replacing(None):
-            shutil.rmtree(self._set_aside(), ignore_errors=True)
+        with self.store_root.backend.replacing(self, None):
+            shutil.rmtree(self._move_aside(), ignore_errors=True)
         shutil.rmtree(self._outside_notes, ignore_errors=True)
 
-    def _replacing(self, scratch: "Run | None") -> AbstractContextManager[None]:
-        return self.store_root.remote.replacing(self, scratch) if self.store_root.remote else nullcontext()
-
-    def _set_aside(self) -> Path:
+    def _move_aside(self) -> Path:
         aside = self.store_root.path / f".removed-{unique_name()}"
         with suppress(FileNotFoundError):
             self.path.rename(aside)

@@ -58,7 +58,7 @@ def test_no_reader_passes_over_a_deleted_cassette():
     assert words in faults() and '"tea" is missing' in faults()
 
 
-def test_each_mend_of_a_deleted_cassette_works():
+def test_each_fix_for_a_deleted_cassette_works():
     save("tea", "jam", "ham", "oil")
     for item in ("jam", "ham", "oil"):
         delete(item)
@@ -112,7 +112,13 @@ def test_any_name_survives_the_list_and_an_editor():
     assert not faults() and cli("compare", "v1", "main").code == 0
 
 
-def test_writers_side_by_side_lose_no_line():
+def test_a_list_that_an_editor_saved_as_utf_16_is_read():
+    save("tea", "é")
+    LIST.write_bytes(LIST.read_bytes().decode().encode("utf-16"))
+    assert not faults() and cli("compare", "v1", "main").code == 0
+
+
+def test_parallel_writers_lose_no_line():
     baseline, cases = baseline_named("v1"), {f"case {number}" for number in range(40)}
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda case: baseline.update([Cassette(case)]), cases))

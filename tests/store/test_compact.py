@@ -39,7 +39,7 @@ def fill(files, run=None):
 
 
 def keys(snapshot=None):
-    """Every stored row, so that a double shows."""
+    """Every stored row, so that a duplicate shows."""
     return sorted(a + b for a, b in (snapshot or Snapshot.of(main())).rows("trace_id", "span_id"))
 
 
@@ -138,7 +138,7 @@ KILLED = """
 """
 
 
-def test_a_kill_before_any_move_loses_and_doubles_nothing():
+def test_a_kill_before_any_move_loses_and_duplicates_nothing():
     expected = {step: fill(3, open_store(f"store-{step}").run("main")) for step in range(1, 8)}
     assert run_process("python", program(KILLED)).out == "7\n"
     for step, written in expected.items():

@@ -1,4 +1,4 @@
-"""Each shortcut gives just what the long way gives."""
+"""Each fast path gives exactly the result of the slow path."""
 
 import io
 import json
@@ -42,7 +42,7 @@ from otelreplay.store.spans import group_commit, parquet
 from otelreplay.store.spans.ingest import add_spans
 from otelreplay.store.spans.snapshot import Snapshot
 from tests.benchmarks.speed.data import as_spans, long_trace
-from tests.support.receivers import in_parquet, numbered, receiver
+from tests.support.receivers import eventually, in_parquet, numbered, receiver
 from tests.support.traces import answers, asks, case, llm, spans, text
 
 encode = msgspec.json.encode
@@ -157,7 +157,7 @@ def afresh(runs, **settings):
 
 
 @pytest.mark.parametrize("level", ["exact", "meaning", "actions", "effects"])
-def test_a_kept_attribution_is_judged_as_a_fresh_one(runs, monkeypatch, level):
+def test_a_cached_attribution_is_judged_as_a_fresh_one(runs, monkeypatch, level):
     rules = {"level": level, "effects": ["check_*", "get_*"]}
     compared(runs, level="actions")
     with monkeypatch.context() as patch:
@@ -170,12 +170,12 @@ def test_a_kept_attribution_is_judged_as_a_fresh_one(runs, monkeypatch, level):
     "settings",
     [{"tolerances": {"next_order": 1}}, {"mask_paths": ["order"]}, {"mask_patterns": [" It is late."]}],
 )
-def test_an_attribution_is_not_kept_for_other_settings(runs, settings):
+def test_an_attribution_is_not_reused_for_other_settings(runs, settings):
     before, after = compared(runs), compared(runs, **settings)
     assert encode(before) != encode(after) == encode(afresh(runs, **settings))
 
 
-def test_an_attribution_is_not_kept_for_other_spans_with_the_same_ids(runs):
+def test_an_attribution_is_not_reused_for_other_spans_with_the_same_ids(runs):
     before = compared(runs)
     runs[0].delete()
     add_spans(runs[0], as_spans(long_trace(number, 2, 0) for number in range(31)), Redactor())
@@ -197,7 +197,7 @@ def test_an_attribution_is_not_kept_for_other_spans_with_the_same_ids(runs):
         ("SELECT max(length(COLUMNS('put$'))) FROM steps", True),
     ],
 )
-def test_content_is_tabled_only_for_a_query_that_reads_it(runs, query, reads_content):
+def test_content_columns_are_built_only_for_a_query_that_reads_it(runs, query, reads_content):
     store = Store(runs[0].store_root.path)
     found = store.sql(query)
     assert any(runs[0].path.glob("cache/*.steps")) == reads_content
@@ -209,10 +209,10 @@ def test_a_judge_that_loses_a_chunk_cannot_pass(runs):
         compare(runs, lambda *_: [])
 
 
-def test_a_busy_receiver_folds_in_a_worker(monkeypatch):
+def test_a_busy_receiver_flushes_to_parquet_in_a_worker(monkeypatch):
     monkeypatch.setattr(group_commit, "_WORKER_BYTES", 0)
     monkeypatch.setattr(group_commit, "cores", lambda: 2)
-    monkeypatch.setattr(parquet, "fold", lambda *_, **__: None)  # but only in this process
+    monkeypatch.setattr(parquet, "flush_journal", lambda *_, **__: None)  # but only in this process
     with receiver() as server:
         assert [server.send(numbered(0, 30)).status for _ in range(2)] == [200, 200]
     assert len(in_parquet()) == 30
@@ -225,6 +225,27 @@ def _dies_elsewhere(parent):
 def test_the_work_of_a_dead_worker_is_done_here():
     with Workers() as workers:
         assert list(workers.map(_dies_elsewhere, [os.getpid()] * 3)) == ["here"] * 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_workers_exit_when_their_parent_is_killed():
+    script = """if True:
+        import os
+        from otelreplay.runtime.workers import Workers
+        workers = Workers()
+        print(*workers.map(os.readlink, ["/proc/self"]), os.getpid(), flush=True)
+        os.kill(os.getpid(), 9)
+    """
+    worker, parent = subprocess.run([sys.executable, "-c", script], capture_output=True).stdout.split()
+    assert worker != parent
+
+    def has_exited():
+        try:
+            return not Path("/proc", worker.decode(), "cmdline").read_bytes()  # a zombie has none
+        except (FileNotFoundError, ProcessLookupError):
+            return True
+
+    eventually(has_exited, 30)
 
 
 def test_a_script_without_a_main_guard_runs_once(runs, tmp_path):
@@ -255,12 +276,15 @@ def test_a_damaged_cache_is_an_error_once(runs):
     assert list(Derived(Snapshot.of(runs[0])).load(ids)) == before
 
 
-@pytest.mark.parametrize(("is_terminal", "shown"), [(True, "\r\x1b[Kwork: 1 of 2\r\x1b[K"), (False, "")])
-def test_progress_shows_only_on_a_terminal(monkeypatch, is_terminal, shown):
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_progress_shows_only_on_a_terminal(monkeypatch, is_terminal):
     stream = io.StringIO()
     stream.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
-    monkeypatch.setattr(progress, "_EVERY_SECONDS", 3600)
-    assert list(progress.progress("ab", "work", 2)) == ["a", "b"]
-    assert stream.getvalue() == shown
+    assert list(progress.progress("abc", "[work]", 3)) == ["a", "b", "c"]
+    if is_terminal:
+        assert "[work]: 2 of 3" in stream.getvalue() and stream.getvalue().endswith("\x1b[2K")  # erased
+    else:
+        assert stream.getvalue() == ""

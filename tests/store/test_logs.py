@@ -32,7 +32,7 @@ RECORDS = st.builds(
 
 
 def messages(span):
-    """The older form. One message comes twice under one timestamp, and is no resend."""
+    """Log records in the older form. One message occurs twice at one timestamp, and both count."""
     return [
         record(span, "", {"content": "Be brief."}, **{"event.name": "gen_ai.system.message"}),
         record(span, "gen_ai.user.message", '{"content": "Yes"}'),

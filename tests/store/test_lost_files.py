@@ -58,7 +58,7 @@ def test_a_recording_knows_its_files_and_a_new_one_starts_afresh():
     assert verdict() == "pass"
 
 
-def test_of_files_with_no_record_nothing_is_known():
+def test_a_file_without_a_marker_is_not_checked():
     run = fill()
     shutil.rmtree(run.path / written.FOLDER)
     files(run)[0].unlink()
@@ -116,7 +116,7 @@ def test_writers_and_compactions_at_work_are_no_loss():
 
 
 @pytest.mark.skipif(not buckets.WEED, reason="SeaweedFS (`weed`) is not installed")
-def test_in_a_bucket(workspace, monkeypatch):
+def test_a_lost_object_in_a_bucket_is_named_until_it_is_restored(workspace, monkeypatch):
     store = f"s3://{buckets.BUCKET}/lost"
 
     def losses(machine):
@@ -133,7 +133,7 @@ def test_in_a_bucket(workspace, monkeypatch):
             compact(run)
         fill(1, store)
         assert losses("writer") == losses("reader") == []
-        bucket = run.store_root.remote.bucket
+        bucket = run.store_root.backend.bucket
         for key in [f"runs/{key}" for key in bucket.list("runs") if key.endswith(".parquet")]:
             data = bucket.get(key)
             bucket.delete(key)

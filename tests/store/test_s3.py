@@ -65,7 +65,7 @@ def machine(name):
 
 
 def ids(run):
-    """Of every stored row, so that a double shows."""
+    """The span id of every stored row, so that a duplicate shows."""
     return sorted(int(span_id, 16) - 1 for (span_id,) in Snapshot.of(run).rows("span_id"))
 
 
@@ -74,7 +74,7 @@ def add(run, start, count=10):
 
 
 def objects(ending=".parquet"):
-    return [key for key in machine("lister").remote.bucket.list("runs") if key.endswith(ending)]
+    return [key for key in machine("lister").backend.bucket.list("runs") if key.endswith(ending)]
 
 
 def test_what_one_machine_ingests_another_queries_compares_and_deletes():
@@ -129,17 +129,17 @@ def test_losses_calls_and_log_records_travel_with_the_run():
 
 
 def test_two_receivers_lose_nothing_that_they_acknowledged_in_an_outage(gate, monkeypatch, caplog):
-    monkeypatch.setattr(group_commit, "FOLD_SECONDS", 0.05)
+    monkeypatch.setattr(group_commit, "FLUSH_SECONDS", 0.05)
     monkeypatch.setattr(uploader, "FIRST_WAIT_SECONDS", 0.05)
     one, other, reader = (machine(name) for name in ("one", "other", "reader"))
-    with receiver(store=one.root) as staying:
+    with receiver(store=one.path) as staying:
         gate.is_open = False
-        with receiver(store=other.root) as leaving:
+        with receiver(store=other.path) as leaving:
             assert staying.send(numbered(0, 10)).status == leaving.send(numbered(10, 10)).status == 200
         assert "The spans are safe in" in caplog.text
         gate.is_open = True
         eventually(lambda: ids(reader.run("main")) == list(range(10)), 120)
-        with receiver(store=other.root):
+        with receiver(store=other.path):
             eventually(lambda: ids(reader.run("main")) == list(range(20)), 120)
     assert listing(one.run("main").path / "spans") == []  # a spool that only writes does not grow
 
@@ -155,7 +155,7 @@ def test_a_reader_that_cannot_reach_the_bucket_refuses_though_it_has_a_mirror(ga
     cli("list", "--store", "s3://absent/store").refused("no bucket 'absent'")
     cli("list", "--store", "s3://key:secret@traces").refused("s3://BUCKET/PREFIX")
     cli("list", "--store", "gs://traces").refused("s3://BUCKET/PREFIX")
-    machine("first").remote.bucket.put("store.json", b'{"format": 99}')
+    machine("first").backend.bucket.put("store.json", b'{"format": 99}')
     cli("list").refused("newer version")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "another-made-up-secret")
     cli("list").refused("credentials")
@@ -170,7 +170,7 @@ def test_the_setting_names_the_same_store(monkeypatch):
 
 @pytest.fixture
 def after_each_write(monkeypatch):
-    """Calls a function between any two changes to the bucket: all that a reader or a kill could meet."""
+    """Calls a function between any two changes to the bucket, to check every state that a reader can see."""
     watchers, lock = [], threading.Lock()
 
     def watched(change):
@@ -225,7 +225,7 @@ def test_a_reader_that_is_overtaken_in_mid_fetch_starts_again(change, monkeypatc
 
 
 def test_an_object_that_goes_once_it_is_open_is_missing_and_no_outage():
-    bucket = machine("reader").remote.bucket
+    bucket = machine("reader").backend.bucket
     bucket.put("going", b"spans")
     with pytest.raises(FileNotFoundError), bucket.opened("going") as file:
         bucket.delete("going")
@@ -283,10 +283,10 @@ def test_a_bucket_and_a_spool_of_format_1_open_whole():
     fixture, old = ROOT / "tests/fixtures/bucket-1", machine("old")
     for path in (fixture / "objects").rglob("*"):
         if path.is_file():
-            old.remote.bucket.put(path.relative_to(fixture / "objects").as_posix(), path.read_bytes())
+            old.backend.bucket.put(path.relative_to(fixture / "objects").as_posix(), path.read_bytes())
     reader = machine("reader").run("main")
     assert ids(reader) == list(range(4))
-    shutil.copytree(fixture / "spool", old.root, dirs_exist_ok=True)
+    shutil.copytree(fixture / "spool", old.path, dirs_exist_ok=True)
     assert ids(old.run("main")) == ids(reader) == list(range(6))
 
 
@@ -295,7 +295,7 @@ def test_the_web_ui_shows_what_another_machine_stored():
     cli("ingest", save("pr.jsonl", ticket(250, name="Paris trip")), "--run", "pr")
     made = cli("compare", "main", "pr", "--format", "json").json["id"]
     reader = machine("reader")
-    with receiver(store=reader.root) as site:
+    with receiver(store=reader.path) as site:
         home = get(site, "/").text
         assert all(said in home for said in ("run=main", "run=pr", made))
         assert listing(reader.run("pr").path / "spans") == []  # the list of runs fetches none

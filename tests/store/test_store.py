@@ -104,10 +104,10 @@ def test_a_file_ingested_twice_is_stored_once(runs):
     assert column("SELECT count(*) FROM spans WHERE run = 'main'") == [3]
 
 
-def test_a_fold_that_was_killed_halfway_doubles_nothing():
+def test_a_flush_that_was_killed_halfway_duplicates_nothing():
     path = write_journal("main", spans(ticket()))
     kept = path.read_bytes()
-    parquet.fold(path)
+    parquet.flush_journal(path)
     path.write_bytes(kept)
     assert column("SELECT count(*) FROM spans") == [3]
 
@@ -133,7 +133,7 @@ def test_the_cache_is_never_stale(runs, monkeypatch):
     cli("ingest", "pr.jsonl", "--run", "copy")
     assert cli("compare", "main", "copy").code == 1
     before = set(Path(".otelreplay/runs/run=main/cache").iterdir())
-    monkeypatch.setattr(cache_files, "code_key", lambda: "mended-convention")
+    monkeypatch.setattr(cache_files, "code_key", lambda: "edited-convention")
     cli("show", "main")
     assert set(Path(".otelreplay/runs/run=main/cache").iterdir()) > before
 

@@ -1,1 +1,1 @@
-"""Steps and digests that were derived from a run, kept so that they are derived once."""
+"""Steps and digests that were derived from a run, cached so that this is done once."""

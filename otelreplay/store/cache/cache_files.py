@@ -1,7 +1,7 @@
 """The files in a run's `cache/`.
 
-A stale cache would be a wrong pass, so each name holds the run's files, the source code that derives
-and the price table's version. What else a file depends on goes into its ending.
+A stale cache would be a wrong pass, so each name holds a hash of the run's files, of the source code
+and of the price table's version. Anything else that a file depends on goes into its suffix.
 """
 
 from collections.abc import Callable
@@ -54,7 +54,7 @@ def write(path: Path, value: Any) -> None:
 
 
 def read(path: Path, shape: Any) -> Any:
-    """Raises `OSError` or `ValueError`."""
+    """Raises `OSError` if the file is missing, and `ValueError` if it is damaged."""
     data = memoryview(path.read_bytes())
     if xxhash.xxh3_64_digest(data[8:]) != data[:8]:
         raise ValueError(f"{path} is damaged")
@@ -62,7 +62,7 @@ def read(path: Path, shape: Any) -> Any:
 
 
 def keep(snapshot: Snapshot, ending: str, value: Any) -> None:
-    """Where the store is read-only, it keeps nothing."""
+    """Caches the value, unless the store is read-only."""
     path = path_of(snapshot, ending)
     with suppress(OSError):
         path.parent.mkdir(exist_ok=True)
@@ -71,6 +71,7 @@ def keep(snapshot: Snapshot, ending: str, value: Any) -> None:
 
 
 def kept(snapshot: Snapshot, ending: str, shape: type[T], make: Callable[[], T]) -> T:
+    """Returns the cached value, or makes and caches it."""
     try:
         value: T = read(path_of(snapshot, ending), shape)
     except (OSError, ValueError):

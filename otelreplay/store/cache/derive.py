@@ -1,4 +1,4 @@
-"""Derives and packs a run's trials: a large run in shards, on every core."""
+"""Derives and packs a run's trials. A large run is split into shards that use every core."""
 
 import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -22,12 +22,12 @@ Built = tuple[bytes, TrialInfo, TrialDigest | None]
 _Turn = tuple[bytes, TrialInfo, TrialDigest | None, Links]
 
 _LARGE_BYTES = 4 << 20  # below this, starting workers costs more than it saves
-_MOST_SPANS = 5000  # in a shard
-_MOST_REREADING = 3  # a run whose traces are scattered over its files is read better in one pass
+_MOST_SPANS = 5000  # the most spans in one shard
+_MOST_REREADING = 3  # if shards read each row group more often than this, one pass is faster
 
 
 def built_trials(snapshot: Snapshot, hasher: Hasher, folder: Path) -> Generator[bytes | Built, None, None]:
-    """First the bytes that the others need to be unpacked, and then each trial.
+    """Yields the compression dictionary that unpacking needs, and then each packed trial.
 
     The turns wait in a file in `folder` until the whole run shows which of them are one conversation.
     """
@@ -57,7 +57,7 @@ def built_trials(snapshot: Snapshot, hasher: Hasher, folder: Path) -> Generator[
 
 
 def _turns(snapshot: Snapshot, packer: TrialPacker, hasher: Hasher) -> Generator[_Turn, None, None]:
-    """The same turns in the same order, however many processes make them."""
+    """Yields the same turns in the same order, however many processes derive them."""
     cuts = []
     if workers.cores() > 1 and _size(snapshot) >= _LARGE_BYTES:
         plan = ShardPlan(snapshot, is_shared=True)
@@ -67,7 +67,7 @@ def _turns(snapshot: Snapshot, packer: TrialPacker, hasher: Hasher) -> Generator
         yield from _packed(packer, hasher, bundles.may_have_duplicates, snapshot.turns(bundles))
         return
     shards = map(plan.here, [cuts[0][:1], cuts[0][1:], *cuts[1:]])
-    for shard in shards:  # until the first turn has given the packer its dictionary
+    for shard in shards:  # work here until the first turn has given the packer its dictionary
         yield from _packed(packer, hasher, plan.may_have_duplicates, shard.turns())
         if packer.dictionary:
             break

@@ -27,21 +27,21 @@ _Place = tuple[int, int]  # the start and size of a packed trial
 _Index = list[tuple[str, int, int]]  # each trial's id, and its place
 
 
-class _Held:
-    """A temporary folder lasts as long as this does."""
+class _FolderOwner:
+    """A temporary folder is deleted when its owner is garbage collected."""
 
 
 class Loader:
-    """Gives trials by id. It pickles as its path, so a process that sees the cache can use it."""
+    """Loads trials by id. It pickles as its path, so any process that can read the cache can use it."""
 
-    def __init__(self, path: Path, index: _Index | None = None, held: Sequence[_Held] = ()) -> None:
+    def __init__(self, path: Path, index: _Index | None = None, held: Sequence[_FolderOwner] = ()) -> None:
         self.path, self._index, self._held = path, index, held
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _shared_loader, (self.path, cache_files.stamp(self.path))
 
     def __call__(self, trial_ids: Sequence[str] | None = None) -> Iterator[Trial]:
-        """With no ids, all of them."""
+        """Yields the trials with these ids, or all trials if `trial_ids` is None."""
         try:
             ids = self._places if trial_ids is None else set(trial_ids)
             wanted = sorted(place for trial_id in ids for place in self._places.get(trial_id, ()))
@@ -55,7 +55,7 @@ class Loader:
             with suppress(OSError):
                 self.path.unlink()
             raise OtelreplayError(
-                f"{self.path}: unreadable cache ({first_line(error)}); try again"
+                f"unreadable cache ({first_line(error)})", place=self.path, fix="try again"
             ) from error
 
     @cached_property
@@ -78,11 +78,11 @@ def _shared_loader(path: Path, stamp: str) -> Loader:
 
 class Derived:
     def __init__(self, snapshot: Snapshot, digester: Digester | None = None) -> None:
-        """Derives what is not cached, when it is first asked for; with a digester, at once."""
+        """Derives what is not cached on first use, or immediately if a digester is given."""
         self.snapshot = snapshot
         self._stem = cache_files.stem(snapshot)
         self._folder = snapshot.run.path / "cache"
-        self._temporary: list[_Held] = []
+        self._temporary: list[_FolderOwner] = []
         self._loader: Loader | None = None
         self.digests: list[TrialDigest] = []
         if digester and not self._open(digester):
@@ -109,13 +109,13 @@ class Derived:
     def steps_path(self) -> Path:
         """The `steps` view, written when first asked for, since comparing never reads it.
 
-        It is Parquet under another ending, so that `**/*.parquet` in a store finds only spans.
+        It is Parquet under another suffix, so that `**/*.parquet` in a store finds only spans.
         """
         return self._table("steps")
 
     @property
     def brief_path(self) -> Path:
-        """The same, though perhaps without the columns `input` and `output`."""
+        """Like `steps_path`, but the file may lack the columns `input` and `output`."""
         return self._table("steps" if self._has("steps") and not self._has("brief") else "brief")
 
     def column(self, name: str) -> list[Any]:
@@ -136,32 +136,32 @@ class Derived:
     def _table(self, table: str) -> Path:
         def write() -> None:
             with whole_file(self._path(table)) as scratch:
-                write_steps(scratch, self._trials("tabling"), with_content=table == "steps")
+                write_steps(scratch, self._trials("tabulating"), with_content=table == "steps")
             cache_files.write(self._path(f"{table}-stamp"), cache_files.stamp(self._path(table)))
 
         if not self._has(table):
             if self._loader is None:
                 self._open(None)
-            self._somewhere(write)
+            self._write_with_fallback(write)
         return self._path(table)
 
     def _open(self, digester: Digester | None) -> bool:
-        """Whether the run had to be derived."""
+        """Opens the cache, and returns whether it had to be built first."""
         try:
             self._loader = Loader(self._path("packed"), _read_index(self._path("packed")), self._temporary)
         except (OSError, ValueError):
-            self._somewhere(lambda: self._build(digester))
+            self._write_with_fallback(lambda: self._build(digester))
             return True
         return False
 
     @rare_collections()
-    def _somewhere(self, write: Callable[[], None]) -> None:
+    def _write_with_fallback(self, write: Callable[[], None]) -> None:
         try:
             self._folder.mkdir(exist_ok=True)
             write()
         except OSError:
             self._folder = Path(tempfile.mkdtemp(prefix="otelreplay-"))
-            self._temporary.append(held := _Held())
+            self._temporary.append(held := _FolderOwner())
             weakref.finalize(held, rmtree, self._folder, ignore_errors=True)
             write()
 
@@ -188,7 +188,8 @@ class Derived:
                 packed, info, digest = built
                 index.append((info.id, file.tell(), file.write(packed)))
                 infos.append(info)
-                self.digests += [digest] if digest else []
+                if digest:
+                    self.digests.append(digest)
         cache_files.write(self._path("index"), (cache_files.stamp(self._path("packed")), index))
         cache_files.write(self._path("infos"), infos)
         if digester:

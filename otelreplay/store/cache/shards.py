@@ -22,17 +22,16 @@ from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.span import LogRecord, Span
 from otelreplay.model.step import Trial
 from otelreplay.runtime.progress import progress
-from otelreplay.store.s3 import remote, spool
-from otelreplay.store.s3.bucket import Bucket
+from otelreplay.store.root import SpanOpener
 from otelreplay.store.spans import parquet
 from otelreplay.store.spans.columns import from_batch
-from otelreplay.store.spans.snapshot import Bundles, Snapshot
+from otelreplay.store.spans.snapshot import Bundles, Snapshot, replaced_error
 
-_TIES = ["trace_id", "trial_id", "scope_name"]
+_GROUPING_COLUMNS = ["trace_id", "trial_id", "scope_name"]
 
 
 class Missing(OtelreplayError):
-    """A file of the run is not where the shard says."""
+    """A file that a shard refers to does not exist."""
 
 
 class _Group(NamedTuple):
@@ -43,16 +42,15 @@ class _Group(NamedTuple):
 @dataclass
 class Shard:
     parts: list[_Group | pa.RecordBatch]  # in the run's order
-    homes: dict[str, str]  # each trace's bundle
-    sizes: dict[str, int]  # each bundle's spans
+    homes: dict[str, str]  # the bundle of each trace
+    sizes: dict[str, int]  # the number of spans in each bundle
     records: dict[str, list[LogRecord]]
     calls: dict[str, Call]
-    groups: Sequence[Sequence[str]] = ()  # the turns of each trial that has several, by their ids
-    bucket: Bucket | None = None
-    folder: str = ""  # of the files, in the bucket
+    groups: Sequence[Sequence[str]] = ()  # the turn ids of each trial that has several turns
+    open_remote: SpanOpener | None = None  # if the file is not found with this, it is read by its path
 
     def turns(self) -> Iterator[Trial]:
-        """Only the whole run shows which of them belong to one conversation."""
+        """Yields the turns unjoined, since only the whole run shows which are one conversation."""
         return (turn for bundle in self._bundles() for turn in derive_turns(bundle, self.calls.get))
 
     def trials(self) -> Iterator[Trial]:
@@ -71,7 +69,7 @@ class Shard:
         return (trial for trial in self.trials() if trial.info.id in wanted)
 
     def carried(self) -> "Shard":
-        """The same, with nothing left to read."""
+        """A copy that contains its spans, so that it needs no access to the store."""
         return replace(self, parts=list(self._batches()))
 
     def _bundles(self) -> Iterator[list[Span]]:
@@ -85,7 +83,9 @@ class Shard:
                     given += 1
                     yield waiting.pop(home)
         if waiting or given != len(self.sizes):  # a trial that nobody read must not pass
-            raise OtelreplayError("the run's files differ between machines; mount the same store on each")
+            raise OtelreplayError(
+                "the run's files differ between machines", fix="mount the same store on each"
+            )
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
         for part in self.parts:
@@ -95,29 +95,28 @@ class Shard:
                 yield part
 
     def _read(self, group: _Group) -> pa.Table:
-        if self.bucket:
-            key = f"{self.folder}/{group.path.stem}.parquet"
-            with suppress(FileNotFoundError), self.bucket.opened(key) as stream:
+        if self.open_remote:
+            with suppress(FileNotFoundError), self.open_remote(f"{group.path.stem}.parquet") as stream:
                 file = pq.ParquetFile(stream, pre_buffer=True, page_checksum_verification=True)
                 return file.read_row_group(group.number, use_threads=False)
         try:
             with parquet.opened(group.path) as file:
                 return file.read_row_group(group.number, use_threads=False)
         except FileNotFoundError as error:
-            mend = "mount the store at the same path on every node, and do not replace a run that is compared"
-            raise Missing(f"{group.path}: no such file; {mend}") from error
+            fix = "mount the store at the same path on every node, and do not replace a run that is compared"
+            raise Missing("no such file", place=group.path, fix=fix) from error
 
 
 class ShardPlan:
-    """Where each trace of a run lies."""
+    """Knows which row groups hold each trace of a run."""
 
     def __init__(self, snapshot: Snapshot, is_shared: bool) -> None:
-        """A run that is not shared is on this machine alone, so its shards carry their spans."""
+        """If `is_shared` is false, other machines cannot read the run, so shards carry their spans."""
         self._snapshot, self._is_shared = snapshot, is_shared
         self._parts: list[_Group | pa.RecordBatch] = []
-        self._places: dict[str, list[int]] = {}  # of each trace, in the order of their last spans
+        self._places: dict[str, list[int]] = {}  # each trace's parts, in the order of the traces' last spans
         self._bundles = Bundles(self._rows())
-        self._traces: dict[str, list[str]] = {}  # of each bundle, likewise
+        self._traces: dict[str, list[str]] = {}  # each bundle's traces, in the same order
         for trace_id in self._places:
             home = self._bundles.home(trace_id)
             self._traces[home] = traces = self._traces.pop(home, [])
@@ -128,14 +127,17 @@ class ShardPlan:
         self._called: dict[str, list[str]] = defaultdict(list)
         for span_key in snapshot.calls.span_keys():
             self._called[span_key[:32]].append(span_key)
-        self._generation = spool.SyncState.of(snapshot.run).generation or "0"
+        self._open_remote = snapshot.run.store_root.backend.span_opener(snapshot.run)
 
     @property
     def span_count(self) -> int:
         return sum(self._bundles.sizes.values())
 
     def cut(self, most_spans: int) -> list[list[str]]:
-        """A trace of each bundle of each shard, in the order in which one machine gives their trials."""
+        """Splits the run into shards, and lists one trace id for each bundle in each.
+
+        The order is the one in which a single process yields the trials.
+        """
         cuts: list[list[str]] = []
         size = most_spans
         for home in self._traces:
@@ -150,14 +152,14 @@ class ShardPlan:
         """How often these shards read a row group, on average."""
         traces = ([trace_id for home in cut for trace_id in self._traces[home]] for cut in cuts)
         reads = sum(len({at for trace_id in own for at in self._places[trace_id]}) for own in traces)
-        return (reads - len(cuts)) / len(self._parts)  # where two shards meet, they must share one
+        return (reads - len(cuts)) / len(self._parts)  # adjacent shards always share one row group
 
     @property
     def may_have_duplicates(self) -> bool:
         return self._bundles.may_have_duplicates
 
     def here(self, trace_ids: Iterable[str]) -> Shard:
-        """The bundles that hold these traces, to be read on this machine."""
+        """A shard of the bundles that hold these traces, to be read on this machine."""
         sizes = {home: self._bundles.sizes[home] for home in map(self._bundles.home, trace_ids)}
         homes = {trace_id: home for home in sizes for trace_id in self._traces[home]}
         parts = [self._parts[at] for at in sorted({at for trace in homes for at in self._places[trace]})]
@@ -172,34 +174,28 @@ class ShardPlan:
         )
 
     def elsewhere(self, trace_ids: Iterable[str]) -> Shard:
-        shard, run = self.here(trace_ids), self._snapshot.run
-        if not self._is_shared:
-            return shard.carried()
-        if run.store_root.remote:
-            shard.bucket, shard.folder = (
-                run.store_root.remote.bucket,
-                remote.prefix(run, self._generation, "spans"),
-            )
-        return shard
+        """Like `here`, but for another machine."""
+        shard = self.here(trace_ids)
+        return replace(shard, open_remote=self._open_remote) if self._is_shared else shard.carried()
 
     def _rows(self) -> Iterator[tuple[str, ...]]:
-        for at, (part, ties) in enumerate(self._ties()):
+        for at, (part, grouping) in enumerate(self._grouping_parts()):
             self._parts.append(part)
-            columns = [ties[name].to_pylist() for name in _TIES]
+            columns = [grouping[name].to_pylist() for name in _GROUPING_COLUMNS]
             for trace_id in reversed(dict.fromkeys(reversed(columns[0]))):
                 self._places[trace_id] = places = self._places.pop(trace_id, [])
                 places.append(at)
             yield from zip(*columns, strict=True)
 
-    def _ties(self) -> Iterator[tuple[_Group | pa.RecordBatch, pa.Table | pa.RecordBatch]]:
+    def _grouping_parts(self) -> Iterator[tuple[_Group | pa.RecordBatch, pa.Table | pa.RecordBatch]]:
         name, files = self._snapshot.run.name, self._snapshot.files
         for path in progress(files, f"planning '{name}', in files", len(files)):
             try:
                 with parquet.opened(path) as file:
                     for number in range(file.num_row_groups):
-                        yield _Group(path, number), file.read_row_group(number, columns=_TIES)
+                        yield _Group(path, number), file.read_row_group(number, columns=_GROUPING_COLUMNS)
             except FileNotFoundError as error:
-                raise OtelreplayError(f"run '{name}' was replaced while it was read; try again") from error
+                raise replaced_error(self._snapshot.run) from error
         for batch in self._snapshot.journals:
             yield batch, batch
 

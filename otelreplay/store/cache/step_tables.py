@@ -26,7 +26,7 @@ STEPS = pa.schema(
         *((name, pa.string()) for name in ("user_id", "session_id", "origin")),
     ]
 )
-CONTENT = ("input", "output")  # nearly all of the bytes, and few queries read them
+CONTENT = ("input", "output")  # these hold nearly all of the bytes, and few queries read them
 _OWN = [name for name in STEPS.names if name in Step.__struct_fields__ and name not in CONTENT]
 _ORDER = [*_OWN, "start_time", "duration_ns", "case_name", "trial", "tool_name", *CONTENT]
 _NUMBERS = ("start_time", "duration_ns", "input_tokens", "output_tokens")

@@ -1,6 +1,6 @@
-"""Trials as bytes. Every prompt repeats the history, so each message is kept once.
+"""Packs trials as bytes. Every prompt repeats the history, so each message is stored once.
 
-Trials also repeat system prompts and tool definitions, so the first is the dictionary for the rest.
+Trials also repeat system prompts and tool definitions, so the first trial is the zstd dictionary.
 """
 
 from typing import Any
@@ -14,11 +14,11 @@ from otelreplay.model.step import Step, Trial, TrialInfo
 
 class _Packed(msgspec.Struct, array_like=True):
     info: TrialInfo
-    steps: list[Step]  # a model step's input is the numbers of its messages
+    steps: list[Step]  # a model step's input is a list of indexes into `messages`
     messages: list[Any]
 
 
-# JSON, since MessagePack cannot hold every integer that content may.
+# The format is JSON, since content may hold integers that are too large for MessagePack.
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(_Packed).decode
 _LEVEL = 3
@@ -49,7 +49,7 @@ class Unpacker:
         self._decompressor = zstandard.ZstdDecompressor(_dictionary(self._first))
 
     def unpack(self, data: bytes, is_first: bool) -> Trial:
-        """Prompts share their messages."""
+        """The prompts of the returned trial share their message objects."""
         packed = _decode(self._first if is_first else self._decompressor.decompress(_body(data)))
         for step in (*packed.steps, *(step.exact for step in packed.steps if step.exact)):
             if _has_history(step):

@@ -1,4 +1,4 @@
-"""The objects under one s3:// prefix. An object is written whole or not at all."""
+"""The objects under one s3:// prefix. Each object is written atomically."""
 
 import os
 import re
@@ -16,12 +16,12 @@ _CHUNK_BYTES = 8 << 20
 
 
 class Unreachable(OtelreplayError):
-    """The bucket did not answer, or refused."""
+    """The bucket did not answer, or it refused the request."""
 
 
 class Object(NamedTuple):
     size: int
-    written: float  # by the server's clock
+    written: float  # seconds since the epoch, by the server's clock
 
 
 class Bucket(NamedTuple):
@@ -37,10 +37,10 @@ class Bucket(NamedTuple):
         with self._files() as files:
             found = files.get_file_info(name).type.name != "NotFound"
         if not found:
-            raise Unreachable(f"{self.url}: no bucket '{name}'; create it, or check the name")
+            raise Unreachable(f"no bucket '{name}'", place=self.url, fix="create it, or check the name")
 
     def list(self, folder: str, recursive: bool = True) -> dict[str, Object]:
-        """By path below the folder. Without `recursive`, the folders in it too."""
+        """The objects, by their paths below the folder. Without `recursive`, subfolders are listed too."""
         from pyarrow.fs import FileSelector
 
         base = f"{self.path}/{folder}"
@@ -68,20 +68,20 @@ class Bucket(NamedTuple):
 
     @contextmanager
     def opened(self, key: str) -> Iterator[Any]:
-        """A file that fetches only the ranges that are read."""
+        """Opens the object as a file that downloads only the ranges that are read."""
         is_open = False
         try:
             with self._files() as files, files.open_input_file(f"{self.path}/{key}") as file:
                 is_open = True
                 yield file
         except Unreachable as error:
-            # Reading an object that was deleted once it was open fails like any other request.
+            # If an object is deleted while it is open, the read fails like any other request.
             if is_open and not self.has(key):
                 raise FileNotFoundError(f"{self.url}/{key}") from error
             raise
 
     def put(self, key: str, data: Any) -> None:
-        # One write: closing the stream commits it, even after an error in between two.
+        # The data goes in one write, because closing the stream commits it even after an error.
         with self._files() as files, files.open_output_stream(f"{self.path}/{key}", None) as stream:
             stream.write(data)
 
@@ -111,9 +111,10 @@ class Bucket(NamedTuple):
         except FileNotFoundError:
             raise
         except (OSError, ValueError) as error:
-            fault = re.sub(r".*AWS Error ", "", " ".join(str(error).split()))[:160]
-            mend = "check the network, the AWS credentials, AWS_REGION and AWS_ENDPOINT_URL"
-            raise Unreachable(f"{self.url}: cannot reach the store ({fault}); {mend}") from error
+            # Arrow has no field for the cause, and puts it after a long preamble. It is only displayed.
+            cause = re.sub(r".*AWS Error ", "", " ".join(str(error).split()))[:160]
+            fix = "check the network, the AWS credentials, AWS_REGION and AWS_ENDPOINT_URL"
+            raise Unreachable(f"cannot reach the store ({cause})", place=self.url, fix=fix) from error
 
 
 @lru_cache(8)

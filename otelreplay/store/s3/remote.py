@@ -1,8 +1,8 @@
-"""Keeps an s3:// store and its spool in step, with no renames and no locks in the bucket.
+"""Keeps an s3:// store and its spool in sync, with no renames and no locks in the bucket.
 
     store.json, comparisons/ID.json
     runs/run=NAME/head          names the run's generation; without it, that is 0
-    runs/run=NAME/GENERATION/   `run`, which says that it exists, and the folders of a local run
+    runs/run=NAME/GENERATION/   an empty object `run` that marks it as existing, and the run's folders
 
 Appending adds objects to the generation. Replacing fills a new generation and then writes the head;
 deleting writes the head of an empty one. A reader checks the head before and after it fetches.
@@ -19,21 +19,23 @@ from typing import TypeVar
 
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.store.files import listing, unique_name, whole_file
-from otelreplay.store.root import MARKER, Run, StoreRoot, check_marker
+from otelreplay.store.merge_record import Merge, decode_merge
+from otelreplay.store.root import Run, StoreRoot
 from otelreplay.store.s3 import spool
 from otelreplay.store.s3.bucket import Bucket, Object, Unreachable
 from otelreplay.store.s3.spool import SyncState
 from otelreplay.store.spans import merges, written
+from otelreplay.store.version import MARKER, check_marker
 
 _THREADS = 8
 _MOST_RACES = 8
-_MIRROR_SECONDS = 86400  # a spool that nobody reads from for so long keeps nothing that it has sent
+_MIRROR_SECONDS = 86400  # a spool that is not read for this long deletes the spans that it uploaded
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
 def each(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
-    """Side by side, since a request is mostly waiting."""
+    """Does the work in parallel threads, since a request spends most of its time waiting."""
     if len(items := list(items)) < 2:
         return [work(item) for item in items]
     with ThreadPoolExecutor(_THREADS) as pool:
@@ -46,10 +48,12 @@ def prefix(run: Run, *below: str) -> str:
 
 @dataclass(frozen=True)
 class Remote:
+    """Uploads, downloads and replaces the runs in one bucket."""
+
     bucket: Bucket
 
     def check(self, to_write: bool = False) -> None:
-        """A missing bucket must not read as an empty store."""
+        """Checks the store's format, and that the bucket exists, or it would read as an empty store."""
         if (marker := self.bucket.get("store.json")) is not None:
             return check_marker(marker, f"{self.bucket.url}/store.json")
         self.bucket.check_exists()
@@ -58,8 +62,10 @@ class Remote:
 
     def head(self, run: Run) -> str:
         head = self.bucket.get(prefix(run, "head"))
-        if head is not None and not head.replace(b"-", b"").isalnum():
-            raise OtelreplayError(f"{self.bucket.url}/{prefix(run, 'head')}: damaged; record the run again")
+        if head is not None and not _is_generation(head):
+            raise OtelreplayError(
+                "damaged", place=f"{self.bucket.url}/{prefix(run, 'head')}", fix="record the run again"
+            )
         return "0" if head is None else head.decode()
 
     def runs(self, store_root: StoreRoot) -> list[Run]:
@@ -78,10 +84,10 @@ class Remote:
             return run.path.is_dir()
         with spool.lock(run):
             generation = self.head(run)
-            if (ledger := SyncState.of(run)).generation not in (None, generation):
-                ledger.follow(run, generation)
-                ledger.save(run)
-            return spool.holds_more(run) or self.bucket.has(prefix(run, generation, "run"))
+            if (state := SyncState.of(run)).generation not in (None, generation):
+                state.follow(run, generation)
+                state.save(run)
+            return spool.has_unsent(run) or self.bucket.has(prefix(run, generation, "run"))
 
     def stage(self, scratch: Run) -> None:
         with suppress(OSError):  # then the run cannot be written either, and its writer says so
@@ -105,22 +111,22 @@ class Remote:
         if spool.staging(run).exists() or not SyncState.of(run).unsent(run):
             return
         with spool.lock(run):
-            ledger = SyncState.of(run)
-            ledger.follow(run, self.head(run))
-            self._send(run, run, ledger)
-            if ledger.read < time.time() - _MIRROR_SECONDS:
-                ledger.evict(run, [key for key in ledger.stamps if key.startswith(("spans/", "logs/"))])
-                ledger.save(run)
+            state = SyncState.of(run)
+            state.follow(run, self.head(run))
+            self._send(run, run, state)
+            if state.read < time.time() - _MIRROR_SECONDS:
+                state.evict(run, [key for key in state.stamps if key.startswith(("spans/", "logs/"))])
+                state.save(run)
 
-    def _send(self, run: Run, source: Run, ledger: SyncState) -> None:
-        """Spans go last: a reader that finds them also finds their losses, calls and log records."""
-        if not (unsent := ledger.unsent(source)):
+    def _send(self, run: Run, source: Run, state: SyncState) -> None:
+        """Uploads spans last, so a reader that finds them also finds their losses, calls and logs."""
+        if not (unsent := state.unsent(source)):
             return
-        base = prefix(run, ledger.generation or "0")
+        base = prefix(run, state.generation or "0")
 
         def upload(key: str) -> None:
             self.bucket.upload(f"{base}/{key}", source.path / key)
-            ledger.stamps[key] = unsent[key]
+            state.stamps[key] = unsent[key]
             if key.startswith("spans/"):
                 self.bucket.put(f"{base}/{written.key_of(key.removeprefix('spans/'))}", b"")
 
@@ -133,50 +139,50 @@ class Remote:
             each(upload, [key for key in unsent if key.startswith("spans/")])
         finally:
             if source is run:  # a scratch run's generation counts only once the head names it
-                ledger.save(run)
+                state.save(run)
 
     @contextmanager
     def fetched(self, run: Run) -> Iterator[None]:
-        """Inside, the spool holds the run as the bucket has it, and whatever is still to be sent."""
+        """During the block, the spool holds the bucket's version of the run, and any unsent files."""
         if spool.staging(run).exists():
             yield
             return
         with spool.lock(run):
             self.check()
             for _ in range(_MOST_RACES):
-                with suppress(FileNotFoundError):  # compacted or replaced meanwhile
+                with suppress(FileNotFoundError):  # the run was compacted or replaced meanwhile
                     if self._fetch(run):
                         break
             else:
-                mend = "try again, and if it stays so, restore its missing objects"
+                fix = "try again, and if it stays so, restore its missing objects"
                 raise OtelreplayError(
-                    f"run '{run.name}' in {self.bucket.url} kept changing as it was read; {mend}"
+                    f"run '{run.name}' in {self.bucket.url} kept changing as it was read", fix=fix
                 )
             yield
 
     def _fetch(self, run: Run) -> bool:
-        ledger = SyncState.of(run)
-        ledger.follow(run, generation := self.head(run))
-        self._send(run, run, ledger)
+        state = SyncState.of(run)
+        state.follow(run, generation := self.head(run))
+        self._send(run, run, state)
         base = prefix(run, generation)
         sizes, staged, lost = self._contents(base)
-        # A file that came between two listings looks lost once, but not twice.
-        ledger.lost = sorted(lost & self._contents(base)[2]) if lost else []
-        gone = [key for key in ledger.stamps if key not in sizes]
+        # A file that was uploaded between two listings looks lost once, so a second look confirms it.
+        state.lost = sorted(lost & self._contents(base)[2]) if lost else []
+        gone = [key for key in state.stamps if key not in sizes]
         merges.retire(run, [key.removeprefix("spans/") for key in gone if key.startswith("spans/")])
-        ledger.evict(run, gone)
+        state.evict(run, gone)
         wanted = [key for key, size in sizes.items() if _size(run.path / key) < size]
-        # Entered first, or a kill would leave a fetched file looking like one to send.
-        ledger.stamps |= {key: 0 if key.startswith("notes/") else spool.FETCHED for key in wanted}
-        ledger.read = time.time()
-        ledger.save(run)
+        # These are saved before the download, or a kill would leave a downloaded file looking unsent.
+        state.stamps |= {key: 0 if key.startswith("notes/") else spool.FETCHED for key in wanted}
+        state.read = time.time()
+        state.save(run)
         each(lambda key: self._download(run.path / key, base, staged.get(key), key), wanted)
         merges.sweep_retired(run)
         return self.head(run) == generation
 
     def _contents(self, base: str) -> tuple[dict[str, int], dict[str, str], set[str]]:
-        """The least size of each file that counts, where merged ones wait, and which seem lost."""
-        # Spans first, since a listing is not one moment, and everything else is written before them.
+        """Returns each file's minimum size, the staged key of each merged file, and the missing files."""
+        # A listing is not atomic. Spans are listed first because everything else is written before them.
         listed = [name for name in self.bucket.list(f"{base}/spans") if name.endswith(".parquet")]
         objects = self.bucket.list(base)
         committed = self.committed(base, objects)
@@ -193,9 +199,9 @@ class Remote:
         staged = {f"spans/{name}": merge.staged(name) for merge in committed for name in merge.added}
         return sizes, staged, recorded - removed - set(names)
 
-    def committed(self, base: str, objects: dict[str, Object]) -> list[merges.Merge]:
-        def read(key: str) -> merges.Merge:
-            return merges.decode(
+    def committed(self, base: str, objects: dict[str, Object]) -> list[Merge]:
+        def read(key: str) -> Merge:
+            return decode_merge(
                 b"".join(self.bucket.chunks(f"{base}/{key}")), f"{self.bucket.url}/{base}/{key}"
             )
 
@@ -217,27 +223,31 @@ class Remote:
 
     @contextmanager
     def replacing(self, run: Run, scratch: Run | None) -> Iterator[None]:
-        """Replaces or deletes the run in the bucket; inside, do the same in the spool."""
+        """Replaces or deletes the run in the bucket. The block does the same in the spool."""
         if scratch is None and spool.staging(run).exists():
             yield
             spool.staging(run).unlink(missing_ok=True)
             return
         with spool.lock(run):
             self.check(to_write=True)
-            ledger = SyncState(generation := unique_name(), read=time.time())
+            state = SyncState(generation := unique_name(), read=time.time())
             if scratch:
-                self._send(run, scratch, ledger)
+                self._send(run, scratch, state)
                 self.bucket.put(prefix(run, generation, "run"), b"")
-            old = (self.bucket.get(prefix(run, "head")) or b"0").decode(errors="replace")
+            old = self.bucket.get(prefix(run, "head")) or b"0"
             self.bucket.put(prefix(run, "head"), generation.encode())
             if scratch:
-                ledger.save(scratch)
+                state.save(scratch)
             yield
             if scratch:
                 spool.staging(scratch).unlink(missing_ok=True)
-        if old.replace("-", "").isalnum():
-            with suppress(Unreachable):  # `compact` sweeps what is left
-                self.bucket.delete_folder(prefix(run, old))
+        if _is_generation(old):
+            with suppress(Unreachable):  # `compact` deletes whatever is left
+                self.bucket.delete_folder(prefix(run, old.decode()))
+
+
+def _is_generation(head: bytes) -> bool:
+    return head.replace(b"-", b"").isalnum()
 
 
 def _size(path: Path) -> int:

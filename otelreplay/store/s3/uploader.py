@@ -1,6 +1,6 @@
-"""Sends a spool to its bucket for writers that must not fail or wait, and tries again after an outage.
+"""Uploads a spool to its bucket for writers that must not fail or wait, and retries after an outage.
 
-The sending is done by a short process of its own. Arrow's S3 client does not outlive a fork, and is
+Each upload runs in a short-lived child process, because Arrow's S3 client does not survive a fork, and is
 shut down at exit before an app's last spans are flushed.
 """
 
@@ -10,29 +10,28 @@ import os
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
-
-from otelreplay.model.errors import OtelreplayError, first_line
-from otelreplay.store.opening import open_store
-from otelreplay.store.root import StoreRoot
+from pathlib import Path
 
 _log = logging.getLogger("otelreplay")
 FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 1.0, 60.0
-_PATIENCE_SECONDS = 600
-_PROGRAM = f"import json, sys; sys.path[:] = json.loads(sys.argv[2]); from {__name__} import _main; _main()"
+_TIMEOUT_SECONDS = 600
+_PROGRAM = "import json, sys; sys.path[:] = json.loads(sys.argv[2]); from {} import {} as f; f(sys.argv[1])"
 
 
 class Uploader:
-    """Does nothing for a store that is a folder."""
+    """Implements `root.Uploads`. The child process imports `send` by name, and gives it the spool's path."""
 
-    def __init__(self, store_root: StoreRoot) -> None:
-        self._store_root = store_root
+    def __init__(self, spool: Path, send: Callable[[str], None]) -> None:
+        self._spool = spool
+        self._program = _PROGRAM.format(send.__module__, send.__name__)
         self._wanted, self._closed = threading.Event(), threading.Event()
         self._thread: threading.Thread | None = None
         self._is_failing = False
 
     def soon(self) -> None:
-        if self._store_root.remote and not self._closed.is_set():
+        if not self._closed.is_set():
             self._wanted.set()
             if self._thread is None:
                 self._thread = threading.Thread(target=self._work, name="otelreplay-send", daemon=True)
@@ -40,7 +39,7 @@ class Uploader:
                     self._thread.start()
 
     def now(self) -> bool:
-        """Whether all is in the bucket. If not, it is tried again until `close`."""
+        """Uploads, and returns whether everything is in the bucket. If not, it retries until `close`."""
         if not (is_sent := self._send()):
             self.soon()
         return is_sent
@@ -48,7 +47,7 @@ class Uploader:
     def close(self) -> None:
         self._closed.set()
         self._wanted.set()
-        self._is_failing = False  # so that it is said again
+        self._is_failing = False  # so that a last failure is logged even if an earlier one was
         self._send()
 
     def _work(self) -> None:
@@ -63,38 +62,32 @@ class Uploader:
                 wait = min(2 * wait, _LONGEST_WAIT_SECONDS)
 
     def _send(self) -> bool:
-        if not self._store_root.remote:
-            return True
-        fault = self._fault()
+        fault = self._run_child()
         if fault and not self._is_failing:
             _log.warning(
                 "otelreplay: %s. The spans are safe in %s, and other machines cannot see them until this "
                 "process, a later one or `otelreplay compact` has sent them.",
                 fault,
-                self._store_root.path,
+                self._spool,
             )
         self._is_failing = bool(fault)
         return not fault
 
-    def _fault(self) -> str:
-        # Isolated, so that nothing in the environment instruments it.
+    def _run_child(self) -> str:
+        """Returns the reason why the upload failed, or an empty string."""
+        # The flag -I keeps the environment from instrumenting the child.
         paths = json.dumps([os.path.abspath(entry) for entry in sys.path])
-        command = [sys.executable, "-I", "-c", _PROGRAM, str(self._store_root.path), paths]
+        command = [sys.executable, "-I", "-c", self._program, str(self._spool), paths]
         try:
             done = subprocess.run(
-                command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE_SECONDS
+                command,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=_TIMEOUT_SECONDS,
             )
         except (OSError, RuntimeError, subprocess.SubprocessError) as error:
             return f"sending did not finish ({type(error).__name__})"
-        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        return (said or f"sending ended with status {done.returncode}") if done.returncode else ""
-
-
-def _main() -> None:
-    try:
-        if remote := (store_root := open_store(sys.argv[1])).remote:
-            remote.send_all(store_root)
-    except OtelreplayError as error:
-        sys.exit(str(error))
-    except OSError as error:
-        sys.exit(f"{error.filename}: {first_line(error)}")
+        last_line = done.stderr.strip().rpartition("\n")[2]
+        return (last_line or f"sending ended with status {done.returncode}") if done.returncode else ""

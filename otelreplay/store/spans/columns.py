@@ -1,6 +1,6 @@
 """Spans as Arrow columns that DuckDB, Polars and Spark all read, and back again with nothing lost.
 
-Attributes are a map of strings. A value that is no string is written as JSON, and its key is listed
+Attributes are a map of strings. A value that is not a string is written as JSON, and its key is listed
 in `json_attributes`. In JSON, bytes are `{"$bytes": base64}` and NaN is `{"$float": "nan"}`.
 """
 
@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from otelreplay.conventions.names import TRIAL
 from otelreplay.model.span import Attributes, Event, Link, Resource, Scope, Span
-from otelreplay.store.root import FORMAT
+from otelreplay.store.version import FORMAT
 
 FORMAT_KEY = b"otelreplay.format"
 TIME = pa.timestamp("ns", "UTC")
@@ -52,7 +52,7 @@ SCHEMA = pa.schema(
     ],
     metadata={FORMAT_KEY: str(FORMAT)},
 )
-_SHORTEST_STRETCH = 50
+_SHORTEST_STRETCH = 50  # below this average length, converting each stretch once saves nothing
 _TAGS = ("$bytes", "$float", "$map")
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
@@ -94,7 +94,7 @@ def _load(text: str) -> Any:
 
 
 def _maps(tables: Sequence[Attributes]) -> tuple[pa.Array, pa.Array]:
-    """Written so that Python's own loop meets only the values that are no strings."""
+    """Builds the map column and its list of JSON keys. For speed, only non-strings pass through a loop."""
     keys = list(chain.from_iterable(tables))
     values = list(chain.from_iterable(map(dict.values, tables)))
     offsets = [0, *accumulate(map(len, tables))]
@@ -109,7 +109,7 @@ def _maps(tables: Sequence[Attributes]) -> tuple[pa.Array, pa.Array]:
 
 
 def _shared_maps(tables: Sequence[Attributes]) -> list[pa.Array]:
-    """As `_maps`, for tables of which long stretches are one object."""
+    """Like `_maps`, but faster when many consecutive rows share one attributes object."""
     stretches = [list(same) for _, same in groupby(tables, id)]
     if len(stretches) * _SHORTEST_STRETCH >= len(tables):
         return list(_maps(tables))
@@ -133,7 +133,7 @@ def _tables(maps: pa.Array, json_keys: pa.Array) -> list[Attributes]:
 
 
 def _extras(span: Span) -> str | None:
-    """The fields that few spans have."""
+    """Packs the fields that few spans have into one JSON column."""
     resource, scope = span.resource, span.scope
     if not (
         resource.schema_url

@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -13,12 +12,12 @@ import pyarrow.compute as pc
 
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.store.files import listing, locked, unique_name
+from otelreplay.store.merge_record import Merge
 from otelreplay.store.root import Run
-from otelreplay.store.s3 import remote_merges, spool
 from otelreplay.store.spans import merges, parquet
 from otelreplay.store.spans.snapshot import Bundles, Snapshot
 
-FILE_BYTES = 64 << 20  # a file of half of this is left alone
+FILE_BYTES = 64 << 20  # the target size; a file of at least half of this is left alone
 _AGES = ["trace_id", "start_time", "duration_ns"]
 
 
@@ -33,25 +32,29 @@ class Compacted:
 def compact(run: Run, before_ns: int | None = None) -> Compacted:
     """With `before_ns`, also drops each trial that had ended by then."""
     try:
-        parquet.fold_journals(run)
+        parquet.flush_journals(run)
         with run.fetched():
             if not run.path.is_dir():
                 return Compacted(run.name)
         with locked(run.path / ".compacting"):
             merges.sweep(run)
-            if run.store_root.remote and not spool.staging(run).exists():
-                with remote_merges.claimed(run.store_root.remote, run) as claim:
-                    return _compact(run, before_ns, claim.commit)
-            return _compact(run, before_ns, partial(merges.commit, run))
+            with run.store_root.backend.compacting(run) as commit:
+                return _compact(run, before_ns, commit)
     except FileNotFoundError as error:
-        raise OtelreplayError(f"run '{run.name}' was replaced while it was compacted; try again") from error
+        raise OtelreplayError(
+            f"run '{run.name}' was replaced while it was compacted", fix="try again"
+        ) from error
     except OSError as error:
-        fault = f"cannot compact ({first_line(error)})"
-        raise OtelreplayError(f"{run.path}: {fault}; free some space, or check its permissions") from error
+        raise OtelreplayError(
+            f"cannot compact ({first_line(error)})",
+            place=run.path,
+            fix="free some space, or check its permissions",
+        ) from error
 
 
-def _compact(run: Run, before_ns: int | None, commit: Callable[[merges.Merge], None]) -> Compacted:
-    # Made before the run is read: if the run is replaced, this goes with it, and nothing can be committed.
+def _compact(run: Run, before_ns: int | None, commit: Callable[[Merge], None]) -> Compacted:
+    # This folder is created before the run is read. If the run is replaced, the folder disappears with it, so
+    # nothing can be committed.
     work = run.path / "merges" / unique_name()
     work.parent.mkdir(exist_ok=True)
     work.mkdir()
@@ -69,13 +72,14 @@ def _compact(run: Run, before_ns: int | None, commit: Callable[[merges.Merge], N
     return Compacted(run.name, before, before - len(merge.removed) + len(merge.added), dropped)
 
 
-def _prepare(snapshot: Snapshot, work: Path, before_ns: int | None) -> tuple[merges.Merge, int]:
-    # While its journal is there, a file's name is what says that the journal was folded.
-    folding = {Path(name).stem for name in listing(snapshot.run.path / "journal")}
-    free = [path for path in snapshot.files if path.stem not in folding]
+def _prepare(snapshot: Snapshot, work: Path, before_ns: int | None) -> tuple[Merge, int]:
+    # While a journal exists, only the name of its Parquet file shows that it was flushed, so that file must
+    # not be merged.
+    flushing = {Path(name).stem for name in listing(snapshot.run.path / "journal")}
+    free = [path for path in snapshot.files if path.stem not in flushing]
     expired, touched = _expired(snapshot, set(free), before_ns) if before_ns is not None else ({}, set())
     chosen = [path for path in free if path in touched or path.stat().st_size < FILE_BYTES // 2]
-    merge = merges.Merge(work.name, [], [])
+    merge = Merge(work.name, [], [])
     for group in _groups(chosen):
         if len(group) > 1 or group[0] in touched:
             kept = chain.from_iterable(_kept(path, expired if path in touched else {}) for path in group)
@@ -87,7 +91,7 @@ def _prepare(snapshot: Snapshot, work: Path, before_ns: int | None) -> tuple[mer
 
 
 def _groups(paths: Iterable[Path]) -> Iterator[list[Path]]:
-    """In the order of writing, so that a trace's spans stay near each other."""
+    """Groups the files in the order of writing, so that a trace's spans stay near each other."""
     group: list[Path] = []
     size = 0
     for path in paths:
@@ -108,10 +112,10 @@ def _kept(path: Path, expired: dict[str, int]) -> Iterator[pa.RecordBatch]:
 
 
 def _expired(snapshot: Snapshot, free: set[Path], before_ns: int) -> tuple[dict[str, int], set[Path]]:
-    """The traces to drop with their numbers of spans, and the files that hold them.
+    """Returns the traces to drop with their span counts, and the files that hold them.
 
-    Traces that share a trial go or stay together. They stay if any span is recent, or is where it
-    cannot be dropped, such as in a live writer's journal.
+    Traces that share a trial are dropped or kept together. They are kept if any span is recent or cannot be
+    dropped, for example because it is in a live writer's journal.
     """
     bundles = Bundles(snapshot.rows("trace_id", "trial_id", "scope_name"))
     staying = {bundles.home(trace) for batch in snapshot.journals for trace in batch["trace_id"].to_pylist()}

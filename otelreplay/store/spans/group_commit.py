@@ -1,4 +1,4 @@
-"""Writes what a receiver takes in, and says when it is safe on disk.
+"""Writes a receiver's spans and log records, and reports when they are safe on disk.
 
 One thread writes. Whatever arrives during one fsync shares the next, so a slow disk makes the groups
 larger instead of capping the rate.
@@ -20,19 +20,18 @@ from otelreplay.store import journal
 from otelreplay.store.files import sync_folder
 from otelreplay.store.journal import Journal
 from otelreplay.store.root import Run, StoreRoot
-from otelreplay.store.s3.uploader import Uploader
 from otelreplay.store.spans.logs import Entry, Framer
-from otelreplay.store.spans.parquet import fold_journals
+from otelreplay.store.spans.parquet import flush_journals
 
-FOLD_BYTES = 32 << 20
-FOLD_SECONDS = 60.0  # how long plain Parquet readers wait for a span
-_WORKER_BYTES = 16 << 20  # a quiet receiver starts no worker
-_OPEN_RUNS = 64  # each holds two file descriptors
+FLUSH_BYTES = 32 << 20
+FLUSH_SECONDS = 60.0  # the longest that a span stays hidden from tools that read only Parquet
+_WORKER_BYTES = 16 << 20  # a smaller journal is flushed in this process, without a worker
+_OPEN_RUNS = 64  # each open run holds two file descriptors
 
 
 @dataclass
 class Part:
-    """One request's share for one run, already redacted."""
+    """The part of one request that belongs to one run, already redacted."""
 
     frames: list[bytes] = field(default_factory=list)
     records: list[Entry] = field(default_factory=list)
@@ -68,7 +67,8 @@ class _Files:
             return
         if holds not in self.open:
             self.open[holds] = Journal(self.run, holds, journal.RECEIVED)
-            for folder in self.open[holds].path.parents[:5]:  # any of them may be new, the store too
+            # Any of these folders may be new, including the store.
+            for folder in self.open[holds].path.parents[:5]:
                 sync_folder(folder)
         self.open[holds].write(data)
         self.open[holds].sync()
@@ -77,61 +77,61 @@ class _Files:
         return any(file.is_deleted() for file in self.open.values())
 
     def is_due(self) -> bool:
-        is_full = any(file.size > FOLD_BYTES for file in self.open.values())
-        return is_full or time.monotonic() - self._since > FOLD_SECONDS
+        is_full = any(file.size > FLUSH_BYTES for file in self.open.values())
+        return is_full or time.monotonic() - self._since > FLUSH_SECONDS
 
 
 class GroupCommitWriter:
     def __init__(self, store_root: StoreRoot) -> None:
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._files: dict[Run, _Files] = {}
-        self._folds: list[tuple[Future[None], int]] = []
-        self._folder = ThreadPoolExecutor(1, "otelreplay-fold")
+        self._flushes: list[tuple[Future[None], int]] = []
+        self._flusher = ThreadPoolExecutor(1, "otelreplay-flush")
         self._workers = Workers()
-        self._courier = Uploader(store_root)
-        for run in store_root.local_runs():  # what a killed receiver left
-            self._folder.submit(fold_journals, run)
-        self._folder.submit(self._courier.soon)
+        self._uploader = store_root.uploader()
+        for run in store_root.local_runs():  # flush the journals that a killed receiver left
+            self._flusher.submit(flush_journals, run)
+        self._flusher.submit(self._uploader.soon)
         self._writer = Thread(target=self._work, name="otelreplay-write", daemon=True)
         self._writer.start()
 
     @property
-    def unfolded_bytes(self) -> int:
-        """Of the closed journals that wait to be folded. A reader must hold these in memory."""
-        return sum(size for fold, size in self._folds if not fold.done())
+    def unflushed_bytes(self) -> int:
+        """The size of the closed journals not yet flushed to Parquet, which readers hold in memory."""
+        return sum(size for flush, size in self._flushes if not flush.done())
 
     def add(self, parts: dict[Run, Part]) -> Future[None]:
-        """Done once all of it is on disk. After an error, it is safe to add the same again."""
+        """The future completes once all parts are on disk. After an error they can be added again."""
         done: Future[None] = Future()
-        done.set_running_or_notify_cancel()  # a sender that leaves cannot call the write off
+        done.set_running_or_notify_cancel()  # a sender that disconnects cannot cancel the write
         self._jobs.put((parts, done))
         return done
 
     def close(self) -> None:
-        """Writes what waits, and folds it."""
+        """Writes the queued parts, and flushes the journals to Parquet."""
         self._jobs.put(None)
         self._writer.join()
         with self._workers:
-            self._folder.shutdown()
-        self._courier.close()
+            self._flusher.shutdown()
+        self._uploader.close()
 
-    def _fold(self, run: Run, own: list[Path], size: int) -> None:
-        # Folding takes as long as decoding, and in this process the two would share the GIL.
-        is_elsewhere = size >= _WORKER_BYTES and cores() > 1 and not run.store_root.remote
-        list((self._workers.map if is_elsewhere else map)(partial(fold_journals, run), [own]))
-        self._courier.soon()
+    def _flush(self, run: Run, own: list[Path], size: int) -> None:
+        # Flushing takes as long as decoding requests, and in this process the two would share the GIL.
+        in_worker = size >= _WORKER_BYTES and cores() > 1 and not run.store_root.is_remote
+        list((self._workers.map if in_worker else map)(partial(flush_journals, run), [own]))
+        self._uploader.soon()
 
     def _work(self) -> None:
         jobs: list[_Job | None] = []
         while None not in jobs:
             jobs = []
             with suppress(Empty):
-                jobs.append(self._jobs.get(timeout=min(1.0, FOLD_SECONDS)))
+                jobs.append(self._jobs.get(timeout=min(1.0, FLUSH_SECONDS)))
                 while True:
                     jobs.append(self._jobs.get_nowait())
             self._commit([job for job in jobs if job])
             for run in [run for run, files in self._files.items() if None in jobs or files.is_due()]:
-                self._retire(run)
+                self._close_run(run)
 
     def _commit(self, jobs: list[_Job]) -> None:
         by_run: dict[Run, list[Part]] = defaultdict(list)
@@ -144,7 +144,7 @@ class GroupCommitWriter:
                 self._opened(run).write(own)
             except Exception as error:
                 errors[run] = error
-                self._retire(run)  # its last frame may be cut, so nothing may follow it
+                self._close_run(run)  # the last frame may be truncated, so nothing more may be appended
         for parts, done in jobs:
             if failed := [errors[run] for run in parts if run in errors]:
                 done.set_exception(failed[0])
@@ -153,22 +153,22 @@ class GroupCommitWriter:
 
     def _opened(self, run: Run) -> _Files:
         if run in self._files and self._files[run].is_deleted():
-            self._retire(run)
+            self._close_run(run)
         if run not in self._files and len(self._files) >= _OPEN_RUNS:
-            self._retire(next(iter(self._files)))
+            self._close_run(next(iter(self._files)))
         return self._files.setdefault(run, _Files(run))
 
-    def _retire(self, run: Run) -> None:
+    def _close_run(self, run: Run) -> None:
         files = self._files.pop(run, None)
         if files:
             for file in files.open.values():
                 with suppress(OSError):
                     file.close()
             if closed := files.open.get(journal.SPANS):
-                waiting = [pair for pair in self._folds if not pair[0].done()]
-                self._folds = [
+                waiting = [pair for pair in self._flushes if not pair[0].done()]
+                self._flushes = [
                     *waiting,
-                    (self._folder.submit(self._fold, run, [closed.path], closed.size), closed.size),
+                    (self._flusher.submit(self._flush, run, [closed.path], closed.size), closed.size),
                 ]
             else:
-                self._courier.soon()
+                self._uploader.soon()

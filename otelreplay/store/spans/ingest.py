@@ -1,4 +1,4 @@
-"""Adds spans and log records from outside to a run: redacted, once each, and all or none."""
+"""Adds imported spans and log records to a run: redacted, without duplicates, and all or nothing."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -21,13 +21,13 @@ from otelreplay.store.spans.snapshot import Snapshot
 def add_spans(run: Run, spans: Iterable[Span | LogRecord], redactor: Redactor) -> tuple[int, int]:
     """Returns how many spans were stored, and how many the run already had. Log records are not counted.
 
-    Of an `Export`, the run also notes which pages it has and which it lacks.
+    If `spans` is an `Export`, the run also notes which pages it has and which it lacks.
     """
     snapshot = Snapshot.of(run)
     finished = snapshot.finished_keys()
     known = {trace_id + span_id for trace_id, span_id in snapshot.rows("trace_id", "span_id")}
     repeated = 0
-    # Written beside the runs first, so that bad input leaves not even an empty run behind.
+    # The files are first written outside the run, so that bad input does not even create it.
     name = unique_name()
     scratch = run.store_root.path / f".{name}.parquet.tmp"
     logs = _LogFile(run.store_root.path / f".{name}.logs.tmp", snapshot.logs, redactor)
@@ -49,8 +49,8 @@ def add_spans(run: Run, spans: Iterable[Span | LogRecord], redactor: Redactor) -
         run.store_root.create()
         stored = parquet.write_spans(scratch, fresh())
         paged = spans.pages if isinstance(spans, Export) and (stored or run.path.is_dir()) else []
-        pages.note_owed(run, paged)
-        # Records first: without their spans they change no step.
+        pages.note_expected(run, paged)
+        # Log records are moved in first, because without their spans they change no step.
         if logs.finish():
             logs.path.rename(run.folder(journal.LOGS) / f"{name}.{journal.LOGS}")
         if stored:
@@ -58,22 +58,24 @@ def add_spans(run: Run, spans: Iterable[Span | LogRecord], redactor: Redactor) -
         if paged:
             pages.note_received(run, paged, is_new=bool(stored))
     except OSError as error:
-        mend = "free some space, or choose another --store"
-        raise OtelreplayError(f"{run.store_root.path}: cannot write ({first_line(error)}); {mend}") from error
+        fix = "free some space, or choose another --store"
+        raise OtelreplayError(
+            f"cannot write ({first_line(error)})", place=run.store_root.path, fix=fix
+        ) from error
     finally:
         logs.discard()
         with suppress(OSError):
             scratch.unlink()
-    if run.store_root.remote:
-        try:
-            run.store_root.remote.send(run)
-        except OtelreplayError as error:
-            raise OtelreplayError(f"{error}; then run this again") from error
+    try:
+        run.send()
+    except OtelreplayError as error:
+        fix = f"{error.fix}; then run this again" if error.fix else "run this again"
+        raise OtelreplayError(error.problem, place=error.place, line=error.line, fix=fix) from error
     return stored, repeated
 
 
 class _LogFile:
-    """A scratch file of the records that a run lacks, made when the first one comes."""
+    """A scratch file for the log records that a run lacks. It is created at the first record."""
 
     def __init__(self, path: Path, held: Logs, redactor: Redactor) -> None:
         self.path = path
@@ -92,7 +94,7 @@ class _LogFile:
         self._file.write(self._framer.add(entry))
 
     def finish(self) -> bool:
-        """Whether there is a file."""
+        """Syncs and closes the file, and returns whether any record was written."""
         if self._file is None:
             return False
         with self._file as file:

@@ -22,7 +22,7 @@ from otelreplay.store import journal
 from otelreplay.store.files import listing
 from otelreplay.store.root import Run
 
-_FRAME_BYTES = 1 << 20  # what is unpacked to fetch one span's records
+_FRAME_BYTES = 1 << 20  # about this much is decompressed to fetch one span's records
 _CACHED_FRAMES = 32
 _pack = msgspec.msgpack.Encoder().encode
 _unpack_frame = msgspec.msgpack.Decoder(tuple[list[tuple[str, bytes]], bytes]).decode
@@ -40,7 +40,7 @@ class LogPacker:
     """Redacts records, and gives each an id that is the same when it is sent again.
 
     A record has no id of its own, and a prompt may hold one message twice under one timestamp. So
-    equal records are numbered within their batch, which is known by its shared resource object.
+    equal records are numbered within their batch, which is recognised by its shared resource object.
     """
 
     def __init__(self, redactor: Redactor) -> None:
@@ -52,7 +52,7 @@ class LogPacker:
         if record.resource is not self._batch:
             self._batch, self._seen = record.resource, Counter()
         safe, packed = self._redacted(record)
-        # Sorted, since a forwarder may reorder attributes.
+        # The keys are sorted, since a forwarder may reorder attributes.
         digest = xxhash.xxh3_128_digest(msgspec.msgpack.encode(safe, order="sorted"))
         self._seen[digest] += 1
         return Entry(record.span_key, xxhash.xxh3_128_digest(digest, seed=self._seen[digest]), packed)
@@ -62,7 +62,7 @@ class LogPacker:
             if not self._redactor.may_change(packed := _pack(record)):
                 return record, packed
         except (TypeError, ValueError, OverflowError):
-            pass  # a value that only the slow way can hold
+            pass  # the value cannot be packed as it is, so the redactor below converts it
         replace, clean = msgspec.structs.replace, self._redactor.value
         resource, scope = (
             replace(part, **{name: clean(getattr(part, name)) for name in part.__struct_fields__})
@@ -81,7 +81,7 @@ class Framer:
         self._size = 0
 
     def add(self, entry: Entry) -> bytes:
-        """A frame once one is full, and until then nothing."""
+        """Returns a frame if this entry fills one, and otherwise no bytes."""
         self._entries.append(entry)
         self._size += len(entry.packed)
         return self.flush() if self._size >= _FRAME_BYTES else b""
@@ -95,7 +95,7 @@ class Framer:
 
 
 def log_files(run: Run) -> list[tuple[Path, int]]:
-    """Each file, and its size now."""
+    """The run's log files with their current sizes."""
     folder, found = run.path / journal.LOGS, []
     for name in listing(folder):
         try:
@@ -113,7 +113,7 @@ class _Place(NamedTuple):
 
 
 class Logs:
-    """The records in some files, each once. Only their places are held in memory."""
+    """The records in some log files, without duplicates. Only their offsets are held in memory."""
 
     def __init__(self, files: Sequence[tuple[Path, int]] = ()) -> None:
         self.files = files
@@ -130,7 +130,7 @@ class Logs:
                         for at, (span_key, record_id) in enumerate(_unpack_frame(packed)[0]):
                             index.setdefault(span_key, {}).setdefault(record_id, (place, at))
             except FileNotFoundError as error:
-                raise _gone(path) from error
+                raise _replaced(path) from error
         return index
 
     def ids(self) -> set[bytes]:
@@ -164,8 +164,8 @@ def _read_block(place: _Place) -> list[msgspec.Raw]:
             file.seek(place.start)
             return _unpack_block(zstandard.decompress(_unpack_frame(file.read(place.size))[1]))
     except (FileNotFoundError, msgspec.DecodeError) as error:
-        raise _gone(place.path) from error
+        raise _replaced(place.path) from error
 
 
-def _gone(path: Path) -> OtelreplayError:
-    return OtelreplayError(f"{path}: it was replaced while it was read; try again")
+def _replaced(path: Path) -> OtelreplayError:
+    return OtelreplayError("it was replaced while it was read", place=path, fix="try again")

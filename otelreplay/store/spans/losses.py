@@ -1,5 +1,6 @@
-"""The losses that no writer could note, since they show only in what a run holds now."""
+"""Detects the losses that no writer could note: missing files, and missing pages of an export."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -7,27 +8,26 @@ from otelreplay.model.errors import OtelreplayError
 from otelreplay.store import journal
 from otelreplay.store.files import listing
 from otelreplay.store.root import Run
-from otelreplay.store.s3 import spool
 from otelreplay.store.spans import merges, pages, written
 
 
-def found_in(run: Run) -> list[str]:
-    """In an s3:// store, as of the last time that the run was read."""
+def detect(run: Run, lost_files: Callable[[Run], list[str]]) -> list[str]:
+    """Describes the run's losses. `lost_files` names the Parquet files that its backend has lost."""
     lost = []
-    with suppress(OtelreplayError):  # reading the run's spans meets the same damage, and names it
-        lost = spool.SyncState.of(run).lost if run.store_root.remote else _lost_files(run)
+    with suppress(OtelreplayError):  # reading the run's spans hits the same damage, and reports it
+        lost = lost_files(run)
     return [*pages.losses(run), *([_described(lost)] if lost else [])]
 
 
-def _lost_files(run: Run) -> list[str]:
+def lost_local_files(run: Run) -> list[str]:
     recorded = {f"{stem}.parquet" for stem in listing(run.path / written.FOLDER)}
-    unfolded = {f"{Path(name).stem}.parquet" for name in listing(run.path / journal.SPANS)}
+    unflushed = {f"{Path(name).stem}.parquet" for name in listing(run.path / journal.SPANS)}
     listed = set(listing(run.path / "spans"))
     committed = merges.committed(run)
     merged = {name for merge in committed for name in merge.added}
     expected, _ = merges.applied(recorded, committed)
-    absent = [name for name in expected if name not in listed and name not in unfolded]
-    # A record that has gone meanwhile was of a run that has been replaced or compacted.
+    absent = [name for name in expected if name not in listed and name not in unflushed]
+    # If a file's marker has disappeared too, the run was replaced or compacted meanwhile.
     return [
         name
         for name in absent

@@ -1,11 +1,11 @@
-"""Swaps some of a run's Parquet files for others, in one step for every reader.
+"""Replaces some of a run's Parquet files with others, atomically for every reader.
 
     merges/ID/NAME.new      a merged file, before it moves to spans/
-    merges/ID/merge.json    the names that go and those that come; writing it is the commit
-    retired/NAME.old        a file that went, kept a while for those who are reading it
+    merges/ID/merge.json    the names of the removed and the added files; writing it is the commit
+    retired/NAME.old        a removed file, kept for a while because readers may still need it
 
 A file only moves forward, from `.new` through spans/ to `.old`, so a reader that looks in that order
-finds it. Whoever sees a committed merge finishes its moves, so a kill leaves nothing to undo.
+finds it. Any process that sees a committed merge finishes its moves, so a kill needs no rollback.
 """
 
 import os
@@ -17,37 +17,17 @@ from pathlib import Path
 
 import msgspec
 
-from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.store.files import listing, sync_folder, whole_file
-from otelreplay.store.root import FORMAT, Run, check_format
+from otelreplay.store.merge_record import Merge, decode_merge
+from otelreplay.store.root import Run
 from otelreplay.store.spans import written
 
-GRACE_SECONDS = 3600.0  # how long a read may take beside a compaction
+GRACE_SECONDS = 3600.0  # how long removed files are kept for reads that are in progress
 RECORD = "merge.json"
 
 
-class Merge(msgspec.Struct):
-    id: str
-    removed: list[str]
-    added: list[str]
-    format: int = FORMAT
-
-    def staged(self, name: str) -> str:
-        """Where in the run an added file waits."""
-        return f"merges/{self.id}/{Path(name).stem}.new"
-
-
-def decode(data: bytes, place: Path | str) -> Merge:
-    try:
-        merge = msgspec.json.decode(data, type=Merge)
-    except ValueError as error:
-        raise OtelreplayError(f"{place}: damaged ({first_line(error)}); restore the file") from error
-    check_format(merge.format, place)
-    return merge
-
-
 def applied(names: Iterable[str], merges: Sequence[Merge]) -> tuple[list[str], set[str]]:
-    """The names that count, and those that went. List `names` first, and the merges after."""
+    """Returns the current names after the merges, and the removed ones. List `names` before the merges."""
     removed = {name for merge in merges for name in merge.removed}
     return sorted({*names, *(name for merge in merges for name in merge.added)} - removed), removed
 
@@ -62,7 +42,8 @@ def current(run: Run) -> tuple[list[Path], set[str]]:
         with suppress(OSError):  # a store may be read-only
             _move(run, merges, listed)
         lost = {name for name in set(names) - listed if is_lost(run, name)}
-        if lost and all((run.path / "merges" / merge.id).exists() for merge in merges):  # not replaced
+        # If the merges are gone, the run was replaced and nothing is lost.
+        if lost and all((run.path / "merges" / merge.id).exists() for merge in merges):
             names = [name for name in names if name not in lost]  # `Run.notes` reports them
     return [folder / name if name in listed else locate(folder / name) for name in names], removed
 
@@ -85,9 +66,9 @@ def _places(run: Path, path: Path) -> list[Path]:
 
 
 def lasting(run: Run, path: Path) -> Path:
-    """A name that outlasts a compaction, for readers that open the file later and by themselves.
+    """A path that stays valid after a compaction, for readers that open the file later by themselves.
 
-    It is a link where the file will be retired to, so the file takes its place.
+    It is a symbolic link at the file's path in retired/, so retiring the file overwrites the link.
     """
     link = _retired(run.path, path)
     if path.suffix == ".parquet":
@@ -117,7 +98,7 @@ def retire(run: Run, names: Iterable[str]) -> None:
 
 
 def sweep(run: Run) -> None:
-    """Finish what was committed, and delete what nobody reads any more. Only while no merge is under way."""
+    """Finishes the committed merges, and deletes expired files. No merge may be in progress."""
     merges = committed(run)
     _move(run, merges, set(listing(run.path / "spans")))
     written.update(run.path, *applied((), merges))
@@ -132,13 +113,13 @@ def sweep_retired(run: Run) -> None:
     needed = {Path(name).stem for merge in committed(run) for name in merge.removed}
     for path in [run.path / "retired" / name for name in listing(run.path / "retired")]:
         with suppress(OSError):
-            is_spent = not path.exists() if path.is_symlink() else _is_old(path)
-            if is_spent and path.stem not in needed:
+            is_expired = not path.exists() if path.is_symlink() else _is_old(path)
+            if is_expired and path.stem not in needed:
                 path.unlink()
 
 
 def _is_old(path: Path) -> bool:
-    return os.stat(path).st_ctime <= time.time() - GRACE_SECONDS  # a move sets it too
+    return os.stat(path).st_ctime <= time.time() - GRACE_SECONDS  # a rename updates ctime too
 
 
 def _retired(run: Path, path: Path) -> Path:
@@ -150,7 +131,7 @@ def committed(run: Run) -> list[Merge]:
     for name in listing(run.path / "merges"):
         path = run.path / "merges" / name / RECORD
         with suppress(FileNotFoundError, NotADirectoryError):
-            merges.append(decode(path.read_bytes(), path))
+            merges.append(decode_merge(path.read_bytes(), path))
     return merges
 
 

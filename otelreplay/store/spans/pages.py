@@ -1,14 +1,14 @@
 """Keeps track of a paged export, so that a run is incomplete until it has all the pages.
 
-A page that is missing may hold any trial's spans, and may yet come. So this is kept in the run's
-notes, which only grow, and not on the spans. What is owed is noted before the spans are stored and
-what has come is noted after, so a kill in between leaves the run incomplete.
+A missing page may hold any trial's spans, and may still arrive. So the state is kept in the run's
+append-only notes, and not on the spans. Expected pages are noted before the spans are stored, and
+received pages afterwards, so a kill in between leaves the run incomplete.
 
     awaited.SERIES KEY FIELD     a page whose FIELD says that more follow
-    ended.KEY                    the last page after it has come
+    ended.KEY                    the last page of that page's export has arrived
     later.SERIES, first.SERIES   a page that has others before it, and one that has none
     pages.SERIES TOTAL           the pages are numbered
-    page.SERIES TOTAL NUMBER KEY
+    page.SERIES TOTAL NUMBER KEY a numbered page has arrived
 """
 
 import re
@@ -22,7 +22,7 @@ from otelreplay.store.root import Run
 _TOGETHER = "give all the pages as one folder, or ingest them in order"
 
 
-def note_owed(run: Run, pages: list[Page]) -> None:
+def note_expected(run: Run, pages: list[Page]) -> None:
     for page in pages:
         if page.cut:
             run.note("loss", page.cut)
@@ -35,7 +35,7 @@ def note_owed(run: Run, pages: list[Page]) -> None:
 
 
 def note_received(run: Run, pages: list[Page], is_new: bool) -> None:
-    """Without `is_new` the run had these spans already, so they continue no earlier page."""
+    """If `is_new` is false, the run already had these spans, so they continue no earlier page."""
     for page in pages:
         if page.total:
             run.note("page", f"{page.series} {page.total} {page.number} {page.key}")
@@ -51,7 +51,7 @@ def note_received(run: Run, pages: list[Page], is_new: bool) -> None:
 
 
 def _ended(pages: list[Page]) -> set[str]:
-    """The pages that a last page comes after. No page says which one it follows, so order is all there is."""
+    """The keys of the pages that are followed by a last page. Pages do not link, so order decides."""
     waiting: list[Page] = []
     ended = set()
     for page in pages:

@@ -1,4 +1,4 @@
-"""Writes and reads the Parquet files of spans, and folds journals into them."""
+"""Writes and reads the Parquet files of spans, and flushes journals to Parquet."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,27 +15,27 @@ from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.model.span import Span
 from otelreplay.store import journal
 from otelreplay.store.files import listing, sync_folder, whole_file
-from otelreplay.store.root import Run, check_format
-from otelreplay.store.s3.uploader import Uploader
+from otelreplay.store.root import Run
 from otelreplay.store.spans import merges, written
 from otelreplay.store.spans.columns import FORMAT_KEY, SCHEMA, to_batch
+from otelreplay.store.version import check_format
 
 _GROUP_BYTES = 8 << 20  # bounds the writer's memory
 _MOST_BYTES = 12 << 20
 _GROUP_ROWS = 8192
-_BATCH_ROWS = 2048  # more are slower to convert, since they outgrow the CPU's cache
+_BATCH_ROWS = 2048  # larger batches convert more slowly, since they outgrow the CPU's cache
 _LOOKUP_ROWS = 2048
 _SAMPLE_BYTES = 1 << 20
-RESEND_FILES = 256  # how far back a fold looks for a span that was sent again
+RESEND_FILES = 256  # how many of the newest files a flush searches for a span that was sent again
 _neighbours = attrgetter("trace_id", "kind", "start_ns")
 
 
 def batches(spans: Iterable[Span]) -> Iterator[pa.RecordBatch]:
-    """Each batch is sorted so that a prompt stands beside the one that it extends, and compresses."""
+    """Sorts each batch so that a prompt is next to the one that it extends, which compresses well."""
     group: list[Span] = []
     size = 0
     for span in spans:
-        # A trace that is cut in two stores its history twice, so it may run over.
+        # Splitting a trace stores its history twice, so a full batch may grow until the trace ends.
         is_full = size >= _GROUP_BYTES or len(group) >= _BATCH_ROWS
         if is_full and (
             span.trace_id != group[-1].trace_id or size >= _MOST_BYTES or len(group) >= _GROUP_ROWS
@@ -67,7 +67,7 @@ def write_spans(path: Path, spans: Iterable[Span]) -> int:
 
 
 def write_batches(path: Path, pending: Iterator[pa.RecordBatch]) -> int:
-    """Writes the file whole or not at all, and no file for no spans."""
+    """Writes the file atomically, and returns the number of rows. With no rows it writes no file."""
     if (batch := next(pending, None)) is None:
         return 0
     rows = 0
@@ -95,7 +95,7 @@ def write_batches(path: Path, pending: Iterator[pa.RecordBatch]) -> int:
 
 
 def _is_repetitive(batch: pa.RecordBatch) -> bool:
-    """Histories are. zstd runs through what repeats, so only there is a high level cheap."""
+    """Whether the text repeats, as chat histories do. Only then is a high zstd level cheap."""
     text = batch["attributes"].items.buffers()[2]
     return bool(text and text.size >= _SAMPLE_BYTES) and (
         pa.compress(text[:_SAMPLE_BYTES], "zstd").size * 12 < _SAMPLE_BYTES
@@ -104,7 +104,7 @@ def _is_repetitive(batch: pa.RecordBatch) -> bool:
 
 @contextmanager
 def opened(path: Path) -> Iterator[pq.ParquetFile]:
-    """A file of spans. Damage, found now or while reading it, becomes an error that names it."""
+    """Opens a file of spans. Damage that is found now or while reading raises an error naming the file."""
     try:
         with _open(path) as file:
             version = (file.metadata.metadata or {}).get(FORMAT_KEY, b"")
@@ -113,14 +113,14 @@ def opened(path: Path) -> Iterator[pq.ParquetFile]:
     except FileNotFoundError:
         raise
     except (pa.ArrowException, OSError, UnicodeError) as error:
-        mend = "restore the file, or delete the run and record it again"
+        fix = "restore the file, or delete the run and record it again"
         raise OtelreplayError(
-            f"{path}: unreadable Parquet file ({first_line(error)[:80]}); {mend}"
+            f"unreadable Parquet file ({first_line(error)[:80]})", place=path, fix=fix
         ) from error
 
 
 def _open(path: Path) -> pq.ParquetFile:
-    for _ in range(2):  # as many moves as a compaction can make
+    for _ in range(2):  # a compaction can move a file twice
         with suppress(FileNotFoundError):
             return pq.ParquetFile(path, page_checksum_verification=True)
         path = merges.locate(path)
@@ -133,38 +133,38 @@ def read_batches(path: Path, columns: Sequence[str] | None = None) -> Iterator[p
             yield from file.read_row_group(group, columns=columns).to_batches()
 
 
-def folded_path(path: Path) -> Path:
-    """A journal and its Parquet file share a name, which makes folding safe to kill and to repeat."""
+def flushed_path(path: Path) -> Path:
+    """A journal and its Parquet file share a name, so a flush is safe to kill and to repeat."""
     return path.parent.parent / "spans" / f"{path.stem}.parquet"
 
 
-def fold(path: Path, drop_resent: bool = True) -> None:
-    """Turn a journal that nobody writes to into Parquet."""
-    target = folded_path(path)
+def flush_journal(path: Path, drop_resent: bool = True) -> None:
+    """Converts a journal that has no writer to Parquet, and deletes it."""
+    target = flushed_path(path)
     target.parent.mkdir(exist_ok=True)
     if not target.exists():
         spans = journal.read_journal(path)
         is_received = drop_resent and path.stem.endswith(journal.RECEIVED)
-        write_spans(target, _unsent(spans, target.parent) if is_received else spans)
+        write_spans(target, _without_resent(spans, target.parent) if is_received else spans)
     for folder in target.parents[:2]:
         sync_folder(folder)
     path.unlink(missing_ok=True)
 
 
-def _unsent(spans: Iterator[Span], folder: Path) -> Iterator[Span]:
-    """Leaves out resent spans. Asking the files, not a receiver's memory, also works after a restart."""
+def _without_resent(spans: Iterator[Span], folder: Path) -> Iterator[Span]:
+    """Drops the spans that are already stored. It checks the files, so it works after a restart too."""
     groups: list[_Group] = []
     for name in [name for name in listing(folder) if name.endswith(".parquet")][-RESEND_FILES:]:
-        with suppress(OSError, OtelreplayError):  # better a span twice than not at all
+        with suppress(OSError, OtelreplayError):  # storing a span twice is better than losing it
             groups += _groups(folder / name)
     ended: dict[str, bool] = {}
     while chunk := list(islice(spans, _LOOKUP_ROWS)):
-        # A twin starts at the same time, so most groups need not be read.
+        # A duplicate has the same start time, so most row groups need not be read.
         starts = sorted(span.start_ns for span in chunk)
         for group in groups:
             if bisect_left(starts, group.first_ns) < bisect_right(starts, group.last_ns):
                 with suppress(OSError, OtelreplayError):
-                    for key, has_ended in _twins(group, chunk):
+                    for key, has_ended in _stored_duplicates(group, chunk):
                         ended[key] = has_ended or ended.get(key, False)
         for span in chunk:
             if (key := span.key) not in ended or (span.end_ns is not None and not ended[key]):
@@ -186,9 +186,9 @@ def _groups(path: Path) -> Iterator[_Group]:
             yield _Group(path, number, *((times.min_raw, times.max_raw) if times else (0, 2**63)))
 
 
-def _twins(group: _Group, spans: list[Span]) -> Iterator[tuple[str, bool]]:
+def _stored_duplicates(group: _Group, spans: list[Span]) -> Iterator[tuple[str, bool]]:
     """The key of each row with one of these span ids, and whether it has ended."""
-    import pyarrow.compute as pc  # slow to import, and the processor's folds never need it
+    import pyarrow.compute as pc  # slow to import, and the span processor's flushes never need it
 
     with opened(group.path) as file:
         rows = file.read_row_group(group.number, columns=["trace_id", "span_id", "duration_ns"])
@@ -196,14 +196,14 @@ def _twins(group: _Group, spans: list[Span]) -> Iterator[tuple[str, bool]]:
         yield row["trace_id"] + row["span_id"], row["duration_ns"] is not None
 
 
-def fold_finished(run: Run, own: Sequence[Path] = ()) -> None:
-    """Fold the journals, and for an s3:// store send the spool."""
-    fold_journals(run, own)
-    Uploader(run.store_root).close()
+def flush_finished(run: Run, own: Sequence[Path] = ()) -> None:
+    """Flushes the run's finished journals to Parquet, and uploads them if the store is remote."""
+    flush_journals(run, own)
+    run.store_root.uploader().close()
 
 
-def fold_journals(run: Run, own: Sequence[Path] = ()) -> None:
-    """Fold each journal whose writer is gone. One that cannot be folded stays, and is still read."""
+def flush_journals(run: Run, own: Sequence[Path] = ()) -> None:
+    """Flushes each journal whose writer is gone. A journal that fails stays, and is still read."""
     folder = run.path / "journal"
     for name in listing(folder):
         with (
@@ -211,8 +211,8 @@ def fold_journals(run: Run, own: Sequence[Path] = ()) -> None:
             journal.claimed(folder / name, folder / name in own) as is_free,
         ):
             if is_free:
-                # A spool's files may be of a run that has since been replaced, and so prove no resend.
-                fold(folder / name, drop_resent=not run.store_root.remote)
+                # A spool's files may belong to a run that has since been replaced, so they prove no resend.
+                flush_journal(folder / name, drop_resent=not run.store_root.is_remote)
     if listing(run.path / "merges"):
         with suppress(OtelreplayError):
             merges.current(run)  # finishes a compaction that was killed

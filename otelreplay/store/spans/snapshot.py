@@ -27,7 +27,7 @@ class Snapshot:
     run: Run
     files: list[Path]
     journals: list[pa.RecordBatch]
-    key: str  # changes whenever the spans may have
+    key: str  # changes whenever the spans may have changed
     logs: Logs = field(default_factory=Logs)
     calls: CallIndex = field(default_factory=CallIndex)
 
@@ -38,7 +38,7 @@ class Snapshot:
 
     @classmethod
     def _listed(cls, run: Run) -> "Snapshot":
-        # Journals first: one that is folded meanwhile is then found as Parquet.
+        # Journals are read first, so that one that is flushed meanwhile is found as Parquet.
         folder = run.path / "journal"
         held: dict[Path, tuple[int, list[pa.RecordBatch]]] = {}
         for path in [folder / name for name in listing(folder) if name.endswith(journal.SUFFIX)]:
@@ -48,8 +48,8 @@ class Snapshot:
             except FileNotFoundError:
                 continue
         files, merged = merges.current(run)
-        folded = merged | {path.name for path in files}
-        held = {path: content for path, content in held.items() if f"{path.stem}.parquet" not in folded}
+        flushed = merged | {path.name for path in files}
+        held = {path: content for path, content in held.items() if f"{path.stem}.parquet" not in flushed}
         state = [_stamp(run, path) for path in files]
         state += [(path.name, size, 0) for path, (size, _) in held.items()]
         logs = Logs(log_files(run))
@@ -63,7 +63,7 @@ class Snapshot:
             try:
                 yield from parquet.read_batches(path, columns)
             except FileNotFoundError as error:
-                raise _replaced(self.run) from error
+                raise replaced_error(self.run) from error
         for batch in self.journals:
             yield batch.select(columns) if columns else batch
 
@@ -76,7 +76,7 @@ class Snapshot:
         return {trace_id + span_id for trace_id, span_id, duration in rows if duration is not None}
 
     def spans(self) -> Iterator[Span]:
-        """Each span once, joined to its log records; a finished one stands for its unfinished twin."""
+        """Yields each span once, joined to its log records. A finished copy wins over an unfinished one."""
         finished, given = self.finished_keys(), set()
         for batch in self.batches():
             for span in self.logs.joined(from_batch(batch)):
@@ -85,11 +85,11 @@ class Snapshot:
                     yield span
 
     def loose_records(self) -> Iterator[LogRecord]:
-        """The log records that `spans` does not hold."""
+        """The log records that are not joined to any span."""
         return self.logs.unjoined(span for batch in self.batches() for span in from_batch(batch))
 
     def turns(self, bundles: "Bundles") -> Iterator[Trial]:
-        """Holds only the traces that are partly read, so memory does not grow with the run."""
+        """Yields the turns. It holds only partly read traces, so memory does not grow with the run."""
         waiting: dict[str, list[Span]] = {}
         for batch in self.batches():
             for span in self.logs.joined(from_batch(batch)):
@@ -107,18 +107,18 @@ def _stamp(run: Run, path: Path) -> tuple[str, int, int]:
         with suppress(FileNotFoundError):
             return f"{path.stem}.parquet", (status := path.stat()).st_size, status.st_mtime_ns
         path = merges.locate(path)
-    raise _replaced(run)
+    raise replaced_error(run)
 
 
-def _replaced(run: Run) -> OtelreplayError:
-    return OtelreplayError(f"run '{run.name}' was replaced while it was read; try again")
+def replaced_error(run: Run) -> OtelreplayError:
+    return OtelreplayError(f"run '{run.name}' was replaced while it was read", fix="try again")
 
 
 class Bundles:
-    """Joins the traces that share a trial."""
+    """Groups the traces that share a trial into bundles, by union-find."""
 
     def __init__(self, rows: Iterable[tuple[str, ...]]) -> None:
-        self._above: dict[str, str] = {}
+        self._parents: dict[str, str] = {}
         producers: set[str] = set()
         counts: Counter[str] = Counter()
         first_trace: dict[str, str] = {}
@@ -128,7 +128,7 @@ class Bundles:
             if trial_id:
                 one, other = self.home(trace_id), self.home(first_trace.setdefault(trial_id, trace_id))
                 if one != other:
-                    self._above[one] = other
+                    self._parents[one] = other
         self.sizes: Counter[str] = Counter()
         for trace_id, count in counts.items():
             self.sizes[self.home(trace_id)] += count
@@ -136,6 +136,7 @@ class Bundles:
         self.may_have_duplicates = len(producers) > 1 and 1 in self.sizes.values()
 
     def home(self, trace_id: str) -> str:
-        while trace_id in self._above:
-            trace_id = self._above[trace_id]
+        """The id of the trace that represents this trace's bundle."""
+        while trace_id in self._parents:
+            trace_id = self._parents[trace_id]
         return trace_id

@@ -1,11 +1,11 @@
-"""Remembers which Parquet files a run was given, so that one that is lost is noticed.
+"""Marks each Parquet file that was written to a run, so that a lost one is noticed.
 
-    written/NAME    an empty file for spans/NAME.parquet
+The marker of spans/NAME.parquet is the empty file written/NAME.
 
-A record is made after its file is in place, and is read before the files are listed. So a kill or a
-writer at work can only leave a file without a record, of which nothing is known, as in older stores.
-A list in one file was rejected, since writers share no lock. A merge's own record accounts for its
-files until `update` has run.
+A marker is created after its file is in place, and is read before the files are listed. So a kill or a
+concurrent writer can only leave a file without a marker, which is not checked, as in older stores. A single
+list file would not work, since writers share no lock. Until `update` has run, a merge's own record accounts
+for its files.
 """
 
 from collections.abc import Iterable
@@ -18,16 +18,16 @@ FOLDER = "written"
 
 
 def add(path: Path) -> None:
-    """Record a file that is now in a run's spans/. For a spool, the records are kept in the bucket."""
+    """Marks a file that is now in a run's spans/. A spool's markers are kept in the bucket instead."""
     run = path.parent.parent
     if path.parent.name == "spans" and not (run.parent.parent / ADDRESS).exists():
-        with suppress(OSError):  # the spans are safe all the same
+        with suppress(OSError):  # the spans are safe even without the marker
             (run / FOLDER).mkdir(exist_ok=True)
             (run / key_of(path.name)).touch()
 
 
 def update(run: Path, added: Iterable[str], removed: set[str]) -> None:
-    """After committed merges."""
+    """Updates the markers after merges were committed."""
     for name in set(added) - removed:
         add(run / "spans" / name)
     for name in removed:
@@ -35,5 +35,5 @@ def update(run: Path, added: Iterable[str], removed: set[str]) -> None:
 
 
 def key_of(name: str) -> str:
-    """Where in the run a file's record is."""
+    """The path of a file's marker within the run."""
     return f"{FOLDER}/{name.removesuffix('.parquet')}"

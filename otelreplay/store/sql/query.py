@@ -10,7 +10,7 @@ from otelreplay.store.cache.step_tables import STEPS
 from otelreplay.store.opening import open_store
 from otelreplay.store.spans.columns import SCHEMA
 from otelreplay.store.sql.tables import KEY
-from otelreplay.store.sql.views import Views, has_twins
+from otelreplay.store.sql.views import Views, has_duplicates
 
 if TYPE_CHECKING:
     import polars as pl
@@ -47,7 +47,7 @@ class Store:
             )
             parts += [pl.LazyFrame(pa.Table.from_batches(snapshot.journals, SCHEMA))]
             frame = pl.concat(parts)
-            if has_twins(snapshot):
+            if has_duplicates(snapshot):
                 frame = frame.sort("duration_ns", nulls_last=True).unique(KEY, keep="first")
             frames.append(frame.select(pl.lit(snapshot.run.name).alias("run"), pl.all()))
         return pl.concat(frames)

@@ -13,9 +13,9 @@ from otelreplay.model.comparison import Comparison
 from otelreplay.model.step import Totals
 from otelreplay.store.cache import cache_files
 from otelreplay.store.cache.derived import Derived
-from otelreplay.store.root import FORMAT
 from otelreplay.store.spans.columns import FORMAT_KEY, SCHEMA, TIME
 from otelreplay.store.spans.snapshot import Snapshot
+from otelreplay.store.version import FORMAT
 
 KEY = ["trace_id", "span_id"]
 _TEXT, _COUNT, _NUMBER, _TEXTS = pa.string(), pa.int64(), pa.float64(), pa.list_(pa.string())
@@ -43,7 +43,7 @@ DIVERGENCES = pa.schema(
 
 
 def span_counts(snapshot: Snapshot) -> tuple[int, int]:
-    """The spans, and the rows that hold them: a span may be resent, or first stored as unfinished."""
+    """Counts the distinct spans and the rows. A span has several rows if it was resent or unfinished."""
 
     def counted() -> tuple[int, int]:
         keys = pa.Table.from_batches(snapshot.batches(KEY), pa.schema([SCHEMA.field(name) for name in KEY]))

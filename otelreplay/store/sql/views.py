@@ -29,7 +29,7 @@ class Views:
         self._derived: dict[str, Derived] = {}  # keeps temporary caches alive for lazy frames
 
     def snapshots(self, run: str | None = None) -> list[Snapshot]:
-        """With files that a lazy frame can still open after a compaction."""
+        """Snapshots whose files a lazy frame can still open after a compaction."""
         return [
             replace(snapshot, files=[merges.lasting(snapshot.run, path) for path in snapshot.files])
             for snapshot in self._snapshots(run)
@@ -67,28 +67,32 @@ class Views:
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
             connection.execute("SET TimeZone = 'UTC'")
             try:
-                # Content is tabled only for a query that turns out to read it, and that is safe to repeat.
+                # The content columns are built only if the query turns out to read them. That means running
+                # it twice, which is safe only for a single SELECT.
                 kinds = [statement.type for statement in connection.extract_statements(query)]
-                is_brief = kinds == [duckdb.StatementType.SELECT]
+                without_content = kinds == [duckdb.StatementType.SELECT]
                 for view in named or _VIEWS:
-                    self._create(connection, view, snapshots, is_brief)
+                    self._create(connection, view, snapshots, without_content)
                 try:
                     return _answer(connection, query)
-                except duckdb.Error as error:
-                    if not is_brief or _NEEDS_CONTENT not in str(error):
+                except duckdb.InvalidInputException:  # raised by the placeholders in `_steps_of`
+                    if not without_content or "steps" not in (named or _VIEWS):
                         raise
-                self._create(connection, "steps", snapshots, is_brief=False)
+                self._create(connection, "steps", snapshots, without_content=False)
                 return _answer(connection, query)
             except duckdb.Error as error:
                 for snapshot in snapshots if not isinstance(error, duckdb.ProgrammingError) else ():
-                    sum(
-                        batch.num_rows for batch in snapshot.batches()
-                    )  # names a damaged file, if that is why
-                mend = f"the views are {', '.join(_VIEWS)}, and `DESCRIBE steps` lists columns"
-                raise OtelreplayError(f"SQL: {first_line(error)}; {mend}") from error
+                    for _ in snapshot.batches():  # if a file is damaged, this raises an error that names it
+                        pass
+                fix = f"the views are {', '.join(_VIEWS)}, and `DESCRIBE steps` lists columns"
+                raise OtelreplayError(first_line(error), place="SQL", fix=fix) from error
 
     def _create(
-        self, connection: "duckdb.DuckDBPyConnection", view: str, snapshots: list[Snapshot], is_brief: bool
+        self,
+        connection: "duckdb.DuckDBPyConnection",
+        view: str,
+        snapshots: list[Snapshot],
+        without_content: bool,
     ) -> None:
         if view == "runs":
             rows = [tables.run_row(self.derive(snapshot)) for snapshot in snapshots]
@@ -104,7 +108,7 @@ class Views:
                 source = (
                     _spans_of(connection, snapshot, at)
                     if view == "spans"
-                    else _steps_of(self.derive(snapshot), is_brief)
+                    else _steps_of(self.derive(snapshot), without_content)
                 )
                 selects.append(
                     f"SELECT {_quoted(snapshot.run.name)} AS run, {', '.join(schema.names)} FROM {source}"
@@ -120,12 +124,12 @@ def _answer(connection: "duckdb.DuckDBPyConnection", query: str) -> pa.Table:
     return pa.table({}) if result is None else result.to_arrow_table()
 
 
-def _steps_of(derived: Derived, is_brief: bool) -> str:
-    path = derived.brief_path if is_brief else derived.steps_path
+def _steps_of(derived: Derived, without_content: bool) -> str:
+    path = derived.brief_path if without_content else derived.steps_path
     if path.suffix == ".steps":
         return _scan([path])
-    alarms = ", ".join(f"error('{_NEEDS_CONTENT}')::VARCHAR AS {name}" for name in CONTENT)
-    return f"(SELECT *, {alarms} FROM {_scan([path])})"
+    placeholders = ", ".join(f"error('{_NEEDS_CONTENT}')::VARCHAR AS {name}" for name in CONTENT)
+    return f"(SELECT *, {placeholders} FROM {_scan([path])})"
 
 
 def _spans_of(connection: "duckdb.DuckDBPyConnection", snapshot: Snapshot, at: int) -> str:
@@ -133,14 +137,14 @@ def _spans_of(connection: "duckdb.DuckDBPyConnection", snapshot: Snapshot, at: i
     if snapshot.journals or not snapshot.files:
         connection.register(f"_journals_{at}", pa.Table.from_batches(snapshot.journals, SCHEMA))
         source = f"(FROM _journals_{at}{f' UNION ALL BY NAME FROM {source}' if snapshot.files else ''})"
-    if has_twins(snapshot):
+    if has_duplicates(snapshot):
         window = "PARTITION BY trace_id, span_id ORDER BY duration_ns NULLS LAST"
         source = f"(FROM {source} QUALIFY row_number() OVER ({window}) = 1)"
     return source
 
 
-def has_twins(snapshot: Snapshot) -> bool:
-    """Whether a span is stored twice: resent, or first as unfinished. It is rare, and costly to undo."""
+def has_duplicates(snapshot: Snapshot) -> bool:
+    """Whether any span has several rows. That is rare, and removing duplicates is costly."""
     spans, rows = tables.span_counts(snapshot)
     return spans < rows
 
