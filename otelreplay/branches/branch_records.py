@@ -60,7 +60,7 @@ def now() -> str:
 
 def local_store(store: str, what: str) -> StoreRoot:
     store_root = open_store(store)
-    if store_root.remote:
+    if store_root.is_remote:
         raise OtelreplayError(
             f"{what} cannot be kept in a bucket", place=store_root.name, fix="give --store a folder"
         )

@@ -37,7 +37,7 @@ from otelreplay.runner.sources import Source, open_source, trials_of
 from otelreplay.settings import Settings, load_settings
 from otelreplay.store.calls import read_calls
 from otelreplay.store.root import Run, StoreRoot
-from otelreplay.store.spans.parquet import fold_finished
+from otelreplay.store.spans.parquet import flush_finished
 from otelreplay.store.spans.snapshot import Snapshot
 from otelreplay.store.sql.history import save_comparison
 
@@ -143,7 +143,7 @@ def _settle(forked: Forked, old: Side, rules: Rules) -> bool:
     """False, and no branch is left, if the agent did not get to the fork point."""
     run, branch, plan = forked.run, forked.branch, forked.plan
     assert plan.overrides is not None
-    fold_finished(run)
+    flush_finished(run)
     trials, calls = trials_of(Source(run.name, Snapshot.of(run))), read_calls(run)
     forked.miss = next((call.miss for call in calls if call.miss), None)
     failure = next((f"the agent {failure}" for failure in run.notes("failure")), None)

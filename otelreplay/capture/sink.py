@@ -17,7 +17,6 @@ from otelreplay.model.span import Span
 from otelreplay.store.files import listing
 from otelreplay.store.journal import ENDED, HANDED_ON, STARTED, Journal
 from otelreplay.store.root import Run
-from otelreplay.store.s3.uploader import Uploader
 
 _log = logging.getLogger("otelreplay")
 _FLUSH_BYTES = 32 << 20
@@ -48,7 +47,7 @@ class Sink:
         self._closed: list[Path] = []
         self._opened_at = self._failed_at = float("-inf")
         self._flush_thread: threading.Thread | None = None
-        self._uploader = Uploader(self.run.store_root)
+        self._uploader = self.run.store_root.uploader()
 
     def started(self, span: Span) -> None:
         packed = self._redactor.span(span)[1]
@@ -166,9 +165,9 @@ class Sink:
         try:
             with flush_lock:
                 if listing(self.run.path / "journal"):
-                    from otelreplay.store.spans.parquet import fold_journals  # pyarrow is slow to import
+                    from otelreplay.store.spans.parquet import flush_journals  # pyarrow is slow to import
 
                     own, self._closed = self._closed, []
-                    fold_journals(self.run, own)
+                    flush_journals(self.run, own)
         except Exception:
             _log.debug("otelreplay: a journal was not flushed to Parquet", exc_info=True)

@@ -267,8 +267,7 @@ def _keep(attempts: list[_Attempt], run: Run) -> None:
         add_calls(run, taken.calls)
         for loss in taken.losses:
             run.note("loss", loss)
-    if run.store_root.remote:
-        run.store_root.remote.send(run)
+    run.send()
 
 
 def _save(case: Case, baseline: Baseline, attempts: list[_Attempt], settings: Settings) -> None:

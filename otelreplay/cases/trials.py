@@ -36,7 +36,7 @@ from otelreplay.runner.recording import recording
 from otelreplay.runner.sources import Source, trials_of
 from otelreplay.store.calls import read_calls
 from otelreplay.store.opening import open_store
-from otelreplay.store.spans.parquet import fold_finished
+from otelreplay.store.spans.parquet import flush_finished
 from otelreplay.store.spans.snapshot import Snapshot
 
 
@@ -62,7 +62,7 @@ def taking(name: str, plan: Plan) -> Iterator[SessionResult]:
         run.folder("spans")
         with recording(run, run, plan.settings, [Player(plan, folder)], {PLAN: folder}), in_case(name):
             yield taken
-        fold_finished(run)
+        flush_finished(run)
         source = Source(name, Snapshot.of(run))
         taken.trials, taken.spans = trials_of(source), list(source.snapshot.spans())
         taken.calls, taken.losses = read_calls(run), run.notes("loss")

@@ -39,7 +39,7 @@ def compare_on_ray(
 ) -> Comparison:
     rules, store_root = Rules(settings, case_glob=case), open_store(settings.store)
     with (
-        connected(may_stand_in=bool(store_root.remote)) as cluster,
+        connected(may_stand_in=store_root.is_remote) as cluster,
         open_source(baseline, settings) as old_source,
         open_source(candidate, settings) as new_source,
     ):

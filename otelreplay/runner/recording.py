@@ -146,9 +146,9 @@ def staged(run: Run, append: bool) -> Iterator[Run]:
 
 
 def _publish(run: Run, target: Run) -> None:
-    from otelreplay.store.spans.parquet import fold_finished
+    from otelreplay.store.spans.parquet import flush_finished
 
-    fold_finished(target)
+    flush_finished(target)
     if target != run:
         try:
             _replace(run, target)

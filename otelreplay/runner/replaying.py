@@ -26,7 +26,7 @@ from otelreplay.settings import Settings, load_settings
 from otelreplay.store.calls import read_calls
 from otelreplay.store.opening import open_store
 from otelreplay.store.root import Run
-from otelreplay.store.spans.parquet import fold_finished
+from otelreplay.store.spans.parquet import flush_finished
 from otelreplay.store.spans.snapshot import Snapshot
 from otelreplay.store.sql.history import save_comparison
 
@@ -47,7 +47,7 @@ class Replay:
         return {PLAN: self.folder}
 
     def judge(self) -> Comparison:
-        fold_finished(self.target)
+        flush_finished(self.target)
         candidate = Source(self.run.name, Snapshot.of(self.target))
         comparison = compare_sides(
             side_of(self.source, self.rules), side_of(candidate, self.rules), self.rules

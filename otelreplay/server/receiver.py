@@ -88,7 +88,10 @@ class Receiver:
             run = self.store_root.run(export.run) if export.run else self.run
         except OtelreplayError as error:
             raise Refusal(Reason.UNREADABLE, f"{RUN_HEADER}: {error}") from error
-        if self._requests > self.limits.requests or self._writer.unfolded_bytes > self.limits.unflushed_bytes:
+        if (
+            self._requests > self.limits.requests
+            or self._writer.unflushed_bytes > self.limits.unflushed_bytes
+        ):
             raise Refusal(Reason.BUSY, _FULL)
         self._check_size(export.declared_bytes)
         router = await asyncio.wrap_future(

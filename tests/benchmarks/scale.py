@@ -37,7 +37,7 @@ def bucket(folder):
             say(f"receive into {store}", {"wall": wall, "cpu": cpu}, SPANS)
         os.environ["OTELREPLAY_SPOOL"] = str(folder / "reader")
         run = open_store(url).run("main")
-        sizes = [found.size for found in run.store_root.remote.bucket.list("runs").values() if found.size]
+        sizes = [found.size for found in run.store_root.backend.bucket.list("runs").values() if found.size]
         print(f"{sum(map(len, bodies)) / SPANS:,.0f} bytes a span as OTLP, {sum(sizes) / SPANS:,.0f} stored")
         print(f"{SPANS / len(sizes):,.0f} spans an object")
         with timed() as figures:

@@ -144,8 +144,8 @@ def test_workers_read_the_bucket_themselves_even_beside_a_compaction(cluster, wo
         from otelreplay.store.cache.shards import Shard
 
         def read(self, group, read=Shard._read):
-            (here / ("stood-in" if self.bucket else "read-here")).touch()
-            assert not self.bucket or (here / "compacted").exists()
+            (here / ("stood-in" if self.open_remote else "read-here")).touch()
+            assert not self.open_remote or (here / "compacted").exists()
             return read(self, group)
 
         Shard._read = read
@@ -159,7 +159,7 @@ def test_workers_read_the_bucket_themselves_even_beside_a_compaction(cluster, wo
         local = cli("compare", *arguments)
         ran = on_ray(before + watch, *arguments)
         assert timeless(ran) == timeless(local) and Path("stood-in").exists()
-        assert open_store(store).remote.bucket.has(f"divergences/{ran.json['id']}.pq")
+        assert open_store(store).backend.bucket.has(f"divergences/{ran.json['id']}.pq")
 
 
 @needs_ray

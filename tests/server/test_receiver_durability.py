@@ -122,9 +122,9 @@ def test_overload_gets_a_retryable_answer(disk, limit):
 
 def test_a_flush_that_falls_behind_holds_senders_back(monkeypatch):
     free = threading.Event()
-    monkeypatch.setattr(group_commit, "FOLD_BYTES", 1)
+    monkeypatch.setattr(group_commit, "FLUSH_BYTES", 1)
     monkeypatch.setattr(
-        group_commit, "fold_journals", lambda *given: free.wait(30) and parquet.fold_journals(*given)
+        group_commit, "flush_journals", lambda *given: free.wait(30) and parquet.flush_journals(*given)
     )
     with receiver(unflushed_bytes=1) as server:
         eventually(lambda: server.send(numbered(0, 1)).status == 503)
@@ -170,7 +170,7 @@ def test_more_runs_than_open_files():
 
 
 def test_an_idle_receiver_flushes_and_a_resend_is_recognised_within_the_stated_bound(monkeypatch):
-    monkeypatch.setattr(group_commit, "FOLD_SECONDS", 0.01)
+    monkeypatch.setattr(group_commit, "FLUSH_SECONDS", 0.01)
     monkeypatch.setattr(parquet, "RESEND_FILES", 2)
     with receiver() as server:
         for n, expected in ((0, 1), (1, 2), (0, 2), (2, 3), (0, 4)):
@@ -198,7 +198,7 @@ def test_zeros_after_a_power_cut_hide_no_acknowledged_span():
 
 
 def test_reading_20000_spans_and_receiving_do_not_wait_for_each_other(disk, monkeypatch):
-    monkeypatch.setattr(group_commit, "FOLD_BYTES", 500_000)
+    monkeypatch.setattr(group_commit, "FLUSH_BYTES", 500_000)
     disk.free.set()
     with receiver() as server, ThreadPoolExecutor(1) as pool:
         for start in range(0, 20_000, 4000):

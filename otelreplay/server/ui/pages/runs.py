@@ -33,7 +33,7 @@ def _row(run: Run, changed_ns: int) -> dict[str, Any]:
     row: dict[str, Any] = {"name": run.name, "changed_ns": changed_ns, "spans": None, "branch": None}
     row |= {"commits": run.notes("commit"), "faults": run.notes("loss")}
     row["faults"] += [f"the code {failure}" for failure in run.notes("failure")]
-    if run.store_root.remote:  # counting would fetch every run on the page
+    if run.store_root.is_remote:  # counting would fetch every run on the page
         return row
     try:
         row["branch"] = read_branch(run)
