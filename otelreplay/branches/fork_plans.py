@@ -11,11 +11,11 @@ from otelreplay.content.values import parse, plain, to_json, to_text
 from otelreplay.conventions.messages import calls as calls_in
 from otelreplay.conventions.messages import conversation
 from otelreplay.conventions.providers import wire, wire_edits, wire_rebuild
-from otelreplay.intercept.rewriting import reaches
 from otelreplay.model.call import Answer
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.rewrite import Rewrite
 from otelreplay.model.step import Step, Trial
+from otelreplay.playback.overrides import applies_to
 from otelreplay.playback.plan import Overrides, Plan, Policy, Recorded
 from otelreplay.settings import Settings
 
@@ -58,8 +58,10 @@ class ForkChange:
 
     def in_words(self) -> str:
         parts = [] if self.answer is NOTHING else [f"answer {to_text(typed.as_json(self.answer))}"]
-        parts += [f"model {self.model}"] * bool(self.model)
-        parts += [f"system {self.system}"] * bool(self.system)
+        if self.model:
+            parts.append(f"model {self.model}")
+        if self.system:
+            parts.append(f"system {self.system}")
         return ", ".join(parts + [f"{name}={to_json(value)}" for name, value in self.parameters.items()])
 
 
@@ -85,13 +87,15 @@ class Fork:
         is_again &= self.step.kind != "tool" or not self.change.rewrites  # no model changes what it did
         at = attempts[0]  # a retry shares its step
         later = [recorded for recorded in own if recorded.call.start_ns >= attempts[-1].call.end_ns]
-        later = attempts * is_again + [recorded for recorded in later if recorded not in attempts]
+        later = [recorded for recorded in later if recorded not in attempts]
+        if is_again:
+            later = attempts + later
         overrides = Overrides(at=at.call.id, rewrites=list(self.inherited))
         live = [r for r in later if policy.is_live(r.call.kind, r.call.name)]
         asked = {r: step for r in later if r.call.kind == "llm" and (step := own[r])}
         if self.change.rewrites:
             overrides.rewrites.append(rewrite := self._rewrite(asked, at))
-            live += [recorded for recorded, step in asked.items() if reaches(rewrite, step)]
+            live += [recorded for recorded, step in asked.items() if applies_to(rewrite, step)]
         elif self.change.answer is NOTHING:
             live += asked if self.keeps_step else attempts
         if self.change.answer is not NOTHING and at.call.kind == "tool":

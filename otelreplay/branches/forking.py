@@ -1,9 +1,8 @@
 """Forks a source: replays it up to a step, changes one thing, and goes on, into a branch."""
 
 import os
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,26 +18,23 @@ from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.rules import Rules
 from otelreplay.content.redaction.redactor import REDACTED, Redactor
 from otelreplay.content.values import to_json
-from otelreplay.intercept.overrides import player_for
-from otelreplay.model.call import Call
+from otelreplay.model.call import Call, Miss
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.rewrite import Rewrite
 from otelreplay.model.step import Side, Step, Trial
 from otelreplay.playback.errors import Stuck, TrajectoryDivergenceError
-from otelreplay.playback.plan import Plan, checked_policy, save_plan
+from otelreplay.playback.plan import Plan, checked_policy
 from otelreplay.playback.recordings import calls_by_trial, recordings_of
 from otelreplay.runner.comparing import side_of_trials
-from otelreplay.runner.process.autostart import PLAN
-from otelreplay.runner.recording import check_command, recording, run_command
+from otelreplay.runner.recording import check_command
 from otelreplay.runner.replay_stats import add_tally, refuse_unguarded
 from otelreplay.runner.replaying import Playback
+from otelreplay.runner.sessions import Session, session
 from otelreplay.runner.sources import Source, open_source, trials_of
 from otelreplay.settings import Settings, load_settings
 from otelreplay.store.calls import read_calls
 from otelreplay.store.root import Run, StoreRoot
-from otelreplay.store.spans.parquet import flush_finished
-from otelreplay.store.spans.snapshot import Snapshot
 from otelreplay.store.sql.history import save_comparison
 
 _LONGEST_CHANGE = 200
@@ -48,17 +44,19 @@ _LONGEST_CHANGE = 200
 class Forked:
     """A fork that is set up. `comparison`, with the parent's trial, is filled in when it ends."""
 
-    run: Run
+    session: Session
     branch: Branch
-    plan: Plan
-    folder: str
     checkpoint: Checkpoint | None
     comparison: Comparison | None = None
-    miss: str | None = None
+    miss: Miss | None = None
+
+    @property
+    def run(self) -> Run:
+        return self.session.run
 
 
 @contextmanager
-def _forking(
+def _branch(
     source: str | os.PathLike[str],
     at: str,
     name: str,
@@ -82,10 +80,13 @@ def _forking(
         old = side_of_trials(parent.name, [trial], rules, parent.run)
     words = redactor.value(change.in_words())[:_LONGEST_CHANGE] or ("go on" if checkpoint else "run again")
     branch = Branch(format=branch_records.FORMAT, created=branch_records.now(), at=point, change=words)
-    with tempfile.TemporaryDirectory(prefix="otelreplay-", ignore_cleanup_errors=True) as folder:
-        save_plan(plan, folder)
-        _reserve(run, replace(branch, stopped="it has not ended"))
-        forked = Forked(run, branch, plan, folder, checkpoint)
+    _reserve(run, replace(branch, stopped="it has not ended"))
+    with ExitStack() as stack:
+        try:
+            forked = Forked(stack.enter_context(session(plan, run, append=True)), branch, checkpoint)
+        except BaseException:
+            run.delete()  # nothing has run, so the name is free again
+            raise
         try:
             yield forked
         except BaseException as error:
@@ -141,13 +142,12 @@ def _reserve(run: Run, branch: Branch) -> None:
 
 def _settle(forked: Forked, old: Side, rules: Rules) -> bool:
     """False, and no branch is left, if the agent did not get to the fork point."""
-    run, branch, plan = forked.run, forked.branch, forked.plan
+    run, branch, plan = forked.run, forked.branch, forked.session.plan
     assert plan.overrides is not None
-    flush_finished(run)
-    trials, calls = trials_of(Source(run.name, Snapshot.of(run))), read_calls(run)
-    forked.miss = next((call.miss for call in calls if call.miss), None)
+    result = forked.session.read()
+    trials, calls, forked.miss = result.trials, result.calls, result.first_miss
     failure = next((f"the agent {failure}" for failure in run.notes("failure")), None)
-    branch.stopped = forked.miss.splitlines()[0] if forked.miss else failure
+    branch.stopped = forked.miss.problem if forked.miss else failure
     own = calls_by_trial(trials, calls)
     if not any(call.source == plan.overrides.at for call in calls):
         run.delete()
@@ -196,9 +196,9 @@ def fork_command(
     starting: Callable[[Forked], None] = lambda _: None,
 ) -> Forked:
     check_command(command)
-    with _forking(source, at, name, change, live, settings, case) as forked:
+    with _branch(source, at, name, change, live, settings, case) as forked:
         starting(forked)
-        run_command(forked.run, forked.run, command, variables={PLAN: forked.folder}, stdout=stdout)
+        forked.session.run_command(command, stdout=stdout)
     return forked
 
 
@@ -224,15 +224,13 @@ def fork(
     settings, playback = load_settings(store=store), Playback()
     change, forked = ForkChange(answer, model, system, dict(parameters or {})), None
     try:
-        with _forking(source, at, name, change, live, settings, case) as forked:
-            player = player_for(forked.plan, forked.folder)
-            with recording(forked.run, forked.run, settings, [player], {PLAN: forked.folder}):
-                yield playback
+        with _branch(source, at, name, change, live, settings, case) as forked, forked.session.in_process():
+            yield playback
     except (Exception, Stuck) as error:
         if forked and forked.comparison and forked.miss and not isinstance(error, TrajectoryDivergenceError):
-            raise TrajectoryDivergenceError(forked.miss) from error
+            raise TrajectoryDivergenceError(forked.miss.text()) from error
         raise
     finally:
         playback._comparison = forked.comparison if forked else None
     if forked.miss:
-        raise TrajectoryDivergenceError(forked.miss)
+        raise TrajectoryDivergenceError(forked.miss.text())

@@ -11,7 +11,7 @@ from otelreplay.baselines.cassettes import Cassette
 from otelreplay.baselines.folders import Baseline, baseline_named
 from otelreplay.cases import trials as case_trials
 from otelreplay.cases.schema import Case, PlacedCheck, pointing_at
-from otelreplay.cases.trials import SessionResult, input_text
+from otelreplay.cases.trials import CaseTrial, input_text
 from otelreplay.checks.base import NO_STEPS, Check, has_steps, over_trials, run_check
 from otelreplay.checks.code import load_code
 from otelreplay.checks.evidence import Evidence
@@ -22,6 +22,7 @@ from otelreplay.checks.source_checks import NoRegression, compare_trial, located
 from otelreplay.comparison.judge_cases import WRAPPER, judges_of
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.conventions import names
+from otelreplay.model.call import Miss
 from otelreplay.model.checks import CaseRun, CheckResult
 from otelreplay.model.comparison import Comparison, Verdict, worst
 from otelreplay.model.errors import OtelreplayError
@@ -55,8 +56,8 @@ class _Recording:
 @dataclass
 class _Attempt:
     results: dict[Any, CheckResult] = field(default_factory=dict)  # by the check's place
-    agent: SessionResult = field(default_factory=SessionResult)
-    judges: SessionResult = field(default_factory=SessionResult)
+    agent: CaseTrial = field(default_factory=CaseTrial)
+    judges: CaseTrial = field(default_factory=CaseTrial)
     comparison: Comparison | None = None
     warnings: list[str] = field(default_factory=list)
 
@@ -185,7 +186,7 @@ def _attempt(case: Case, settings: Settings, recording: _Recording, saving: bool
         why = "the case has nothing that could fail; add checks, or a baseline"
         attempt.results["checks"] = _line(case, "checks", "inconclusive", why)
     if any(isinstance(it.check, Judge | Custom) for it in checks):
-        with case_trials.taking(judges_of(case.name), recording.judges) as attempt.judges, set_apart():
+        with case_trials.case_trial(judges_of(case.name), recording.judges) as attempt.judges, set_apart():
             _run_checks(case, checks, evidence, recording, attempt, saving)
         if attempt.verdict == "pass" and any(call.miss for call in attempt.judges.calls):
             why = "a check made a call that the baseline has no answer to, and went on; run it with --record"
@@ -207,15 +208,18 @@ def _run_agent(case: Case, recording: _Recording, attempt: _Attempt) -> Trial:
     wrapped = not recording.trials or any(step.name == WRAPPER for step in recording.trials[0].steps)
     taken = attempt.agent = case_trials.run_agent(case, agent, recording.agent, wrapped)
     tally = Comparison(baseline="", candidate="", verdict="pass", level="exact")
-    add_tally(tally, recording.agent, taken.trials, taken.calls, None)
+    misses = add_tally(tally, recording.agent, taken.trials, taken.calls, None)
     attempt.warnings += tally.warnings
-    if misses := tally.replay.misses if tally.replay else []:
+    if misses:
         mend = (
             "run it with --record" if case.baseline else "add the answer under `tools`, or run it with --live"
         )
         if case.baseline and _to_save(case) is None:
             mend = "name a newer trace under `baseline`, or a baseline that --record then saves"
-        why = f"{misses[0].partition('if the change is intended')[0].rstrip()}\nif that is intended, {mend}"
+        miss = misses[0]
+        if miss.may_be_intended:  # a case is recorded again in its own way, so the usual advice is left out
+            miss = Miss(miss.problem, miss.details)
+        why = f"{miss.text()}\nif that is intended, {mend}"
         attempt.results["replay"] = _line(
             case, "baseline" if case.baseline else "tools", "fail", why, "replay"
         )

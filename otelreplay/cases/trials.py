@@ -4,7 +4,6 @@ import asyncio
 import contextvars
 import copy
 import inspect
-import tempfile
 import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -23,49 +22,35 @@ from otelreplay.content.values import plain, to_text
 from otelreplay.conventions.messages import conversation
 from otelreplay.conventions.writing import attributes_for
 from otelreplay.intercept import call_spans
-from otelreplay.intercept.player import Player
-from otelreplay.model.call import Call
 from otelreplay.model.errors import first_line
 from otelreplay.model.span import Span
-from otelreplay.model.step import Step, Trial
+from otelreplay.model.step import Step
 from otelreplay.playback.errors import Stuck
-from otelreplay.playback.plan import Plan, Recorded, save_plan
+from otelreplay.playback.plan import Plan, Recorded
 from otelreplay.playback.recordings import recordings_of
-from otelreplay.runner.process.autostart import PLAN
-from otelreplay.runner.recording import recording
-from otelreplay.runner.sources import Source, trials_of
-from otelreplay.store.calls import read_calls
-from otelreplay.store.opening import open_store
-from otelreplay.store.spans.parquet import flush_finished
-from otelreplay.store.spans.snapshot import Snapshot
+from otelreplay.runner.sessions import SessionResult, session
 
 
 @dataclass
-class SessionResult:
-    """What a block did. It is filled in when the block ends."""
+class CaseTrial(SessionResult):
+    """What a case's agent or its judges did. It is filled in when their block ends."""
 
-    trials: list[Trial] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)
-    losses: list[str] = field(default_factory=list)
     answer: str | None = None
     error: str | None = None
 
 
 @contextmanager
-def taking(name: str, plan: Plan) -> Iterator[SessionResult]:
-    """One trial of the named case. It has a store of its own, so reading it back costs the same each time."""
-    taken = SessionResult()
-    with tempfile.TemporaryDirectory(prefix="otelreplay-", ignore_cleanup_errors=True) as folder:
-        save_plan(plan, folder)
-        run = open_store(f"{folder}/store").run("case")
-        run.folder("spans")
-        with recording(run, run, plan.settings, [Player(plan, folder)], {PLAN: folder}), in_case(name):
+def case_trial(name: str, plan: Plan) -> Iterator[CaseTrial]:
+    """Runs a block under the plan, as one trial of the named case."""
+    taken = CaseTrial()
+    with session(plan) as it:
+        with it.in_process(), in_case(name):
             yield taken
-        flush_finished(run)
-        source = Source(name, Snapshot.of(run))
-        taken.trials, taken.spans = trials_of(source), list(source.snapshot.spans())
-        taken.calls, taken.losses = read_calls(run), run.notes("loss")
+        source = it.source()
+        read = SessionResult.of(source)
+        taken.trials, taken.calls, taken.losses = read.trials, read.calls, read.losses
+        taken.spans = list(source.snapshot.spans())
 
 
 def _step(kind: Any, name: str, at: int = 0, **content: Any) -> Step:
@@ -89,9 +74,9 @@ def input_text(case: Case) -> str:
     return to_text(plain(case.arguments[0])) if case.arguments else ""
 
 
-def run_agent(case: Case, agent: Callable[..., Any], plan: Plan, wrapped: bool) -> SessionResult:
+def run_agent(case: Case, agent: Callable[..., Any], plan: Plan, wrapped: bool) -> CaseTrial:
     redact = Redactor(plan.settings.redact).text
-    with taking(case.name, plan) as taken:
+    with case_trial(case.name, plan) as taken:
         asked = conversation(input_text(case)) if case.arguments else None
         span = call_spans.start_span(_step("agent", WRAPPER, input=asked)) if wrapped else None
         try:

@@ -13,15 +13,15 @@ from otelreplay.checks.code import folders_from
 from otelreplay.checks.controls import TEVV
 from otelreplay.checks.evidence import Evidence, Unknown, described, known, shown, without_judges
 from otelreplay.checks.faults import low_score, measured, steady
-from otelreplay.comparison.digests import digest_trial
 from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.rules import Rules
 from otelreplay.model.checks import CheckResult
 from otelreplay.model.comparison import Comparison, Level
 from otelreplay.model.errors import OtelreplayError, did_you_mean
-from otelreplay.model.step import Side, Step, Trial
+from otelreplay.model.step import Step, Trial
 from otelreplay.reports.comparison import comparison_text
 from otelreplay.reports.terminal import plain_text
+from otelreplay.runner.comparing import side_of_trials
 from otelreplay.runner.sources import open_source, trials_of
 from otelreplay.settings import Settings
 
@@ -53,13 +53,14 @@ def compare_trial(
 ) -> Comparison:
     rules = Rules(settings)
 
-    def side(name: str, trials: list[Trial], losses: list[str]) -> Side:
+    def as_one_case(trials: list[Trial]) -> list[Trial]:
         case = new.info.case_name
         own = {t.info.id: replace(without_judges(t), info=replace(t.info, case_name=case)) for t in trials}
-        digests = [digest_trial(trial, rules.masks) for trial in own.values()]
-        return Side(name, digests, lambda ids: [own[trial_id] for trial_id in ids], losses)
+        return list(own.values())
 
-    return compare_sides(side(name, olds, losses), side("this trial", [new], []), rules)
+    baseline = side_of_trials(name, as_one_case(olds), rules)
+    baseline.losses = losses
+    return compare_sides(baseline, side_of_trials("this trial", as_one_case([new]), rules), rules)
 
 
 def _others(key: str, source: Any, trial: Evidence) -> tuple[Trial, list[Trial], list[str]]:

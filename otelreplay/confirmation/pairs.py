@@ -122,7 +122,8 @@ class Recordings:
             edit = Edit(cause=cause, examples=[], targets=[], last_resort=cause not in undone)
             for pair in self.pairs:
                 _add_examples(edit, pair, undone)
-            overrides.edits += [edit] * bool(edit.examples)
+            if edit.examples:
+                overrides.edits.append(edit)
         return Plan(self._policy, self._settings, recordings, overrides)
 
 
@@ -233,4 +234,4 @@ def _own_facets(pair: CasePair, divergence: Divergence, staying: set[int]) -> li
         other.link == "data" or other.cause in staying for other in pair.divergences if other.kind == "tool"
     )
     is_quoted = any(value in new and value not in old for value in values)
-    return _SETTINGS + ["prompt"] * (has_other_way and not is_quoted)
+    return [*_SETTINGS, "prompt"] if has_other_way and not is_quoted else list(_SETTINGS)

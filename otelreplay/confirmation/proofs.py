@@ -21,11 +21,12 @@ def proof_of(cause: int, symptoms: list[Symptom], reruns: Reruns) -> tuple[Proof
         if found := _shown(cause, near, without, with_it):
             proof, reason = found
             others = ", ".join(str(other + 1) for other in sorted(without.undone))
-            return proof, f"with it{f' and cause {others}' * bool(others)} undone, {reason}"
+            undone = f"it and cause {others}" if others else "it"
+            return proof, f"with {undone} undone, {reason}"
     if not any(cause in symptom.causes for symptom in near) and (why := _needless(cause, near, reruns)):
         return "refuted", why
     if alone.miss:
-        return "undecided", "with it undone, " + "; ".join(line.strip() for line in alone.miss.splitlines())
+        return "undecided", "with it undone, " + "; ".join(line.strip() for line in alone.miss.lines())
     blamed = [symptom for symptom in near if cause in symptom.causes] or near
     if staying := [symptom for symptom in blamed if alone.state(symptom) == "stays"]:
         return (
@@ -95,4 +96,5 @@ def _listed(symptoms: list[Symptom], one: str, many: str) -> str:
 def _names(symptoms: Iterable[Symptom]) -> str:
     names = list(dict.fromkeys(symptom.name for symptom in symptoms))
     more = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + f" and {more} more" * (more > 0)
+    shown = ", ".join(names[:_MOST_NAMES])
+    return f"{shown} and {more} more" if more > 0 else shown

@@ -1,9 +1,7 @@
 """Runs the agent once with some causes undone, and reads what became of each symptom."""
 
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -12,22 +10,17 @@ from otelreplay.comparison.rules import Rules
 from otelreplay.confirmation.pairs import Recordings
 from otelreplay.confirmation.symptoms import State, Symptom, state_of, symptoms_of
 from otelreplay.content.redaction.redactor import Redactor
-from otelreplay.model.call import Call
+from otelreplay.model.call import Call, Miss
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.step import Step, Trial
 from otelreplay.playback.edits import leaned_on
-from otelreplay.playback.plan import Plan, save_plan
+from otelreplay.playback.plan import Plan
 from otelreplay.playback.recordings import calls_by_trial
 from otelreplay.runner.comparing import side_of_trials
-from otelreplay.runner.process.autostart import PLAN
-from otelreplay.runner.process.timeout import run_within
-from otelreplay.runner.recording import command_environment, describe_status, staged
+from otelreplay.runner.recording import describe_status
 from otelreplay.runner.replay_stats import unguarded
-from otelreplay.runner.sources import Source, trials_of
-from otelreplay.store.calls import read_calls
-from otelreplay.store.opening import open_store
+from otelreplay.runner.sessions import session
 from otelreplay.store.root import Run
-from otelreplay.store.spans.snapshot import Snapshot
 
 
 @dataclass
@@ -35,7 +28,7 @@ class Rerun:
     undone: frozenset[int]
     states: dict[Symptom, State] = field(default_factory=dict)
     passes: bool = False
-    miss: str | None = None  # the first call that no recording could answer
+    miss: Miss | None = None  # the first call that no recording could answer
     fault: str | None = None  # why the rerun shows nothing at all
     leaned_on: set[int] = field(default_factory=set)
     escaped: str | None = None  # something ran for real, so there must be no further rerun
@@ -59,17 +52,10 @@ class Rerunner:
 
     def rerun(self, undone: frozenset[int]) -> Rerun:
         plan, rerun = self.recordings.plan(undone), Rerun(undone)
-        with tempfile.TemporaryDirectory(prefix="otelreplay-", ignore_cleanup_errors=True) as folder:
-            save_plan(plan, folder)
-            run = self.keep_as() or open_store(Path(folder, "store")).run("rerun")
-            with staged(run, append=False) as target:
-                environment = command_environment(run, target, {PLAN: folder})
-                status, last_words = run_within(self.command, environment, self.timeout)
-                if status != 0:
-                    target.note("failure", describe_status(status) if status else "ran out of time")
-            trials, calls = trials_of(Source(run.name, Snapshot.of(run))), read_calls(run)
-            rerun.leaned_on, losses = leaned_on(folder), run.notes("loss")
-        rerun.miss = next((call.miss for call in calls if call.miss), None)
+        with session(plan, self.keep_as()) as it:
+            status, last_words = it.run_within(self.command, self.timeout)
+            result, rerun.leaned_on = it.read(), leaned_on(it.folder)
+        trials, calls, losses, rerun.miss = result.trials, result.calls, result.losses, result.first_miss
         rerun.escaped = unguarded(trials, calls, plan.policy)
         failure = describe_status(status) if status else None
         if status is None:
@@ -78,7 +64,7 @@ class Rerunner:
             )
         elif failure and not rerun.miss and not any(failure in side for side in self.failures):
             said = Redactor(self.rules.settings.redact).text(last_words)[:200]
-            rerun.fault = f"the agent {failure}" + f" ({said})" * bool(said)
+            rerun.fault = f"the agent {failure} ({said})" if said else f"the agent {failure}"
         else:
             rerun.fault = rerun.escaped or next((f"the rerun is incomplete: {loss}" for loss in losses), None)
         if rerun.fault is None:
@@ -91,7 +77,8 @@ class Rerunner:
         own, twins = calls_by_trial(trials, calls), self._twins(plan)
         cut = {key for key, its in own.items() if any(call.miss for call in its)}
         trials = [_as_undone(_before_miss(t, own[t.info.id]), own[t.info.id], twins) for t in trials]
-        judged = compare_sides(self._baseline, side_of_trials("rerun", trials, self.rules), self.rules)
+        candidate = side_of_trials("rerun", [trial for trial in trials if trial.steps], self.rules)
+        judged = compare_sides(self._baseline, candidate, self.rules)
         by_name = {trial.info.case_name: trial for trial in trials}
         cases = {case.case_name: case for case in judged.cases}
         for symptom in self.symptoms:

@@ -98,7 +98,7 @@ class _Search:
         control = self._run(frozenset())
         if control is None:
             raise OtelreplayError("--max-reruns must be 1 or more")
-        if why := control.fault or (control.miss and control.miss.splitlines()[0]):
+        if why := control.fault or (control.miss and control.miss.problem):
             return f"with nothing undone, {why}"
         if other := next((s for s in self._runner.symptoms if control.state(s) != "stays"), None):
             return (

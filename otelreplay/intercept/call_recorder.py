@@ -4,7 +4,6 @@ import logging
 
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.intercept import exchange
-from otelreplay.intercept.hooks import Hook
 from otelreplay.model.errors import first_line
 from otelreplay.playback.secrets import redacted_call
 from otelreplay.store.calls import CallFile
@@ -13,10 +12,10 @@ from otelreplay.store.root import Run
 _log = logging.getLogger("otelreplay")
 
 
-class CallRecorder(Hook):
+class CallRecorder(exchange.Hook):
     """It never raises into the agent. A call that it cannot write marks the run as incomplete."""
 
-    role = "keeper"
+    role = "recorder"
 
     def __init__(self, run: Run, redactor: Redactor) -> None:
         self._run, self._redactor = run, redactor

@@ -53,8 +53,8 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
 
 
 def _begin(name: str, signature: inspect.Signature, args: Any, kwargs: Any) -> "Exchange | None":
-    from otelreplay.intercept.adapters.tools import tool_exchange
     from otelreplay.intercept.exchange import enclosing, is_wanted
+    from otelreplay.intercept.tools import tool_exchange
 
     outer = enclosing.get()
     if not is_wanted() or (outer and outer.is_open and outer.call.name == name and outer.owner is not None):

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 
 from otelreplay.content import typed
 from otelreplay.intercept import adapters, hooks
-from otelreplay.intercept.exchange import Exchange
+from otelreplay.intercept.exchange import Exchange, Hook
 from otelreplay.intercept.outcomes import outcome_of, request_of
 from otelreplay.intercept.turns import Turn
 from otelreplay.model.errors import OtelreplayError
@@ -41,7 +41,7 @@ class Event:
 class Subscription:
     """`close()` ends it, and so does the end of a `with` block."""
 
-    def __init__(self, hook: hooks.Hook) -> None:
+    def __init__(self, hook: Hook) -> None:
         self._hook = hook
 
     def close(self) -> None:
@@ -70,7 +70,7 @@ def subscribe(function: Callable[[Event], object]) -> Subscription:
     return Subscription(hook)
 
 
-class _Subscriber(hooks.Hook):
+class _Subscriber(Hook):
     sees_turns = True
 
     def __init__(self, function: Callable[[Event], object]) -> None:
@@ -80,7 +80,7 @@ class _Subscriber(hooks.Hook):
 
     def before(self, exchange: Exchange) -> None:
         # A subscriber's own model call would call it again, without end.
-        is_told = self._is_told[exchange.call.id] = not _is_telling.get() and not exchange.is_echo
+        is_told = self._is_told[exchange.call.id] = not _is_telling.get() and not exchange.is_forwarded
         if is_told:
             self._tell(lambda: _of_call(exchange))
 

@@ -14,7 +14,7 @@ from otelreplay.content.values import to_json
 from otelreplay.conventions import names
 from otelreplay.intercept import hooks, turns
 from otelreplay.intercept.call_spans import CallSpans
-from otelreplay.model.call import Answer, Call
+from otelreplay.model.call import Answer, Call, Miss, live_option
 from otelreplay.playback.errors import TrajectoryDivergenceError
 
 _log = logging.getLogger("otelreplay")
@@ -22,12 +22,26 @@ _unfinished: "dict[Exchange, int]" = {}  # with the process that began it
 enclosing: "ContextVar[Exchange | None]" = ContextVar("otelreplay_call", default=None)
 
 
+class Hook(turns.TurnHook):
+    """Sees each call, in the agent's own thread or task. `exchange.call` is not redacted."""
+
+    def before(self, exchange: "Exchange") -> Answer | None:
+        """Return an answer, return `None` to let the call go on, or raise to refuse it.
+
+        Every hook is asked, the outermost first. `call.answer` holds an earlier hook's answer.
+        """
+        return None
+
+    def after(self, exchange: "Exchange") -> None:
+        """The call has ended: live, answered or refused. `call.answer` is `None` if it was cancelled."""
+
+
 class Exchange:
     """`owner` is the tool or model object. `defaults` are a tool's, which a trace leaves out."""
 
     def __init__(self, call: Call, owner: object = None, defaults: Callable[[], Any] = dict) -> None:
         self.call, self.owner, self.defaults = call, owner, defaults
-        self.hooks = list(hooks.current())
+        self.hooks = [hook for hook in hooks.current() if isinstance(hook, Hook)]
         self.outer, self.turn = open_call(), turns.current()
         call.id, call.start_ns = os.urandom(8).hex(), time.time_ns()
         call.parent = self.outer.call.id if self.outer else None
@@ -45,7 +59,7 @@ class Exchange:
         return self in _unfinished
 
     @property
-    def is_echo(self) -> bool:
+    def is_forwarded(self) -> bool:
         """A framework's tool that only passes the call on, as to an MCP server, has made this one."""
         outer = self.outer
         return (
@@ -103,9 +117,10 @@ class Exchange:
         is_answer = isinstance(error, Exception) or self.call.miss is not None  # not a cancellation
         self.finish(Answer(error=typed.encode_error(error)) if is_answer else None)
 
-    def miss(self, why: str) -> NoReturn:
-        """End the call as one that the recording cannot answer after all."""
-        self.call.miss = f"the recorded answer of {self.call.name} cannot be given back: {why}"
+    def miss(self, why: str, fix: str = "", option: tuple[str, str] | None = None) -> NoReturn:
+        """Ends a call whose recorded answer was found, but cannot be given to the agent."""
+        problem = f"the recorded answer of {self.call.name} cannot be given back: {why}"
+        self.call.set_miss(Miss(problem, fix=fix, option=option))
         error = TrajectoryDivergenceError(self.call.miss)
         self.fail(error)
         raise error
@@ -128,8 +143,9 @@ class Exchange:
         try:
             return typed.decode(encoded)
         except typed.NotRebuilt as error:
-            live = f"tool:{self.call.name}" if self.call.kind == "tool" else "model"
-            self.miss(f"{error}\n  return plain data, or run it with --live {live}")
+            self.miss(
+                str(error), "return plain data, or run it with", live_option(self.call.kind, self.call.name)
+            )
 
 
 def open_call() -> Exchange | None:
@@ -137,6 +153,12 @@ def open_call() -> Exchange | None:
     while outer is not None and not outer.is_open:  # a thread may outlive the call that started it
         outer = outer.outer
     return outer
+
+
+def new_turn(agent: Any, given: Any) -> turns.Turn:
+    """Makes a turn that runs inside the open tool call, if there is one."""
+    call = open_call()
+    return turns.Turn(str(agent.name or type(agent).__name__), given, agent, call.call.id if call else None)
 
 
 def is_wanted(owner: object = None) -> bool:
@@ -147,7 +169,7 @@ def is_wanted(owner: object = None) -> bool:
     return outer is None or (outer.call.kind == "tool" and (owner is None or outer.owner is not owner))
 
 
-def flush(hook: hooks.Hook) -> None:
+def flush(hook: Hook) -> None:
     """End the calls that a hook still waits for, such as a stream that was left but never closed."""
     for exchange, process in list(_unfinished.items()):
         if hook in exchange.hooks and process == os.getpid():

@@ -8,61 +8,42 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from otelreplay.intercept.exchange import Exchange
-    from otelreplay.intercept.turns import Turn
-    from otelreplay.model.call import Answer
 
 
-class Hook:
-    """Its methods run in the agent's own thread or task. `exchange.call` is not redacted."""
+class Attachable:
+    """What this registry knows of a hook. `exchange.Hook` adds the methods that a hook implements."""
 
     role: str | None = None  # inside its block, a hook replaces an outer one of the same role
-    sees_turns = False
-
-    def before(self, exchange: "Exchange") -> "Answer | None":
-        """Answer the call, let it go on with `None`, or raise to refuse it.
-
-        Every hook is asked, the outermost first. `call.answer` holds an earlier hook's answer.
-        """
-        return None
-
-    def after(self, exchange: "Exchange") -> None:
-        """The call has ended: live, answered or refused. `call.answer` is `None` if it was cancelled."""
-
-    def on_turn(self, turn: "Turn") -> None:
-        """With `sees_turns`: an agent's run has begun, or has ended and has its `end_ns`."""
+    sees_turns = False  # turns are tracked only while some hook asks for them
 
 
 @dataclass(eq=False)
 class Block:
-    hooks: tuple[Hook, ...]
+    hooks: tuple[Attachable, ...]
     takes_strays: bool
 
 
 _blocks: list[Block] = []
-_everywhere: list[Hook] = []
+_everywhere: list[Attachable] = []
 _lock = threading.RLock()
 own_blocks: ContextVar[tuple[Block, ...] | None] = ContextVar("otelreplay_hooks", default=None)
 
 
-def attach_everywhere(*hooks: Hook) -> None:
+def attach_everywhere(*hooks: Attachable) -> None:
     """For the rest of the process, or until `detach`."""
     global _everywhere
     with _lock:  # a new list, since other threads may be reading the old one
         _everywhere = [*_everywhere, *hooks]
 
 
-def detach(hook: Hook) -> None:
+def detach(hook: Attachable) -> None:
     global _everywhere
     with _lock:
         _everywhere = [other for other in _everywhere if other is not hook]
 
 
 @contextmanager
-def attached(*hooks: Hook, takes_strays: bool = False) -> Iterator[None]:
+def attached(*hooks: Attachable, takes_strays: bool = False) -> Iterator[None]:
     """For the calls of this block, its threads and its tasks.
 
     With `takes_strays`, the latest block also gets the calls of threads that are in no block, such
@@ -79,7 +60,7 @@ def attached(*hooks: Hook, takes_strays: bool = False) -> Iterator[None]:
             own_blocks.reset(token)
 
 
-def current() -> list[Hook]:
+def current() -> list[Attachable]:
     if not _blocks:
         return _everywhere
     blocks = [block for block in own_blocks.get() or () if block in _blocks]

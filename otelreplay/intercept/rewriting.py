@@ -10,56 +10,18 @@ from importlib.util import find_spec
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from otelreplay.content.masking.volatile import VOLATILE
-from otelreplay.content.redaction.redactor import Redactor
-from otelreplay.conventions.providers import wire, wire_edits
+from otelreplay.conventions.providers import wire
 from otelreplay.intercept.exchange import Exchange, enclosing
-from otelreplay.model.rewrite import Rewrite
-from otelreplay.model.step import Step
 
 _waiting: WeakKeyDictionary[Exchange, bytes] = WeakKeyDictionary()
 
 
-def arrange(exchange: Exchange, rewrites: list[Rewrite], redactor: Redactor) -> str | None:
-    """Gives the reason if it cannot be done."""
-    call = exchange.call
-    asked = wire.asked(call.name, call.request)
-    prompt, body = _steady(redactor.text(wire_edits.system_prompt(asked.input) or "")), call.request
-    for rewrite in rewrites:
-        sets = bool(rewrite.model or rewrite.parameters) and is_same_model(rewrite.of_model, asked.model)
-        tells = rewrite.system is not None and (
-            rewrite.of_system is None or _steady(rewrite.of_system) == prompt
-        )
-        if (sets or tells) and call.name not in wire_edits.APIS:
-            return f"only OpenAI's and Anthropic's APIs can be, not {call.name}; change the agent's code"
-        if sets:
-            body = wire_edits.with_settings(body, rewrite.model, rewrite.parameters)
-        if tells:
-            body = wire_edits.with_system_prompt(call.name, body, rewrite.system or "")
-    if body != call.request:
-        _waiting[exchange] = json.dumps(body).encode()
-    return None
+def replace_body(exchange: Exchange, body: Any) -> None:
+    _waiting[exchange] = json.dumps(body).encode()
 
 
-def reaches(rewrite: Rewrite, step: Step) -> bool:
-    """Whether it would change the request of a recorded step."""
-    if (rewrite.model or rewrite.parameters) and is_same_model(rewrite.of_model, step.model):
-        return True
-    prompt = wire_edits.system_prompt(step.input) or ""
-    return rewrite.system is not None and _steady(rewrite.of_system or "") == _steady(prompt)
-
-
-def is_same_model(wanted: str | None, model: str | None) -> bool:
-    """litellm puts the provider first."""
-    return wanted is None or wanted.rpartition("/")[2] == (model or "").rpartition("/")[2]
-
-
-def _steady(prompt: str) -> str:
-    """A prompt may hold the time or a fresh id."""
-    return "".join(VOLATILE.sub("", prompt).split())
-
-
-def was_passed_over(exchange: Exchange) -> bool:
+def was_sent_unchanged(exchange: Exchange) -> bool:
+    """Tells whether a call ended without passing the transport that would have replaced its body."""
     return _waiting.pop(exchange, None) is not None
 
 

@@ -19,6 +19,11 @@ _log = logging.getLogger("otelreplay")
 enclosing: "ContextVar[Turn | None]" = ContextVar("otelreplay_turn", default=None)
 
 
+class TurnHook(hooks.Attachable):
+    def on_turn(self, turn: "Turn") -> None:
+        """Called, if `sees_turns` is set, when an agent's run begins and again when it has its `end_ns`."""
+
+
 class Turn:
     """`owner` is the agent object, and `call` the id of the tool call in whose body it runs."""
 
@@ -29,7 +34,7 @@ class Turn:
         self.start_ns = self.end_ns = 0
         self.output: Any = None
         self.error: BaseException | None = None
-        self._hooks = [hook for hook in hooks.current() if hook.sees_turns]
+        self._hooks = [hook for hook in hooks.current() if hook.sees_turns and isinstance(hook, TurnHook)]
 
     @property
     def outermost(self) -> "Turn":

@@ -3,6 +3,7 @@
 Runs and cassettes store these, so a new field needs a default.
 """
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -25,6 +26,38 @@ class Answer(Struct, kw_only=True, omit_defaults=True):
     left: bool = False  # the agent stopped reading before the end
 
 
+Spelling = Callable[[str, str], str]  # words a replay option, given its name and its value
+
+
+def as_flag(name: str, value: str) -> str:
+    """Spells a replay option as `otelreplay replay` takes it."""
+    return f"--{name.replace('_', '-')} {value}".rstrip()
+
+
+def live_option(kind: str, name: str) -> tuple[str, str]:
+    """Returns the replay option that lets a call of this kind and name go live."""
+    return "live", f"tool:{name}" if kind == "tool" else "model"
+
+
+class Miss(Struct, frozen=True, omit_defaults=True):
+    """Why a replay refuses a call. The command line, Python and pytest each word it from these fields."""
+
+    problem: str
+    details: tuple[str, ...] = ()  # lines about the nearest recorded call
+    fix: str = ""  # the advice, which ends where `option` is named
+    option: tuple[str, str] | None = None  # the name and value of the replay option that would help
+    may_be_intended: bool = False  # recording the case again would fix it too
+
+    def lines(self, spell: Spelling = as_flag) -> list[str]:
+        advice = f"{self.fix} {spell(*self.option)}" if self.option else self.fix
+        if self.may_be_intended:
+            advice = f"if the change is intended, record this case again, or {advice}"
+        return [self.problem, *self.details, *([advice] if advice else [])]
+
+    def text(self, spell: Spelling = as_flag) -> str:
+        return "\n  ".join(self.lines(spell))
+
+
 class Call(Struct, kw_only=True, omit_defaults=True):
     kind: CallKind
     name: str  # a tool's name; for a model its API, such as `openai.chat`
@@ -40,3 +73,10 @@ class Call(Struct, kw_only=True, omit_defaults=True):
     source: str | None = None  # the recorded call that a replay matched it with
     clock: tuple[int, int] | None = None  # when the answer was recorded, if it was replayed
     miss: str | None = None  # why a replay refused it
+    miss_fields: Miss | None = None  # the same as fields; the first release stored only the text
+
+    def set_miss(self, miss: Miss) -> None:
+        self.miss, self.miss_fields = miss.text(), miss
+
+    def get_miss(self) -> Miss | None:
+        return None if self.miss is None else self.miss_fields or Miss(self.miss)

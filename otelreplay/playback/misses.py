@@ -10,7 +10,7 @@ from otelreplay.comparison.diff.words import differing_part
 from otelreplay.content.masking.masks import unmasked
 from otelreplay.content.paths import spell
 from otelreplay.content.values import to_json, to_text
-from otelreplay.model.call import Call
+from otelreplay.model.call import Call, Miss, live_option
 from otelreplay.playback.matcher import Matcher, Query, shared_facets
 from otelreplay.playback.plan import Recorded
 from otelreplay.playback.shapes import call_shape, step_shape
@@ -30,18 +30,18 @@ def described(call: Call) -> str:
     return f"{call.name}({_cut(', '.join(f'{key}={to_json(value)}' for key, value in call.request.items()))})"
 
 
-def explain(wanted: Query, shelf: Matcher) -> str:
-    call = wanted.call
+def explain(wanted: Query, shelf: Matcher) -> Miss:
+    call, details = wanted.call, tuple[str, ...]()
     found = shelf.matches(wanted)
     if spent := [recorded for recorded in found if shelf.used.anywhere(recorded)]:
         times = "once" if len(spent) == 1 else f"{len(spent)} times"
-        lines = [f"the recording of {described(call)} is used up: it has been answered {times}"]
+        problem = f"the recording of {described(call)} is used up: it has been answered {times}"
     elif found:
-        lines = [f"{described(call)} was recorded only in another case, '{found[0].case}'"]
+        problem = f"{described(call)} was recorded only in another case, '{found[0].case}'"
     else:
-        lines = [f"no recorded call matches {described(call)}", *_nearest(wanted, shelf)]
-    live = f"--live tool:{call.name}" if call.kind == "tool" else "--mode selective"
-    return "\n  ".join([*lines, f"if the change is intended, record this case again, or use {live}"])
+        problem, details = f"no recorded call matches {described(call)}", tuple(_nearest(wanted, shelf))
+    option = live_option(call.kind, call.name) if call.kind == "tool" else ("mode", "selective")
+    return Miss(problem, details, "use", option, may_be_intended=True)
 
 
 def _nearest(wanted: Query, shelf: Matcher) -> Iterator[str]:
@@ -102,7 +102,7 @@ def _fields(old: dict[str, Any], new: dict[str, Any], call: Call) -> list[str]:
 def _spelled(old: Any, new: Any) -> list[str]:
     if isinstance(old, str) and isinstance(new, str) and max(len(old), len(new)) > _LONGEST:
         *parts, head, tail = differing_part(old, new, context=30)
-        old, new = ("..." * bool(head) + str(part) + "..." * bool(tail) for part in parts)
+        old, new = (f"{'...' if head else ''}{part!s}{'...' if tail else ''}" for part in parts)
     return ["nothing" if value is ABSENT else _cut(to_json(value)) for value in (old, new)]
 
 

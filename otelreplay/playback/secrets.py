@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from otelreplay.content.redaction.redactor import Redactor
-from otelreplay.model.call import Answer, Call
+from otelreplay.model.call import Answer, Call, Miss
 
 _encode = msgspec.json.Encoder().encode
 # Where a stream holds the pieces of a text, and what tells one text from another.
@@ -31,7 +31,12 @@ def redacted_call(call: Call, redactor: Redactor) -> Call:
         answer=call.answer and _answer(call.answer, redactor),
         handles=redacted(call.handles, redactor),
         miss=redacted(call.miss, redactor),
+        miss_fields=call.miss_fields and _miss(call.miss_fields, redactor),
     )
+
+
+def _miss(miss: Miss, redactor: Redactor) -> Miss:
+    return msgspec.convert(redacted(msgspec.json.decode(_encode(miss)), redactor), Miss)
 
 
 def _answer(answer: Answer, redactor: Redactor) -> Answer:

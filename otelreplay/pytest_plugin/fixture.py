@@ -38,7 +38,7 @@ class RunningTrial(Playback):
             raise OtelreplayError("this test has no baseline to compare with; add @pytest.mark.otelreplay")
         if self.mode == "off":
             pytest.skip("the test reads its comparison, and mode 'off' makes none")
-        return self._test.comparison or self._test.start().judge(None)
+        return self._test.comparison or self._test.start().judge(None)[0]
 
     def __repr__(self) -> str:
         return f"<otelreplay_trial {self.mode}>"

@@ -1,11 +1,11 @@
 """One test under otelreplay: its attempt, its verdict, and what is kept of it."""
 
 import os
-import re
 import shlex
 
 import pytest
 
+from otelreplay.model.call import Miss, as_flag
 from otelreplay.model.comparison import CaseResult, Comparison
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.step import Outcome
@@ -15,16 +15,15 @@ from otelreplay.pytest_plugin.summary import RUN, WIDTH, TestRecord
 from otelreplay.reports.comparison import comparison_text
 from otelreplay.reports.terminal import plain_text
 from otelreplay.runner.attempts import Attempt
-from otelreplay.runner.baselines import CassetteChange
+from otelreplay.runner.baselines import CassetteChange, FlawedRecording
 from otelreplay.store.opening import open_store
 from otelreplay.store.root import Run
 from otelreplay.store.sql.history import save_comparison
 
 
-def in_pytest_words(text: str) -> str:
-    """Advice that names the flags of `otelreplay replay` or `otelreplay baseline set`."""
-    text = re.sub(r"; record it again, or keep it as it is with --force$", "", text)
-    return re.sub(r"\b(use|add) --(mode|live) ", r"\1 --otelreplay-\2 ", text)
+def _as_pytest_flag(name: str, value: str) -> str:
+    """Spells a replay option as the plugin takes it."""
+    return as_flag(f"otelreplay-{name}", value)
 
 
 class GatedTest:
@@ -33,7 +32,7 @@ class GatedTest:
         self.attempt: Attempt | None = None
         self.obstacle: str | None = None  # why there is nothing to replay
         self.comparison: Comparison | None = None
-        self.fault: str | None = None  # of a test that raised nothing itself
+        self.failure: BaseException | None = None  # raised for a test that raised nothing itself
         self.has_failed = self.was_skipped = self.was_expected = False  # the last by xfail
         self._change: CassetteChange | None = None
 
@@ -67,23 +66,25 @@ class GatedTest:
             return f"{self.obstacle}\nTo record it: {self.record_command}"
         try:
             if wish.policy:
-                return self._regression(attempt.judge(outcome))
+                return self._regression(*attempt.judge(outcome))
             if wish.mode == "record" and wish.baseline and outcome == "pass":
                 self._change = attempt.change_to(wish.baseline)
+        except FlawedRecording as error:  # its fix names --force, which pytest does not have
+            return f"the test cannot be a baseline: {error.fault}"
         except OtelreplayError as error:
-            return in_pytest_words(str(error) if wish.policy else f"the test cannot be a baseline: {error}")
+            return str(error) if wish.policy else f"the test cannot be a baseline: {error}"
         return None
 
     @property
     def has_missed(self) -> bool:
         return bool(self.comparison and self.comparison.replay and self.comparison.replay.misses)
 
-    def _regression(self, comparison: Comparison) -> str | None:
+    def _regression(self, comparison: Comparison, misses: list[Miss]) -> str | None:
         self.comparison = comparison
         if comparison.verdict == "pass":
             return None
         if comparison.replay:
-            comparison.replay.misses = [in_pytest_words(miss) for miss in comparison.replay.misses]
+            comparison.replay.misses = [miss.text(_as_pytest_flag) for miss in misses]
         save_comparison(open_store(self.wish.settings.store), comparison)
         report = plain_text(comparison_text(comparison, WIDTH))
         return f"{report}\n\nIf the change is intended: {self.record_command}"

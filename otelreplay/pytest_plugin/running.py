@@ -93,8 +93,9 @@ class Runner:
                 fault = f"{fault}\nThe test ended with {type(error).__name__}: {first_line(error)}"
             result = None
         else:
-            if test and ends_trial:
-                fault = test.fault = test.judge("pass")
+            if test and ends_trial and (fault := test.judge("pass")):
+                test.failure = pytest.fail.Exception(fault, pytrace=False)
+                raise test.failure
         _fail(fault)
         return result
 
@@ -108,10 +109,10 @@ class Runner:
             test.was_expected |= is_expected and is_own
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self) -> _Wrapper:
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> _Wrapper:
         report = yield
         if report.when == "call" and self.test:
-            _show_hidden_fault(self.test, report)
+            _show_hidden_fault(self.test, call, report)
         if report.when != "teardown":
             return report
         test, kept, self.test, self.kept = self.test, self.kept, None, None
@@ -137,14 +138,14 @@ class Runner:
             self.test.attempt.close()
 
 
-def _show_hidden_fault(test: GatedTest, report: pytest.TestReport) -> None:
+def _show_hidden_fault(test: GatedTest, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
     """pytest reports what unittest caught, in place of the failure that was raised here."""
-    if not test.fault or test.fault.partition("\n")[0] in report.longreprtext:
+    if test.failure is None or (call.excinfo and call.excinfo.value is test.failure):
         return
     if report.failed and (add_section := getattr(report.longrepr, "addsection", None)):
-        add_section("otelreplay", test.fault)
+        add_section("otelreplay", str(test.failure))
     elif report.skipped and test.has_missed and not hasattr(report, "wasxfail"):
-        report.outcome, report.longrepr = "failed", test.fault
+        report.outcome, report.longrepr = "failed", str(test.failure)
 
 
 def _fail(fault: str | None) -> None:

@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import structs
@@ -19,7 +19,7 @@ from otelreplay.baselines.folders import Baseline
 from otelreplay.comparison.rules import Rules
 from otelreplay.conventions import names
 from otelreplay.conventions.assembly.trials import derive_trials
-from otelreplay.intercept.player import Player
+from otelreplay.model.call import Miss
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.span import Span
@@ -29,7 +29,8 @@ from otelreplay.runner.baselines import CassetteChange, plan_change
 from otelreplay.runner.process.autostart import PLAN
 from otelreplay.runner.process.environment import recording_variables
 from otelreplay.runner.recording import _environ, recording
-from otelreplay.runner.replaying import Replay, set_up
+from otelreplay.runner.replaying import judge_replay, replay_plan
+from otelreplay.runner.sessions import session
 from otelreplay.runner.sources import Source, open_cassettes
 from otelreplay.settings import Settings
 from otelreplay.store.calls import CallIndex, add_calls, call_files, read_calls
@@ -70,7 +71,8 @@ class Attempt:
         self._held.callback(self._target.delete)
         folder = tempfile.TemporaryDirectory(prefix="otelreplay-", ignore_cleanup_errors=True)
         self._apart = open_store(self._held.enter_context(folder)).run(name)
-        self._replay: Replay | None = None
+        self._replayed: Source | None = None
+        self._plan = Plan(Policy("full"), settings, [])
         self._trial_id, self._begun_ns = os.urandom(16).hex(), 0
         self._before = {
             key: os.environ.get(key) for key in (PLAN, *recording_variables(self._target, self._target))
@@ -80,11 +82,10 @@ class Attempt:
         self._running.enter_context(recording(self._target, self._target, self._settings))
 
     def replay(self, name: str, cassettes: list[Cassette], policy: Policy) -> None:
-        source = self._held.enter_context(open_cassettes(name, cassettes, self._settings))
-        it = self._held.enter_context(set_up(source, policy, self._settings, self._target.name, append=True))
-        self._replay = it
-        player = Player(it.plan, it.folder)
-        self._running.enter_context(recording(it.run, it.target, self._settings, [player], it.variables))
+        self._replayed = self._held.enter_context(open_cassettes(name, cassettes, self._settings))
+        self._plan = replay_plan(self._replayed, policy, self._settings)
+        it = self._held.enter_context(session(self._plan, self._target, append=True))
+        self._running.enter_context(it.in_process())
 
     def begin(self) -> None:
         """What prepared the case may have changed the variables by which a subprocess joins in."""
@@ -112,14 +113,14 @@ class Attempt:
             return trial
         raise OtelreplayError(NO_STEPS)
 
-    def judge(self, outcome: Outcome | None) -> Comparison:
+    def judge(self, outcome: Outcome | None) -> tuple[Comparison, list[Miss]]:
         """Against the source of the replay. A recording is about to be its own baseline."""
         source = self._source(outcome)
-        plan = Plan(Policy("full"), self._settings, [])
-        it = self._replay or Replay(source, plan, "", Rules(self._settings), source.run, source.run)
-        comparison = replace(it, run=self._apart, target=source.run).judge()
+        comparison, misses = judge_replay(
+            self._replayed or source, source, self._plan, Rules(self._settings), self._apart.store_root
+        )
         comparison.id = ""  # it lies in a store that will be gone
-        return comparison
+        return comparison, misses
 
     def change_to(self, baseline: OneCase) -> CassetteChange:
         """What keeping this attempt as a pass would do to the baseline."""

@@ -20,14 +20,19 @@ from otelreplay.model.comparison import Comparison
 from otelreplay.model.errors import NewerFormat, OtelreplayError, did_you_mean
 from otelreplay.model.globs import matches
 from otelreplay.model.span import Span
-from otelreplay.model.step import Side, Trial, TrialDigest
+from otelreplay.model.step import Trial, TrialDigest
 from otelreplay.playback.recordings import calls_by_trial
 from otelreplay.playback.secrets import redacted_call
 from otelreplay.playback.shapes import answer_shape, call_shape, is_id
+from otelreplay.runner.comparing import side_of_trials
 from otelreplay.runner.sources import Source, open_cassettes, trials_of
 from otelreplay.settings import Settings
 from otelreplay.store.cache.derived import Derived
 from otelreplay.store.calls import read_calls
+
+
+class FlawedRecording(OtelreplayError):
+    """The source failed or is incomplete, so it becomes a baseline only by force."""
 
 
 @dataclass
@@ -59,7 +64,7 @@ def plan_change(
         empty = f"'{source.name}' has no steps; `otelreplay doctor` says what spoils a recording"
         raise OtelreplayError(f"no case of '{source.name}' matches '{glob}'{hint}" if cases else empty)
     if not force and (flaw := next(_flaws(source, trials), None)):
-        raise OtelreplayError(f"'{source.name}' {flaw}; record it again, or keep it as it is with --force")
+        raise flaw
     if glob:
         _refuse_split_conversations(baseline, set(fresh), glob, settings)
     change = CassetteChange(baseline, removed=sorted(known - fresh.keys()))
@@ -74,8 +79,8 @@ def plan_change(
         else:
             change.changed.append(cassette)
     if cases := [cassette.case for cassette in change.changed if cassette.case in olds]:
-        old_side = _side(baseline.name, [trial for case in cases for trial in before[case]], rules.masks)
-        new_side = _side(source.name, [trial for case in cases for trial in after[case]], rules.masks)
+        old_side = side_of_trials(baseline.name, [trial for case in cases for trial in before[case]], rules)
+        new_side = side_of_trials(source.name, [trial for case in cases for trial in after[case]], rules)
         change.difference = compare_sides(old_side, new_side, rules)
     return change
 
@@ -105,16 +110,20 @@ def _readable(baseline: Baseline, replaced: set[str]) -> Iterator[Cassette]:
                 raise
 
 
-def _flaws(source: Source, trials: list[Trial]) -> Iterator[str]:
-    yield from (f"is incomplete: {loss}" for loss in source.run.notes("loss"))
-    yield from (f"is a failed recording: the code {failure}" for failure in source.run.notes("failure"))
+def _flaws(source: Source, trials: list[Trial]) -> Iterator[FlawedRecording]:
+    def flaw(what: str, fix: str = "record it again, or keep it as it is with --force") -> FlawedRecording:
+        return FlawedRecording(f"'{source.name}' {what}", fix=fix)
+
+    yield from (flaw(f"is incomplete: {loss}") for loss in source.run.notes("loss"))
+    yield from (flaw(f"is a failed recording: the code {how}") for how in source.run.notes("failure"))
     for trial in trials:
         case = f"case '{trial.info.case_name}'"
-        yield from (f"is incomplete in {case}: {loss.partition(';')[0]}" for loss in trial.info.losses)
+        for loss in trial.info.losses:  # a trial's loss already ends with its own fix
+            yield flaw(f"is incomplete in {case}: {loss}", fix="or keep it as it is with --force")
         if trial.info.outcome == "fail":
-            yield f"failed in {case}"
+            yield flaw(f"failed in {case}")
         for step in trial.steps:
-            yield from (f"is incomplete in {case}, at {step.name}: {gap}" for gap in step.gaps.values())
+            yield from (flaw(f"is incomplete in {case}, at {step.name}: {gap}") for gap in step.gaps.values())
 
 
 def _by_case(trials: list[Trial]) -> dict[str, list[Trial]]:
@@ -153,11 +162,6 @@ def _spans_by_case(source: Source, trials: list[Trial]) -> dict[str, list[Span]]
             while (key := span.parent_key or "") in spans and key not in own and key not in steps:
                 own[key] = span = spans[key]
     return {case: list(own.values()) for case, own in cases.items()}
-
-
-def _side(name: str, trials: list[Trial], masks: Masks) -> Side:
-    by_id = {trial.info.id: trial for trial in trials}
-    return Side(name, [digest_trial(trial, masks) for trial in trials], lambda ids: [by_id[i] for i in ids])
 
 
 def _is_same(old: Cassette, olds: list[Trial], new: Cassette, news: list[Trial], masks: Masks) -> bool:

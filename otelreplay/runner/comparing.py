@@ -1,16 +1,18 @@
 """Compares two sources, and stores the result."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import Protocol
 
 from otelreplay.comparison.digests import digest_trial
 from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.judging import Chunk, Judged, Memo
 from otelreplay.comparison.rules import Rules
 from otelreplay.model.comparison import Comparison
-from otelreplay.model.step import Side, Trial
+from otelreplay.model.step import Side, Trial, TrialDigest
 from otelreplay.runner.sources import Source, open_source
 from otelreplay.runtime import workers
 from otelreplay.runtime.gc import rare_collections
@@ -45,10 +47,33 @@ def compare_sources(
     return comparison
 
 
-def side_of(source: Source, rules: Rules) -> Side:
-    derived = Derived(source.snapshot, (rules.masks.key, partial(digest_trial, masks=rules.masks)))
+class TrialReader(Protocol):
+    """Digests a source's trials, and loads those that a comparison asks for."""
+
+    @property
+    def digests(self) -> Sequence[TrialDigest]: ...
+
+    def load(self, trial_ids: Sequence[str], /) -> Iterable[Trial]: ...
+
+
+def side_of(source: Source, rules: Rules, reader: TrialReader | None = None) -> Side:
+    """Builds a side from a stored source. By default its trials are read through the local cache."""
+    if reader is None:
+        reader = Derived(source.snapshot, (rules.masks.key, partial(digest_trial, masks=rules.masks)))
     notes = source.run.notes
-    return Side(source.name, derived.digests, derived.load, notes("loss"), notes("failure"), notes("commit"))
+    return Side(source.name, reader.digests, reader.load, notes("loss"), notes("failure"), notes("commit"))
+
+
+def side_of_trials(name: str, trials: list[Trial], rules: Rules, run: Run | None = None) -> Side:
+    """Builds a side from trials in memory. If their run is given, its losses and failures count too."""
+    by_id = defaultdict(list)
+    for trial in trials:
+        by_id[trial.info.id].append(trial)
+    digests = [digest_trial(trial, rules.masks) for trial in trials]
+    losses, failures = (run.notes(kind) if run else [] for kind in ("loss", "failure"))
+    return Side(
+        name, digests, lambda ids: [t for key in dict.fromkeys(ids) for t in by_id[key]], losses, failures
+    )
 
 
 @contextmanager
@@ -68,10 +93,3 @@ def _judge(
     pool: workers.Workers, judge: Callable[[Chunk], Judged], chunks: Sequence[Chunk]
 ) -> Iterable[Judged]:
     return (pool.map if workers.cores() > 1 and len(chunks) >= _MANY_CHUNKS else map)(judge, chunks)
-
-
-def side_of_trials(name: str, trials: list[Trial], rules: Rules, run: Run | None = None) -> Side:
-    """With their run, what it lost and how its command failed count too."""
-    digests = [digest_trial(trial, rules.masks) for trial in trials if trial.steps]
-    losses, failures = (run.notes(kind) if run else [] for kind in ("loss", "failure"))
-    return Side(name, digests, lambda ids: [t for t in trials if t.info.id in ids], losses, failures)

@@ -17,7 +17,8 @@ from otelreplay.content.masking.masks import Masks
 from otelreplay.conventions.assembly.conversations import conversations
 from otelreplay.conventions.assembly.trace_links import Links, links_of
 from otelreplay.model.comparison import Comparison
-from otelreplay.model.step import Side, Trial, TrialDigest, TrialInfo
+from otelreplay.model.step import Trial, TrialDigest, TrialInfo
+from otelreplay.runner.comparing import side_of
 from otelreplay.runner.ray_cluster import Cluster, connected
 from otelreplay.runner.sources import Source, open_source
 from otelreplay.runtime.progress import progress
@@ -43,37 +44,39 @@ def compare_on_ray(
         open_source(baseline, settings) as old_source,
         open_source(candidate, settings) as new_source,
     ):
-        old, new = (_Spread(source, store_root, rules.masks, cluster) for source in (old_source, new_source))
+        old, new = (
+            _ClusterReader(source, store_root, rules.masks, cluster) for source in (old_source, new_source)
+        )
 
         def judge(function: Callable[[Chunk], Judged], chunks: Sequence[Chunk]) -> Iterable[Judged]:
             return cluster.map(function, (_to_send(chunk, old, new) for chunk in chunks))
 
-        comparison = compare_sides(old.side, new.side, rules, judge)
+        comparison = compare_sides(
+            side_of(old_source, rules, old), side_of(new_source, rules, new), rules, judge
+        )
     save_comparison(store_root, comparison, as_parquet=True)
     return comparison
 
 
-class _Spread:
+class _ClusterReader:
     """One side, whose steps this machine never holds."""
 
     def __init__(self, source: Source, store_root: StoreRoot, masks: Masks, cluster: Cluster) -> None:
         self._plan = ShardPlan(source.snapshot, is_shared=source.run.store_root == store_root)
-        digests = kept(
+        self.digests = kept(
             source.snapshot,
             f"{masks.key}.gathered",
             list[TrialDigest],
             lambda: list(self._digests(source, masks, cluster)),
         )
         self._infos: dict[str, list[TrialInfo]] = {}
-        for digest in digests:
+        for digest in self.digests:
             self._infos.setdefault(digest.info.id, []).append(digest.info)
-        notes = source.run.notes
-        self.side = Side(source.name, digests, self._load, notes("loss"), notes("failure"), notes("commit"))
 
     def shard(self, digests: Iterable[TrialDigest]) -> Shard:
         return _shard_of([digest.info for digest in digests], self._plan.elsewhere)
 
-    def _load(self, trial_ids: Sequence[str]) -> Iterator[Trial]:
+    def load(self, trial_ids: Sequence[str]) -> Iterator[Trial]:
         infos = [info for trial_id in trial_ids for info in self._infos[trial_id]]
         return _shard_of(infos, self._plan.here).load(trial_ids)
 
@@ -121,7 +124,7 @@ def digest_groups(masks: Masks, shard: Shard) -> list[TrialDigest]:
     return [digest_trial(trial, masks) for trial in shard.trials() if trial.info.turns]
 
 
-def _to_send(chunk: Chunk, old: _Spread, new: _Spread) -> Chunk:
+def _to_send(chunk: Chunk, old: _ClusterReader, new: _ClusterReader) -> Chunk:
     return replace(
         chunk,
         baseline=old.shard(digest for case in chunk.cases for digest in case.baseline).load,

@@ -44,7 +44,7 @@ def recording(
     run: Run,
     target: Run,
     settings: Settings,
-    others: Sequence[hooks.Hook] = (),
+    others: Sequence[hooks.Attachable] = (),
     variables: _Variables | None = None,
 ) -> Iterator[None]:
     """Write a block's spans and exact calls to `target`, which is `run` or stands in for it."""
@@ -62,7 +62,7 @@ def recording(
             ):
                 yield
         except Exception as error:
-            target.note("failure", f"raised {type(error).__name__}")
+            target.note("failure", describe_error(type(error)))
             raise
         finally:
             active.release()
@@ -113,6 +113,10 @@ def run_command(
 def command_environment(run: Run, target: Run, variables: _Variables | None) -> dict[str, str]:
     merged = {**os.environ, **(variables or {}), **recording_variables(run, target)}
     return {name: value for name, value in merged.items() if value is not None}
+
+
+def describe_error(kind: type[BaseException]) -> str:
+    return f"raised {kind.__name__}"
 
 
 def describe_status(status: int) -> str:

@@ -1,25 +1,28 @@
 """Why a `replay` block failed. The exception is all that its user sees, so it holds the whole report."""
 
 import copy
-import re
 
 from otelreplay.baselines.folders import find_baseline
+from otelreplay.comparison.engine import failure_reason
+from otelreplay.model.call import Miss
 from otelreplay.model.comparison import Comparison
 from otelreplay.playback.errors import TrajectoryDivergenceError
 from otelreplay.reports.comparison import comparison_text
 from otelreplay.reports.terminal import plain_text
+from otelreplay.runner.recording import describe_error
 
 _WIDTH = 120
 
 
-def failure_text(comparison: Comparison) -> str:
+def failure_text(comparison: Comparison, misses: list[Miss]) -> str:
     shown, source = copy.copy(comparison), comparison.baseline
-    headline = f"the replay of '{source}' did not pass"
-    if comparison.replay and (misses := comparison.replay.misses):
+    headline = misses[0].problem if misses else f"the replay of '{source}' did not pass"
+    if comparison.replay:
         shown.replay = copy.copy(comparison.replay)
-        shown.replay.misses = [_in_python_words(miss) for miss in misses]
-        shown.reasons = [why for why in comparison.reasons if TrajectoryDivergenceError.__name__ not in why]
-        headline = misses[0].partition("\n")[0]
+        shown.replay.misses = [miss.text(_as_argument) for miss in misses]
+    if misses:  # the block raised because of the miss, so saying that it raised adds nothing
+        own_error = failure_reason(comparison.candidate, describe_error(TrajectoryDivergenceError))
+        shown.reasons = [why for why in comparison.reasons if why != own_error]
     lines = [headline, "", plain_text(comparison_text(shown, _WIDTH)), ""]
     if comparison.verdict == "fail":
         if not comparison.divergences and any(not case.candidate_trials for case in comparison.cases):
@@ -29,8 +32,6 @@ def failure_text(comparison: Comparison) -> str:
     return "\n".join(lines).rstrip()
 
 
-def _in_python_words(miss: str) -> str:
-    """Its last line advises flags of `otelreplay replay`."""
-    rest, newline, advice = miss.rpartition("\n")
-    advice = re.sub(r"--(mode|live) (.+)$", r'\1="\2"', advice).replace("--strict-order", "strict_order")
-    return rest + newline + advice
+def _as_argument(name: str, value: str) -> str:
+    """Spells a replay option as `otelreplay.replay` takes it."""
+    return f'{name}="{value}"' if value else name

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from otelreplay.model.call import Call
+from otelreplay.model.call import Call, Miss, as_flag, live_option
 from otelreplay.model.comparison import Comparison, ReplayStats
 from otelreplay.model.errors import OtelreplayError, did_you_mean
 from otelreplay.model.globs import matches
@@ -14,19 +14,24 @@ from otelreplay.reports.figures import counted
 
 def add_tally(
     comparison: Comparison, plan: Plan, trials: list[Trial], calls: list[Call], glob: str | None
-) -> None:
+) -> list[Miss]:
+    """Returns the distinct misses, in the order of `comparison.replay.misses`."""
     hits = [call for call in calls if call.origin != "live" and call.miss is None]
     escaped = list(escaped_steps(trials, calls))
     leaks = [(trial, step) for trial, step in escaped if step.kind != "tool"]
-    misses = [call.miss for call in calls if call.miss is not None]
+    misses = [miss for call in calls if (miss := call.get_miss())]
     failed = {key for key, own in calls_by_trial(trials, calls).items() if any(call.miss for call in own)}
     if not plan.policy.may_go_live("llm", ""):
         failed |= {trial.info.id for trial, _ in leaks}
         misses += [
-            f"a call to {step.model or step.name} got past the replay, in case '{trial.info.case_name}'\n"
-            "  no seam covers its client; call it from a function under @otelreplay.tool, or use --live model"
+            Miss(
+                f"a call to {step.model or step.name} got past the replay, in case '{trial.info.case_name}'",
+                fix="its client is not intercepted; call it from a function under @otelreplay.tool, or use",
+                option=live_option(step.kind, step.name),
+            )
             for trial, step in leaks
         ]
+    distinct = {miss.text(): miss for miss in misses}
     answered = {key for call in hits for key in call.spans}
     costs = [
         step.cost_usd
@@ -41,11 +46,12 @@ def add_tally(
         unused=_unused(plan, calls, glob),
         cost_saved_usd=None if None in costs else sum(cost or 0.0 for cost in costs),
         reconstructed=any(call.origin == "reconstructed" for call in hits),
-        misses=list(dict.fromkeys(misses)),
+        misses=list(distinct),
     )
     comparison.warnings += _warnings(plan, calls, [step for _, step in escaped if step.kind == "tool"])
     if misses:
         _fail(comparison, {trial.info.case_name for trial in trials if trial.info.id in failed})
+    return list(distinct.values())
 
 
 def _fail(comparison: Comparison, cases: set[str]) -> None:
@@ -76,10 +82,10 @@ def unguarded(trials: list[Trial], calls: list[Call], policy: Policy) -> str | N
     """Says which step no replay can hold back, unless the policy lets it run."""
     for _, step in escaped_steps(trials, calls):
         if not policy.may_go_live(step.kind, step.name):
-            live = f"tool:{step.name}" if step.kind == "tool" else "model"
+            flag = as_flag(*live_option(step.kind, step.name))
             return (
-                f"{step.name} runs for real, since no seam covers it; "
-                f"put @otelreplay.tool on its function, or allow it with --live {live}"
+                f"{step.name} runs for real, since it is not intercepted; "
+                f"put @otelreplay.tool on its function, or allow it with {flag}"
             )
     return None
 
@@ -109,7 +115,7 @@ def _unused(plan: Plan, calls: list[Call], glob: str | None) -> int:
 
 def _warnings(plan: Plan, calls: list[Call], escaped: list[Step]) -> Iterator[str]:
     for name in sorted({step.name for step in escaped if not plan.policy.is_live("tool", step.name)}):
-        yield f"the tool {name} really ran, since no seam covers it; put @otelreplay.tool on its function"
+        yield f"the tool {name} really ran, since it is not intercepted; put @otelreplay.tool on its function"
     tools = {call.name for call in (*calls, *(r.call for r in plan.recordings)) if call.kind == "tool"}
     for glob in plan.policy.tools:
         if not any(matches(name, glob) for name in tools):

@@ -1,82 +1,54 @@
 """Replays a source: around a block of code, or around a command."""
 
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.rules import Rules
-from otelreplay.intercept.player import Player
+from otelreplay.model.call import Miss
 from otelreplay.model.comparison import Comparison, Level, ReplayStats, Verdict
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.playback.errors import Stuck, TrajectoryDivergenceError
-from otelreplay.playback.plan import Mode, Plan, Policy, checked_policy, save_plan
+from otelreplay.playback.plan import Mode, Plan, Policy, checked_policy
 from otelreplay.playback.recordings import recordings_of
 from otelreplay.runner.comparing import side_of
-from otelreplay.runner.process.autostart import PLAN
-from otelreplay.runner.recording import check_command, recording, run_command, staged
+from otelreplay.runner.recording import check_command
 from otelreplay.runner.replay_failures import failure_text
 from otelreplay.runner.replay_stats import add_tally
 from otelreplay.runner.results import Result
+from otelreplay.runner.sessions import session
 from otelreplay.runner.sources import Source, open_source, trials_of
 from otelreplay.settings import Settings, load_settings
 from otelreplay.store.calls import read_calls
 from otelreplay.store.opening import open_store
-from otelreplay.store.root import Run
-from otelreplay.store.spans.parquet import flush_finished
-from otelreplay.store.spans.snapshot import Snapshot
+from otelreplay.store.root import Run, StoreRoot
 from otelreplay.store.sql.history import save_comparison
 
 
-@dataclass
-class Replay:
-    """A replay that is set up. Its code runs with `variables` set, and is recorded into `target`."""
-
-    source: Source
-    plan: Plan
-    folder: str
-    rules: Rules
-    run: Run
-    target: Run
-
-    @property
-    def variables(self) -> dict[str, str | None]:
-        return {PLAN: self.folder}
-
-    def judge(self) -> Comparison:
-        flush_finished(self.target)
-        candidate = Source(self.run.name, Snapshot.of(self.target))
-        comparison = compare_sides(
-            side_of(self.source, self.rules), side_of(candidate, self.rules), self.rules
-        )
-        add_tally(comparison, self.plan, trials_of(candidate), read_calls(self.target), self.rules.case_glob)
-        save_comparison(self.run.store_root, comparison)
-        return comparison
+def replay_plan(source: Source, policy: Policy, settings: Settings) -> Plan:
+    return Plan(policy, settings, recordings_of(trials_of(source), read_calls(source.run)))
 
 
-@contextmanager
-def set_up(
-    source: Source,
-    policy: Policy,
-    settings: Settings,
-    run: str | None = None,
-    case: str | None = None,
-    append: bool = False,
-) -> Iterator[Replay]:
-    rules = Rules(settings, case_glob=case)
-    named = open_store(settings.store).run(run if run is not None else f"{_stem(source)}-replay")
-    if named == source.run:
+def judge_replay(
+    source: Source, candidate: Source, plan: Plan, rules: Rules, store_root: StoreRoot
+) -> tuple[Comparison, list[Miss]]:
+    """Compares a replay with its source, and saves the comparison in the store."""
+    comparison = compare_sides(side_of(source, rules), side_of(candidate, rules), rules)
+    trials, calls = trials_of(candidate), read_calls(candidate.run)
+    misses = add_tally(comparison, plan, trials, calls, rules.case_glob)
+    save_comparison(store_root, comparison)
+    return comparison, misses
+
+
+def _output_run(source: Source, name: str | None, settings: Settings) -> Run:
+    run = open_store(settings.store).run(name if name is not None else f"{_stem(source)}-replay")
+    if run == source.run:
         raise OtelreplayError(
-            f"the replay would overwrite its own source, '{named.name}'; give another --run"
+            f"the replay would overwrite its own source, '{run.name}'", fix="give another --run"
         )
-    plan = Plan(policy, settings, recordings_of(trials_of(source), read_calls(source.run)))
-    with tempfile.TemporaryDirectory(prefix="otelreplay-", ignore_cleanup_errors=True) as folder:
-        save_plan(plan, folder)
-        with staged(named, append) as target:
-            yield Replay(source, plan, folder, rules, named, target)
+    return run
 
 
 def _stem(source: Source) -> str:
@@ -97,9 +69,11 @@ def replay_command(
     stdout: int | None = None,
 ) -> Comparison:
     check_command(command)
-    with open_source(source, settings) as opened, set_up(opened, policy, settings, run, case, append) as it:
-        run_command(it.run, it.target, command, variables=(variables or {}) | it.variables, stdout=stdout)
-        return it.judge()
+    with open_source(source, settings) as opened:
+        rules, output = Rules(settings, case_glob=case), _output_run(opened, run, settings)
+        with session(replay_plan(opened, policy, settings), output, append=append) as it:
+            it.run_command(command, variables, stdout)
+            return judge_replay(opened, it.source(), it.plan, rules, output.store_root)[0]
 
 
 class Playback:
@@ -175,19 +149,28 @@ def replay(
     """
     policy, settings = checked_policy(mode, live, strict_order), load_settings(store=store, level=level)
     playback = Playback()
-    with open_source(source, settings) as opened, set_up(opened, policy, settings, run, case) as it:
-        try:
-            with recording(it.run, it.target, settings, [Player(it.plan, it.folder)], it.variables):
-                yield playback
-        except (Exception, Stuck) as error:
-            comparison = playback._comparison = it.judge()
-            if playback.misses and not isinstance(error, TrajectoryDivergenceError):
-                raise TrajectoryDivergenceError(failure_text(comparison)) from error
-            if playback.misses:  # its traceback shows where the agent made the call
-                error.args = (failure_text(comparison),)
-            elif check and playback.verdict != "pass":
-                error.add_note(f"\n{failure_text(comparison)}")
-            raise
-        playback._comparison = it.judge()
-    if playback.misses or (check and playback.verdict != "pass"):
-        raise TrajectoryDivergenceError(failure_text(playback._comparison))
+    with open_source(source, settings) as opened:
+        rules, output = Rules(settings, case_glob=case), _output_run(opened, run, settings)
+        with session(replay_plan(opened, policy, settings), output) as it:
+
+            def failure() -> str | None:
+                comparison, misses = judge_replay(opened, it.source(), it.plan, rules, output.store_root)
+                playback._comparison = comparison
+                has_failed = misses or (check and comparison.verdict != "pass")
+                return failure_text(comparison, misses) if has_failed else None
+
+            try:
+                with it.in_process():
+                    yield playback
+            except (Exception, Stuck) as error:
+                report = failure()
+                if playback.misses and not isinstance(error, TrajectoryDivergenceError):
+                    raise TrajectoryDivergenceError(report) from error
+                if playback.misses:  # the error is kept, because its traceback shows where the call was made
+                    error.args = (report,)
+                elif report:
+                    error.add_note(f"\n{report}")
+                raise
+            report = failure()
+    if report:
+        raise TrajectoryDivergenceError(report)

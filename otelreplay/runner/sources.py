@@ -80,7 +80,7 @@ def _resolve(name: str, store_root: StoreRoot, is_path: bool) -> Run | Baseline 
     }
     if len(found := [meaning for meaning, holds in meanings.items() if holds]) > 1:
         kinds, spellings = zip(*found, strict=True)
-        both = "both " * (len(found) == 2)
+        both = "both " if len(found) == 2 else ""
         raise OtelreplayError(f"'{name}' is {both}{' and '.join(kinds)}; write {' or '.join(spellings)}")
     if baseline is not None:
         return baseline

@@ -8,11 +8,11 @@ import pytest
 from opentelemetry import trace
 
 import otelreplay
-from otelreplay.confirmation import reruns
+from otelreplay.capture.recorder import STAGE
 from otelreplay.demo.model import call, serving
-from otelreplay.intercept.overrides import player_for
+from otelreplay.intercept.player import Player
 from otelreplay.playback.plan import load_plan
-from otelreplay.runner import recording
+from otelreplay.runner import recording, sessions
 from otelreplay.runner.process.autostart import PLAN
 from otelreplay.settings import load_settings
 from otelreplay.store.opening import open_store
@@ -51,8 +51,8 @@ def rerun_here(monkeypatch):
     def rerun_here(agent):
         def run_within(command, environment, seconds):
             store_root, folder = open_store(environment["OTELREPLAY_STORE"]), environment[PLAN]
-            (target,) = (run for run in store_root.runs() if "~" in run.name)
-            player = player_for(load_plan(folder), folder)
+            (target,) = (run for run in store_root.runs() if run.name == environment[STAGE])
+            player = Player(load_plan(folder), folder)
             with recording.recording(target, target, load_settings(), [player]):
                 try:
                     agent()
@@ -60,7 +60,7 @@ def rerun_here(monkeypatch):
                     return 1, repr(error)
             return 0, ""
 
-        monkeypatch.setattr(reruns, "run_within", run_within)
+        monkeypatch.setattr(sessions, "run_within", run_within)
 
     return rerun_here
 

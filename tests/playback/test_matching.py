@@ -14,6 +14,7 @@ from langchain_openai import ChatOpenAI
 
 import otelreplay
 from otelreplay.intercept import hooks
+from otelreplay.intercept.exchange import Hook
 from otelreplay.model.call import Answer
 from otelreplay.playback.errors import Stuck
 from tests.support.commands import cli, column
@@ -295,7 +296,7 @@ def test_a_placeholder_is_never_sent_live(provider):
 def test_a_hook_sees_answers_and_refuses_calls_through_the_same_door(provider):
     seen, stock = [], counting("stock")
 
-    class Watch(hooks.Hook):
+    class Watch(Hook):
         def before(self, exchange):
             if exchange.call.request == {"item": "gold"}:
                 raise PermissionError("over budget")

@@ -1,6 +1,8 @@
-"""Where calls are intercepted. A library is patched when it is imported, and stays patched.
+"""Patches the libraries through which an agent calls models and tools.
 
-With no hook attached, a patch only calls the original.
+An adapter is one module and one entry in `ADAPTERS`. Its `PATCHES` maps the name of a library's
+module to the function that patches it. That function runs when the module is imported, and the
+patch is never removed. While no hook is attached, a patch only calls the original.
 """
 
 import functools
@@ -12,24 +14,26 @@ from wrapt import register_post_import_hook
 
 from otelreplay.capture import propagation
 from otelreplay.intercept import exchange, hooks, turns
-from otelreplay.intercept.adapters import agents, aiohttp, httpx, langchain, tools
+from otelreplay.intercept.adapters import (
+    aiohttp,
+    httpx,
+    langchain,
+    langgraph,
+    mcp,
+    openai_agents,
+    pydantic_ai,
+)
 
 _log = logging.getLogger("otelreplay")
-_PATCHES = {
-    "httpx": httpx.patch,
-    "httpx2": httpx.patch,
-    "aiohttp": aiohttp.patch,
-    "langchain_core.callbacks.manager": langchain.patch_callbacks,
-    "langchain_core.tools.base": langchain.patch_tools,
-    "langchain_core.language_models.chat_models": langchain.patch_chat_models,
-    "langchain_core.language_models.llms": langchain.patch_text_models,
-    "langgraph.pregel.main": agents.patch_langgraph,
-    "mcp.client.session": tools.patch_mcp,
-    "pydantic_ai.toolsets.function": tools.patch_pydantic_ai,
-    "pydantic_ai.agent": agents.patch_pydantic_ai,
-    "agents.run_internal.tool_execution": tools.patch_agents_tools,
-    "agents.run": agents.patch_openai_agents,
-}
+ADAPTERS = [
+    aiohttp,
+    httpx,
+    langchain,
+    langgraph,
+    mcp,
+    openai_agents,
+    pydantic_ai,
+]
 
 
 @functools.cache
@@ -38,8 +42,9 @@ def install() -> None:
     propagation.carry(hooks.own_blocks)
     propagation.carry(exchange.enclosing)
     propagation.carry(turns.enclosing)
-    for module, patch in _PATCHES.items():
-        register_post_import_hook(functools.partial(_apply, patch), module)
+    for adapter in ADAPTERS:
+        for module, patch in adapter.PATCHES.items():
+            register_post_import_hook(functools.partial(_apply, patch), module)
 
 
 def _apply(patch: Callable[[Any], None], module: Any) -> None:

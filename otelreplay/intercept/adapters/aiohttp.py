@@ -8,8 +8,7 @@ from http import HTTPStatus
 from types import SimpleNamespace
 from typing import Any
 
-from otelreplay.intercept import hooks
-from otelreplay.intercept.adapters import http
+from otelreplay.intercept import hooks, http
 from otelreplay.intercept.exchange import Exchange
 from otelreplay.model.call import Answer
 
@@ -139,3 +138,6 @@ class _Reader:
 
     def iter_chunks(self) -> Any:
         return self._streams.ChunkTupleAsyncStreamIterator(self)
+
+
+PATCHES = {"aiohttp": patch}

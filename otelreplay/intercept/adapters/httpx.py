@@ -4,8 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from typing import Any
 
-from otelreplay.intercept import hooks
-from otelreplay.intercept.adapters import http
+from otelreplay.intercept import hooks, http
 from otelreplay.intercept.exchange import Exchange
 from otelreplay.model.call import Answer
 
@@ -135,3 +134,6 @@ class _Played:
 
     async def aclose(self) -> None:
         self.close()
+
+
+PATCHES = {"httpx": patch, "httpx2": patch}

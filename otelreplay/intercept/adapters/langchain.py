@@ -16,9 +16,9 @@ from otelreplay.content import typed
 from otelreplay.conventions.messages import conversation
 from otelreplay.conventions.providers import wire
 from otelreplay.intercept import hooks
-from otelreplay.intercept.adapters.streams import astreamed, streamed
-from otelreplay.intercept.adapters.tools import schema_defaults, tool_exchange
 from otelreplay.intercept.exchange import Exchange, Values, athrough, is_wanted, through
+from otelreplay.intercept.streams import astreamed, streamed
+from otelreplay.intercept.tools import schema_defaults, tool_exchange
 from otelreplay.model.call import Call
 
 # Their provider's own response is kept instead.
@@ -196,3 +196,11 @@ def _as_chat(messages: list[Any], role: str) -> list[Any]:
         for message in messages
         for one in ([{"role": role, "content": message}] if isinstance(message, str) else convert([message]))
     ]
+
+
+PATCHES = {
+    "langchain_core.callbacks.manager": patch_callbacks,
+    "langchain_core.tools.base": patch_tools,
+    "langchain_core.language_models.chat_models": patch_chat_models,
+    "langchain_core.language_models.llms": patch_text_models,
+}

@@ -41,8 +41,8 @@ def _start(folder: str | None) -> bool:
     atexit.register(keeper.close)
     hooks.attach_everywhere(keeper, *guards)
     if folder:
-        from otelreplay.intercept.overrides import player_for
+        from otelreplay.intercept.player import Player
         from otelreplay.playback.plan import load_plan
 
-        hooks.attach_everywhere(player_for(load_plan(folder), folder, announces=True))
+        hooks.attach_everywhere(Player(load_plan(folder), folder, prints_miss=True))
     return True

@@ -1,0 +1,28 @@
+"""Starts the exchange of a tool call. The adapters and `otelreplay.tool` share this code."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from otelreplay.content import typed
+from otelreplay.intercept.exchange import Exchange
+from otelreplay.model.call import Call
+
+
+def tool_exchange(
+    name: str,
+    arguments: Any,
+    owner: object = None,
+    handles: Sequence[str | None] = (),
+    defaults: Callable[[], Any] = dict,
+) -> Exchange:
+    """The first handle is the id of the model's tool call."""
+    known = [str(handle or "") for handle in handles] if any(handles) else []
+    with typed.collecting() as objects:
+        request = typed.as_json(arguments)
+    exchange = Exchange(Call(kind="tool", name=name, request=request, handles=known), owner, defaults)
+    exchange.note_arguments(objects)
+    return exchange
+
+
+def schema_defaults(properties: Any) -> dict[str, Any]:
+    return {key: field["default"] for key, field in (properties or {}).items() if "default" in field}

@@ -1,0 +1,42 @@
+"""The entry point of playback: a call goes in, and an answer, a miss or leave to run live comes out.
+
+It needs no patched library, context variable or span, so the caller may be a hook in the agent's
+process or a server in another one.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from otelreplay.model.call import Answer, Call, Miss
+from otelreplay.playback.overrides import OverridingReplayer
+from otelreplay.playback.plan import Plan
+from otelreplay.playback.replayer import Live, Replayer
+
+
+@dataclass(slots=True)
+class Context:
+    """The replay that a call belongs to, and the call's place in it."""
+
+    replayer: Replayer
+    trial: str = ""  # any key that the calls of one live trial share
+    case: str | None = None
+    defaults: Callable[[], Any] = dict  # returns a tool's default arguments, which a trace leaves out
+
+
+def replayer_for(plan: Plan, folder: str) -> Replayer:
+    """Make one replayer for each process. Those with the same folder use each recording only once."""
+    return OverridingReplayer(plan, plan.overrides, folder) if plan.overrides else Replayer(plan, folder)
+
+
+def answer(call: Call, context: Context) -> Answer | Miss | Live:
+    """Decides a call, and sets its `source`, `clock`, `origin` and `miss` so that it can be stored.
+
+    After a `Live` call has ended, pass it with its answer to `Replayer.observe`.
+    """
+    with context.replayer.lock:
+        result = context.replayer.decide(call, context.trial, context.case, context.defaults)
+    if isinstance(result, Miss):
+        call.set_miss(result)
+        call.origin = "replayed"  # nothing went live
+    return result

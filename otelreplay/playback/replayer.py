@@ -1,0 +1,138 @@
+"""The state of one replay: which recordings are used, and which recorded trial each live one follows."""
+
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from otelreplay.content.redaction.redactor import REDACTED, Redactor
+from otelreplay.content.values import to_json
+from otelreplay.model.call import Answer, Call, Miss, live_option
+from otelreplay.playback.matcher import Matcher, Query
+from otelreplay.playback.misses import described, explain
+from otelreplay.playback.plan import Plan, Recorded, Used
+from otelreplay.playback.reconstruction import reconstructed
+from otelreplay.playback.secrets import redacted, redacted_call
+from otelreplay.playback.shapes import Clocks
+from otelreplay.playback.swaps import swapped
+
+
+@dataclass(frozen=True, slots=True)
+class Live:
+    """The call may run for real."""
+
+    request: Any = None  # the body to send in place of the agent's own, if a fork rewrites it
+
+
+class Replayer:
+    """Decides each call of a plain replay. Use it through `answering.answer`, which holds its lock."""
+
+    def __init__(self, plan: Plan, folder: str) -> None:
+        self._policy = plan.policy
+        self._redactor = Redactor(plan.settings.redact)
+        self._shelf = Matcher(plan, Used(folder))
+        self.lock = threading.RLock()
+        self._followed: dict[str, Recorded] = {}  # by live trial
+        self._twins: dict[str, Recorded] = {}  # of the tools that are running live
+        self._started = time.time_ns()
+        self._secret_from: Call | None = None  # the first answer that was given with a placeholder in it
+        self._due: dict[str, deque[Recorded]] = defaultdict(deque)
+        for recorded in plan.recordings if plan.policy.strict_order else ():
+            if plan.policy.reaches(recorded) and not plan.policy.may_go_live(
+                recorded.call.kind, recorded.call.name
+            ):
+                self._due[_line(recorded)].append(recorded)
+
+    def decide(
+        self, call: Call, trial: str, case: str | None, defaults: Callable[[], Any]
+    ) -> Answer | Miss | Live:
+        if self._policy.mode == "full":
+            return Live()
+        asked = replace(call, request=redacted(call.request, self._redactor))
+        wanted = Query(asked, self._now(), case, self._followed.get(trial), defaults)
+        if recorded := self._take(wanted):
+            self._followed[trial], call.source = recorded, recorded.call.id
+            call.clock = recorded.call.clock or next(iter(recorded.clocks), None)
+        if recorded and not self._runs_again(call, recorded):
+            if (result := self._out_of_order(recorded) or self._answer(call, recorded)) is not None:
+                return result
+            if self._policy.mode == "locked":
+                return Miss(f"{call.name} answers cannot be rebuilt from a trace; use `otelreplay record`")
+        if miss := self._refusal(wanted, recorded) or self._placeholder_leak(call, asked):
+            return miss
+        if recorded and call.kind == "tool":
+            self._twins[call.id] = recorded
+        return Live()
+
+    def observe(self, call: Call) -> None:
+        """Takes a call that has ended. If a tool ran live, the ids that it returned are learned."""
+        if recorded := self._twins.pop(call.id, None):
+            with self.lock:
+                live = redacted_call(call, self._redactor)
+                self._shelf.identities.learn(recorded, live, [(self._started, time.time_ns())])
+
+    def _now(self) -> Clocks:
+        return [(self._started, time.time_ns())]
+
+    def _take(self, wanted: Query) -> Recorded | None:
+        return self._shelf.take(wanted)
+
+    def _runs_again(self, call: Call, recorded: Recorded) -> bool:
+        return self._policy.is_live(call.kind, call.name)
+
+    def _refusal(self, wanted: Query, recorded: Recorded | None) -> Miss | None:
+        """Why a call may not go live."""
+        may = self._policy.may_go_live(wanted.call.kind, wanted.call.name)
+        return None if may else explain(wanted, self._shelf)
+
+    def _answer(self, call: Call, recorded: Recorded) -> Answer | Miss | None:
+        answer = reconstructed(recorded.step, call) if recorded.step else recorded.call.answer
+        if answer is None:
+            return None
+        call.origin = "reconstructed" if recorded.call.origin == "reconstructed" else "replayed"
+        handles = {
+            old: new for old, new in zip(recorded.call.handles, call.handles, strict=False) if old and new
+        }
+        answer = swapped(answer, self._shelf.identities.for_answer(recorded) | handles, Answer)
+        may_leak = self._secret_from is None and (self._policy.live or self._policy.mode != "locked")
+        if may_leak and REDACTED in to_json(answer):
+            self._secret_from = call
+        return answer
+
+    def _out_of_order(self, recorded: Recorded) -> Miss | None:
+        due, used = self._due[_line(recorded)], self._shelf.used
+        while due and used.anywhere(due[0]):
+            due.popleft()
+        for earlier in due:
+            if earlier.call.start_ns >= recorded.call.start_ns:
+                break
+            apart = any(
+                earlier.lanes.get(batch, member) != member for batch, member in recorded.lanes.items()
+            )
+            if earlier.call.end_ns <= recorded.call.start_ns and not apart and not used.anywhere(earlier):
+                return Miss(
+                    f"{described(recorded.call)} came out of order: "
+                    f"the recording has {described(earlier.call)} before it",
+                    fix="leave out",
+                    option=("strict_order", ""),
+                    may_be_intended=True,
+                )
+        return None
+
+    def _placeholder_leak(self, call: Call, shown: Call) -> Miss | None:
+        if (origin := self._secret_from) is None or REDACTED not in to_json(call.request):
+            return None
+        return Miss(
+            f"{described(shown)} would go live with {REDACTED} in place of a secret",
+            fix="the secret was removed from a recorded answer; add",
+            option=live_option(origin.kind, origin.name),
+        )
+
+
+def _line(recorded: Recorded) -> str:
+    """Order holds within a named trial, and among all calls outside one."""
+    return recorded.trial if recorded.named else ""
