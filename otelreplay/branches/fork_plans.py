@@ -1,4 +1,4 @@
-"""What a fork answers from, what it changes, and what it lets go live."""
+"""Builds a fork's plan: which recordings answer, what is changed, and which calls go live."""
 
 import json
 from dataclasses import dataclass, field
@@ -19,12 +19,12 @@ from otelreplay.playback.overrides import applies_to
 from otelreplay.playback.plan import Overrides, Plan, Policy, Recorded
 from otelreplay.settings import Settings
 
-NOTHING: Any = ...  # no answer was given; `None` is one
+NOTHING: Any = ...  # means that no answer was given, since `None` is a valid answer
 _NOT_PARAMETERS = {"model", "messages", "input", "system", "instructions", "stream"}
 
 
 class Argument(str):
-    """Text from a command line: JSON, unless the step gave back text."""
+    """An answer from the command line. It is read as JSON, unless the step returned text."""
 
 
 @dataclass
@@ -38,9 +38,9 @@ class ForkChange:
         if self.model is not None and not (isinstance(self.model, str) and self.model.strip()):
             raise OtelreplayError(f"{self.model!r} cannot name a model; give a name such as gpt-4o")
         if self.system is not None and not (isinstance(self.system, str) and self.system.strip()):
-            raise OtelreplayError("the system prompt is empty or no text; give the whole new prompt")
+            raise OtelreplayError("the system prompt is empty or is not text; give the whole new prompt")
         if taken := sorted(_NOT_PARAMETERS & self.parameters.keys()):
-            raise OtelreplayError(f"'{taken[0]}' is no parameter that a fork can set; try temperature=0")
+            raise OtelreplayError(f"'{taken[0]}' is not a parameter that a fork can set; try temperature=0")
         try:
             json.dumps(
                 [self.model, self.system, self.parameters], allow_nan=False, ensure_ascii=False
@@ -70,11 +70,11 @@ class Fork:
     step: Step
     trial: Trial
     change: ForkChange
-    keeps_step: bool  # as from a checkpoint, which lies after its step
+    keeps_step: bool  # true for a checkpoint, which comes after its step
     inherited: list[Rewrite]
 
     def plan(self, recordings: list[Recorded], policy: Policy, settings: Settings) -> Plan:
-        """Other trials of the case are left out: their answers would stand in for live ones."""
+        """Other trials of the case are left out, since they would answer calls that should go live."""
         info, steps = self.trial.info, {step.key: step for step in self.trial.steps}
         own = {
             recorded: recorded.step or next((steps[k] for k in recorded.call.spans if k in steps), None)
@@ -84,7 +84,8 @@ class Fork:
         attempts = [recorded for recorded, step in own.items() if step and step.key == self.step.key]
         self._check(attempts, policy)
         is_again = self.change.answer is NOTHING and not self.keeps_step
-        is_again &= self.step.kind != "tool" or not self.change.rewrites  # no model changes what it did
+        # Another model would not change a tool's result.
+        is_again &= self.step.kind != "tool" or not self.change.rewrites
         at = attempts[0]  # a retry shares its step
         later = [recorded for recorded in own if recorded.call.start_ns >= attempts[-1].call.end_ns]
         later = [recorded for recorded in later if recorded not in attempts]
@@ -112,10 +113,11 @@ class Fork:
         step, change = self.step, self.change
         if not attempts:
             why = next(iter(step.gaps.values()), "only a model or tool call that has ended can be replayed")
-            raise OtelreplayError(f"no recorded call stands for {step.kind} {step.name}: {why}")
-        if shut := [name for name in attempts[0].beneath if not policy.is_live("tool", name)]:
+            raise OtelreplayError(f"there is no recorded call for {step.kind} {step.name}: {why}")
+        if not_live := [name for name in attempts[0].beneath if not policy.is_live("tool", name)]:
             raise OtelreplayError(
-                f"{step.name} lies inside the tool {shut[0]}, which does not run; add --live tool:{shut[0]}"
+                f"{step.name} is inside the tool {not_live[0]}, which does not run",
+                fix=f"add --live tool:{not_live[0]}",
             )
         is_unchanged = change.answer is NOTHING and not change.rewrites and not self.keeps_step
         if is_unchanged and step.kind == "tool" and not policy.is_live("tool", step.name):
@@ -124,7 +126,9 @@ class Fork:
             )
 
     def _rewrite(self, asked: dict[Recorded, Step], at: Recorded) -> Rewrite:
-        """For the calls that are like the next one, since an agent may use several models and prompts."""
+        """The rewrite applies only to calls like the next one, since an agent may use several models
+        and prompts.
+        """
         change = self.change
         rewrite = Rewrite(
             model=change.model, parameters=change.parameters, system=change.system, since_ns=at.call.start_ns
@@ -170,7 +174,7 @@ def _returned(answer: Any, at: Recorded, step: Step) -> Answer:
         except (ValueError, RecursionError) as error:
             if old is not None:
                 raise OtelreplayError(
-                    f"{step.name} gave back JSON, and the answer is not ({error}); "
+                    f"{step.name} returned JSON, and the answer is not ({error}); "
                     f"write it as in {to_json(typed.untyped(old))[:80]}"
                 ) from error
             answer = str(answer)
@@ -182,7 +186,7 @@ def _returned(answer: Any, at: Recorded, step: Step) -> Answer:
 
 
 def _retyped(new: Any, old: Any) -> Any:
-    """An object with just the fields of the recorded data class or model becomes one."""
+    """A JSON object with exactly the fields of the recorded data class or model is given that class."""
     if isinstance(new, list) and isinstance(old, list) and old:
         return [_retyped(item, old[min(at, len(old) - 1)]) for at, item in enumerate(new)]
     if not isinstance(new, dict) or not isinstance(old, dict) or typed.TYPE in new:

@@ -28,7 +28,7 @@ from otelreplay.playback.plan import Plan, checked_policy
 from otelreplay.playback.recordings import calls_by_trial, recordings_of
 from otelreplay.runner.comparing import side_of_trials
 from otelreplay.runner.recording import check_command
-from otelreplay.runner.replay_stats import add_tally, refuse_unguarded
+from otelreplay.runner.replay_stats import add_replay_stats, refuse_unguarded
 from otelreplay.runner.replaying import Playback
 from otelreplay.runner.sessions import Session, session
 from otelreplay.runner.sources import Source, open_source, trials_of
@@ -42,7 +42,7 @@ _LONGEST_CHANGE = 200
 
 @dataclass
 class Forked:
-    """A fork that is set up. `comparison`, with the parent's trial, is filled in when it ends."""
+    """A fork that is ready to run. When it ends, `comparison` compares it with the parent's trial."""
 
     session: Session
     branch: Branch
@@ -90,17 +90,18 @@ def _branch(
         try:
             yield forked
         except BaseException as error:
-            if _settle(forked, old, rules) or forked.miss is None:  # with no miss, its own error says more
+            # With no miss, the agent's own error says more.
+            if _finish(forked, old, rules) or forked.miss is None:
                 raise
             raise _unreached(forked) from error
-        if not _settle(forked, old, rules):
+        if not _finish(forked, old, rules):
             raise _unreached(forked)
 
 
 def _point(
     parent: Source, trials: list[Trial], at: str, store_root: StoreRoot
 ) -> tuple[Step, Trial, Checkpoint | None]:
-    """A checkpoint goes by its step's id, so it is good for a baseline that was made from its run."""
+    """A checkpoint is found by its step's id, so it also works in a baseline that was made from its run."""
     named = {it.at.trace_id + it.at.span_id: it for it in all_checkpoints(store_root, at) if it.at}
     for trial in trials:
         for step in trial.steps:
@@ -111,9 +112,9 @@ def _point(
     except OtelreplayError:
         if not all_checkpoints(store_root, at):
             raise
-    homes = sorted({it.at.source for it in named.values() if it.at} - {parent.name})
-    mend = f"fork '{homes[0]}' instead" if homes else "make it again while the run is recorded"
-    raise OtelreplayError(f"the checkpoint '{at}' names no step of '{parent.name}'; {mend}")
+    sources = sorted({it.at.source for it in named.values() if it.at} - {parent.name})
+    fix = f"fork '{sources[0]}' instead" if sources else "make it again while the run is recorded"
+    raise OtelreplayError(f"the checkpoint '{at}' names no step of '{parent.name}'; {fix}")
 
 
 def _inherited(parent: Source, step: Step) -> list[Rewrite]:
@@ -128,7 +129,7 @@ def _inherited(parent: Source, step: Step) -> list[Rewrite]:
 
 
 def _reserve(run: Run, branch: Branch) -> None:
-    """Making the folder settles who has the name, even between two forks at once."""
+    """Claims the name by creating its folder, which is atomic even between two concurrent forks."""
     run.store_root.create()
     try:
         run.path.mkdir(parents=True)
@@ -140,8 +141,11 @@ def _reserve(run: Run, branch: Branch) -> None:
     branch_records.write_branch(run, branch)
 
 
-def _settle(forked: Forked, old: Side, rules: Rules) -> bool:
-    """False, and no branch is left, if the agent did not get to the fork point."""
+def _finish(forked: Forked, old: Side, rules: Rules) -> bool:
+    """Compares and saves the branch.
+
+    If the agent did not reach the fork point, deletes it and returns false.
+    """
     run, branch, plan = forked.run, forked.branch, forked.session.plan
     assert plan.overrides is not None
     result = forked.session.read()
@@ -154,19 +158,19 @@ def _settle(forked: Forked, old: Side, rules: Rules) -> bool:
         return False
     reached = [t for t in trials if any(call.source == plan.overrides.at for call in own.get(t.info.id, ()))]
     forked.comparison = comparison = compare_sides(old, side_of_trials(run.name, reached, rules, run), rules)
-    add_tally(comparison, plan, trials, calls, branch.at.case_name)
+    add_replay_stats(comparison, plan, trials, calls, branch.at.case_name)
     if plan.overrides.rewrites and not any(call.kind == "llm" and call.origin == "live" for call in calls):
         comparison.warnings.append("no model call went live after the fork point, so no request was changed")
     save_comparison(run.store_root, comparison)
     redactor = Redactor(rules.settings.redact)
     branch.comparison = comparison.id
-    branch.rewrites = [_kept(rewrite, plan, calls, redactor) for rewrite in plan.overrides.rewrites]
+    branch.rewrites = [_stored_rewrite(rewrite, plan, calls, redactor) for rewrite in plan.overrides.rewrites]
     branch_records.write_branch(run, branch)
     return True
 
 
-def _kept(rewrite: Rewrite, plan: Plan, calls: list[Call], redactor: Redactor) -> Rewrite:
-    """With no secret, and with its start on the branch's own clock."""
+def _stored_rewrite(rewrite: Rewrite, plan: Plan, calls: list[Call], redactor: Redactor) -> Rewrite:
+    """Returns the rewrite to store: redacted, and with its start time on the branch's own clock."""
     assert plan.overrides is not None
     trial = next(r.trial for r in plan.recordings if r.call.id == plan.overrides.at)
     since = {r.call.id for r in plan.recordings if r.trial == trial and r.call.start_ns >= rewrite.since_ns}

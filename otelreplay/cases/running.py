@@ -30,7 +30,7 @@ from otelreplay.model.step import Trial
 from otelreplay.playback.plan import Plan, Policy, Recorded
 from otelreplay.playback.recordings import recordings_of
 from otelreplay.runner.baselines import plan_change
-from otelreplay.runner.replay_stats import add_tally
+from otelreplay.runner.replay_stats import add_replay_stats
 from otelreplay.runner.sources import open_cassettes, open_source, trials_of
 from otelreplay.settings import Settings
 from otelreplay.store.calls import add_calls, read_calls
@@ -45,7 +45,7 @@ _LIVE = Policy("full")
 
 @dataclass
 class _Recording:
-    """What a case is answered from."""
+    """The plans that answer a case's calls, and the baseline trials that it is compared with."""
 
     agent: Plan
     judges: Plan
@@ -108,7 +108,10 @@ def run_case(
 
 
 def _over(attempts: list[_Attempt], place: Any) -> CheckResult:
-    """A line such as `agent` appears only in the trials where something went wrong."""
+    """Combines one check's results.
+
+    A line such as `agent` exists only in the trials where it did not pass.
+    """
     found = [attempt.results[place] for attempt in attempts if place in attempt.results]
     result = over_trials(found)
     result.trials, result.passes = len(attempts), result.passes + len(attempts) - len(found)
@@ -116,7 +119,7 @@ def _over(attempts: list[_Attempt], place: Any) -> CheckResult:
 
 
 def _to_save(case: Case) -> Baseline | None:
-    """A trace file that stands in for a baseline is never written."""
+    """Returns the baseline to save to. A trace file that is used as a baseline is never written."""
     if case.baseline is None or located(case.baseline, case.path.parent) != case.baseline:
         return None
     return _named(case)
@@ -146,10 +149,8 @@ def _recording(case: Case, settings: Settings, live: bool, saving: bool) -> _Rec
     judged = [trial for trial in trials if trial.info.case_name == judges_of(case.name)]
     own = same_case(trials, case.name, input_text(case))
     if not own and case.agent is not None:
-        mend = (
-            f"`otelreplay test --record {case.file}` records it" if baseline else "name the case as it does"
-        )
-        raise case.error("baseline", f"'{case.baseline}' has no case '{case.name}'", mend)
+        fix = f"`otelreplay test --record {case.file}` records it" if baseline else "name the case as it does"
+        raise case.error("baseline", f"'{case.baseline}' has no case '{case.name}'", fix)
 
     def plan(recordings: list[Recorded]) -> Plan:
         return Plan(_LIVE if live else Policy(case.mode), settings, recordings)
@@ -206,28 +207,28 @@ def _run_agent(case: Case, recording: _Recording, attempt: _Attempt) -> Trial:
     case_trials.check_signature(case, agent)
     # A baseline that was made from a trace has no step for the returned value to be compared with.
     wrapped = not recording.trials or any(step.name == WRAPPER for step in recording.trials[0].steps)
-    taken = attempt.agent = case_trials.run_agent(case, agent, recording.agent, wrapped)
-    tally = Comparison(baseline="", candidate="", verdict="pass", level="exact")
-    misses = add_tally(tally, recording.agent, taken.trials, taken.calls, None)
-    attempt.warnings += tally.warnings
+    done = attempt.agent = case_trials.run_agent(case, agent, recording.agent, wrapped)
+    stats = Comparison(baseline="", candidate="", verdict="pass", level="exact")
+    misses = add_replay_stats(stats, recording.agent, done.trials, done.calls, None)
+    attempt.warnings += stats.warnings
     if misses:
-        mend = (
+        fix = (
             "run it with --record" if case.baseline else "add the answer under `tools`, or run it with --live"
         )
         if case.baseline and _to_save(case) is None:
-            mend = "name a newer trace under `baseline`, or a baseline that --record then saves"
+            fix = "name a newer trace under `baseline`, or a baseline that --record then saves"
         miss = misses[0]
         if miss.may_be_intended:  # a case is recorded again in its own way, so the usual advice is left out
             miss = Miss(miss.problem, miss.details)
-        why = f"{miss.text()}\nif that is intended, {mend}"
+        why = f"{miss.text()}\nif that is intended, {fix}"
         attempt.results["replay"] = _line(
             case, "baseline" if case.baseline else "tools", "fail", why, "replay"
         )
-    elif taken.error:
-        attempt.results["agent"] = _line(case, "agent", "fail", taken.error)
-    own = [trial for trial in taken.trials if trial.info.case_name == case.name]
-    if len(taken.trials) > len(own[:1]):
-        taken.losses.append("some steps ran outside the case; do not call otelreplay.case() in the agent")
+    elif done.error:
+        attempt.results["agent"] = _line(case, "agent", "fail", done.error)
+    own = [trial for trial in done.trials if trial.info.case_name == case.name]
+    if len(done.trials) > len(own[:1]):
+        done.losses.append("some steps ran outside the case; do not call otelreplay.case() in the agent")
     return own[0] if own else empty_trial(case.name)
 
 
@@ -258,40 +259,42 @@ def _run_checks(
 
 def _keep(attempts: list[_Attempt], run: Run) -> None:
     for attempt in attempts:
-        taken = attempt.agent
-        firsts = {trial.steps[0].key for trial in taken.trials}
+        done = attempt.agent
+        firsts = {trial.steps[0].key for trial in done.trials}
         marked = [
             replace(span, attributes=span.attributes | {names.TEST_STATUS: attempt.verdict})
             if span.key in firsts and attempt.verdict != "inconclusive"
             else span
-            for span in taken.spans
+            for span in done.spans
         ]
-        if marked:  # redacted and new; `add_spans` would read the whole run again for each trial
+        if marked:  # already redacted and new; `add_spans` would read the whole run for each trial
             write_spans(run.folder("spans") / f"{unique_name()}.parquet", marked)
-        add_calls(run, taken.calls)
-        for loss in taken.losses:
+        add_calls(run, done.calls)
+        for loss in done.losses:
             run.note("loss", loss)
     run.send()
 
 
 def _save(case: Case, baseline: Baseline, attempts: list[_Attempt], settings: Settings) -> None:
     sides = {case.name: [it.agent for it in attempts], judges_of(case.name): [it.judges for it in attempts]}
-    for name, takes in sides.items():
-        calls = [call for taken in takes for call in taken.calls]
+    for name, results in sides.items():
+        calls = [call for done in results for call in done.calls]
         if name != case.name and _holds_an_agent(baseline, name):
             if calls:
                 fault = f"its judges' calls would replace the case '{name}' in '{baseline.name}'"
                 raise case.error("baseline", fault, "rename that case")
         elif name != case.name and not calls:
             baseline.update(removed=[name])
-        elif spans := [span for taken in takes for span in taken.spans]:
-            notes = {"loss": losses} if (losses := [it for taken in takes for it in taken.losses]) else {}
-            with open_cassettes(name, [Cassette(name, spans, calls, notes, len(takes))], settings) as source:
+        elif spans := [span for done in results for span in done.spans]:
+            notes = {"loss": losses} if (losses := [it for done in results for it in done.losses]) else {}
+            with open_cassettes(
+                name, [Cassette(name, spans, calls, notes, len(results))], settings
+            ) as source:
                 plan_change(baseline, source, settings, escape(name)).apply()
 
 
 def _holds_an_agent(baseline: Baseline, name: str) -> bool:
-    """Whether a user's own case has this name. A damaged cassette may be written again."""
+    """Tells whether a user's own case has this name. A damaged cassette may be overwritten."""
     try:
         spans = baseline.read(baseline.file_for(name)).spans
     except (OSError, OtelreplayError):

@@ -1,4 +1,4 @@
-"""Runs a case's agent, or its judges, once under replay's own player, and reads back what it did."""
+"""Runs a case's agent, or its judges, once under a plan, and reads back what it did."""
 
 import asyncio
 import contextvars
@@ -43,14 +43,14 @@ class CaseTrial(SessionResult):
 @contextmanager
 def case_trial(name: str, plan: Plan) -> Iterator[CaseTrial]:
     """Runs a block under the plan, as one trial of the named case."""
-    taken = CaseTrial()
+    done = CaseTrial()
     with session(plan) as it:
         with it.in_process(), in_case(name):
-            yield taken
+            yield done
         source = it.source()
         read = SessionResult.of(source)
-        taken.trials, taken.calls, taken.losses = read.trials, read.calls, read.losses
-        taken.spans = list(source.snapshot.spans())
+        done.trials, done.calls, done.losses = read.trials, read.calls, read.losses
+        done.spans = list(source.snapshot.spans())
 
 
 def _step(kind: Any, name: str, at: int = 0, **content: Any) -> Step:
@@ -60,7 +60,7 @@ def _step(kind: Any, name: str, at: int = 0, **content: Any) -> Step:
 
 
 def tool_recordings(case: Case, redactor: Redactor) -> list[Recorded]:
-    """A case's tool answers, as replay holds those of a trace."""
+    """Turns a case's tool answers into recordings, as if they came from a trace."""
     trial = empty_trial(case.name)
     trial.info.id, trial.info.case_input = "case", input_text(case)
     trial.steps = [
@@ -76,34 +76,34 @@ def input_text(case: Case) -> str:
 
 def run_agent(case: Case, agent: Callable[..., Any], plan: Plan, wrapped: bool) -> CaseTrial:
     redact = Redactor(plan.settings.redact).text
-    with case_trial(case.name, plan) as taken:
+    with case_trial(case.name, plan) as done:
         asked = conversation(input_text(case)) if case.arguments else None
         span = call_spans.start_span(_step("agent", WRAPPER, input=asked)) if wrapped else None
         try:
             with call_spans.as_current(span):
                 returned = _finished(agent(*copy.deepcopy(case.arguments)))
             if returned is not None:
-                taken.answer = redact(_as_text(returned))
+                done.answer = redact(_as_text(returned))
         except (Exception, SystemExit, asyncio.CancelledError, Stuck) as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
             kind = type(error).__name__
-            taken.error = redact(f"it raised {kind}: {first_line(error)}\nin {frame.filename}:{frame.lineno}")
+            done.error = redact(f"it raised {kind}: {first_line(error)}\nin {frame.filename}:{frame.lineno}")
             if span is not None:
                 call_spans.set_error(span, kind, first_line(error))
         if span is not None:
-            if taken.answer is not None:
-                message = {"role": "assistant", "parts": [{"type": "text", "content": taken.answer}]}
+            if done.answer is not None:
+                message = {"role": "assistant", "parts": [{"type": "text", "content": done.answer}]}
                 span.set_attributes(attributes_for(_step("agent", WRAPPER, output=[message])))
             span.end()
-    return taken
+    return done
 
 
 def check_signature(case: Case, agent: Callable[..., Any]) -> None:
     try:
         inspect.signature(agent).bind(*case.arguments)
     except TypeError as error:
-        mend = "it is called with the case's input as its one argument"
-        raise case.error("agent", f"{case.agent} cannot be called ({error})", mend) from error
+        fix = "it is called with the case's input as its one argument"
+        raise case.error("agent", f"{case.agent} cannot be called ({error})", fix) from error
     except ValueError:
         return  # it has no signature to read
 
@@ -131,7 +131,7 @@ def _joined(pieces: list[Any]) -> Any:
 
 
 def _as_text(returned: Any) -> str:
-    """Of a message, or of a graph's state that holds messages, the last words."""
+    """Returns the answer as text. For a graph's state that holds messages, that is the last message."""
     if isinstance(returned, dict) and isinstance(returned.get("messages"), list) and returned["messages"]:
         returned = returned["messages"][-1]
         if isinstance(returned, dict) and "content" in returned:

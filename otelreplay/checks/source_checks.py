@@ -1,4 +1,4 @@
-"""Checks that hold a trial against another source: a baseline, or a golden trial."""
+"""Checks that compare a trial with another source: a baseline, or a golden trial."""
 
 import os
 from collections import Counter
@@ -27,19 +27,19 @@ from otelreplay.settings import Settings
 
 
 def located(source: str | os.PathLike[str], folder: Path | None) -> str | os.PathLike[str]:
-    """A trace file that a case names may lie beside the case, or above it."""
+    """Looks for a trace file that a case names in the case's folder, and then in the folders above."""
     homes = folders_from(folder) if folder and ("/" in str(source) or ".json" in str(source)) else []
     return next((home / source for home in homes if os.path.exists(home / source)), source)
 
 
 def read_trials(source: str | os.PathLike[str], settings: Settings) -> tuple[list[Trial], list[str]]:
-    """In start order, and with what the source is known to have lost."""
+    """Returns the trials in start order, and the source's known losses."""
     with open_source(source, settings) as opened:
         return sorted(trials_of(opened), key=lambda trial: trial.info.start_ns), opened.run.notes("loss")
 
 
 def same_case(trials: list[Trial], name: str, given: str) -> list[Trial]:
-    """By name. Trials that nobody named are found by their input, or by being the only case."""
+    """Finds a case's trials by name. Unnamed trials match by their input, or if they are the only case."""
     unnamed = [trial for trial in trials if not trial.info.named]
     return (
         [trial for trial in trials if trial.info.case_name == name]
@@ -87,7 +87,7 @@ def _check_source(key: str, source: Any) -> None:
 
 
 class NoRegression(Check):
-    baseline: Any = None  # in a case, its own by default
+    baseline: Any = None  # in a case, the default is the case's own baseline
     level: Level | None = None
     controls = (TEVV,)
 
@@ -115,7 +115,7 @@ class NoRegression(Check):
 
 
 def regression_faults(comparison: Comparison) -> list[str]:
-    """Which steps changed and how often, and to what a tool's values did. A model's wording is left out."""
+    """Lists which steps changed, how often, and a tool's new values. A model's wording is left out."""
     failing = [it for it in comparison.divergences if it.fails]
     counts = Counter(f"{it.kind} {it.name} {it.change}" for it in failing)
     causes = {f"{it.kind} {it.name} {it.change}" for it in comparison.causes if it.fails}
@@ -133,7 +133,7 @@ class _ToolScore(Check):
     min: Share = 1.0
     args: bool = False
     controls = (TEVV,)
-    _minds: ClassVar[tuple[str, ...]] = ("missing", "extra")  # the calls that lower its score
+    _penalised: ClassVar[tuple[str, ...]] = ("missing", "extra")  # the kinds of call that lower the score
 
     def __post_init__(self) -> None:
         _check_source("golden", self.golden)
@@ -147,11 +147,11 @@ class _ToolScore(Check):
         made, missing, extra = trial.runs_of(), self._golden(trial), []
         wanted = len(missing)
         for call in made:
-            twin = next((at for at, other in enumerate(missing) if self._alike(call, other)), None)
-            if twin is None:
+            match = next((at for at, other in enumerate(missing) if self._alike(call, other)), None)
+            if match is None:
                 extra.append(call)
             else:
-                del missing[twin]
+                del missing[match]
         score = self.score(len(made) - len(extra), len(made), wanted) if made and wanted else 0.0
         score = score if made or wanted else 1.0
         if score >= self.min:
@@ -161,7 +161,7 @@ class _ToolScore(Check):
         result = self.failed(
             f"scored {score:.2f}, under {self.min:g}{why}", next(iter(extra), None), score=score
         )
-        faults = [f"{call.name} is {word}" for word, it in lists if word in self._minds for call in it]
+        faults = [f"{call.name} is {word}" for word, it in lists if word in self._penalised for call in it]
         return with_faults(result, [low_score(score, self.min), *faults])
 
     def _golden(self, trial: Evidence) -> list[Step]:
@@ -178,14 +178,14 @@ class _ToolScore(Check):
 
 
 class ToolPrecision(_ToolScore):
-    _minds = ("extra",)
+    _penalised = ("extra",)
 
     def score(self, shared: int, made: int, wanted: int) -> float:
         return shared / made
 
 
 class ToolRecall(_ToolScore):
-    _minds = ("missing",)
+    _penalised = ("missing",)
 
     def score(self, shared: int, made: int, wanted: int) -> float:
         return shared / wanted

@@ -1,4 +1,4 @@
-"""The two recordings of each case, and the plan that answers from both with some causes undone."""
+"""Pairs the two recordings of each case, and builds the plan that answers from both with causes undone."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ _NOT_BY_ANSWER = {"added": "was added", "removed": "was removed", "order": "move
 
 @dataclass(eq=False)
 class CasePair:
-    """One case: a trial of each side. The baseline's recordings speak of things by the candidate's ids."""
+    """One trial from each side of a case. The baseline's recordings are rewritten to the candidate's ids."""
 
     case: str
     baseline: Trial
@@ -46,7 +46,7 @@ class CasePair:
         return self.upstream(divergence) | ({divergence.cause} if divergence.cause is not None else set())
 
     def repeated(self, divergence: Divergence) -> set[int]:
-        """The causes that a step is an occurrence of: as a root, or as a repeat of one."""
+        """Returns the causes of which a step is an occurrence, either as the root or as a repeat of it."""
         if divergence.link != "repeat":
             return set() if divergence.cause is None else {divergence.cause}
         roots = [d for d in self.divergences if d.cause is not None and d.span_id in divergence.caused_by]
@@ -56,7 +56,7 @@ class CasePair:
     def occurrences(self, cause: int) -> list[Divergence]:
         return [d for d in self.divergences if cause in self.repeated(d)]
 
-    def twins(self, divergence: Divergence) -> tuple[list[Recorded], list[Recorded]]:
+    def recordings_at(self, divergence: Divergence) -> tuple[list[Recorded], list[Recorded]]:
         return (
             self.olds.get(divergence.baseline_span_id or "", []),
             self.news.get(divergence.candidate_span_id or "", []),
@@ -85,12 +85,12 @@ class Recordings:
         self._others = [r for own in by_trial[1].values() for r in own if r.case not in paired]
 
     def obstacle(self, cause: int) -> str | None:
-        """Why no answer can undo a cause."""
+        """Returns why no recorded answer can undo a cause, or `None` if one can."""
         found = [(pair, d) for pair in self.pairs for d in pair.divergences if d.cause == cause]
         if not found:
             return "it shows only over several trials, and a rerun follows one trial of each case"
         for pair, root in found:
-            olds, news = pair.twins(root)
+            olds, news = pair.recordings_at(root)
             if root.change in _NOT_BY_ANSWER:
                 return f"the step {_NOT_BY_ANSWER[root.change]}, which no answer can undo; revert the code"
             if root.kind in ("agent", "workflow"):
@@ -99,9 +99,11 @@ class Recordings:
                 fix = "record both sides with `otelreplay record`"
                 if root.kind == "tool":
                     fix = f"put @otelreplay.tool on its function, and {fix}"
-                return f"no recorded call stands for the step; {fix}"
-            if shut := [name for name in news[0].beneath if not self._policy.is_live("tool", name)]:
-                return f"it lies inside the tool {shut[0]}, which does not run; add --live tool:{shut[0]}"
+                return f"the step has no recorded call; {fix}"
+            if not_live := [name for name in news[0].beneath if not self._policy.is_live("tool", name)]:
+                return (
+                    f"it is inside the tool {not_live[0]}, which does not run; add --live tool:{not_live[0]}"
+                )
         return None
 
     def plan(self, undone: frozenset[int]) -> Plan:
@@ -112,7 +114,7 @@ class Recordings:
                 name
                 for cause in undone
                 for divergence in pair.occurrences(cause)
-                for recorded in pair.twins(divergence)[1]
+                for recorded in pair.recordings_at(divergence)[1]
                 for name in recorded.beneath
                 if self._policy.is_live("tool", name)
             }
@@ -128,7 +130,7 @@ class Recordings:
 
 
 def _pairs(comparison: Comparison, olds: list[Trial], news: list[Trial]) -> Iterator[CasePair]:
-    """Of several trials, the two that the case's first failing divergence speaks of."""
+    """If a case has several trials, the pair is the two that its first failing divergence refers to."""
     old_homes, new_homes = (
         {s.trace_id + s.span_id: t for t in side for s in (*t.steps, *prepared(t)[0].steps)}
         for side in (olds, news)
@@ -164,7 +166,7 @@ def _trial_of(trials: list[Trial], first: Trial, trace_id: str | None) -> Trial:
 
 
 def _fill(pair: CasePair, olds: list[Recorded], news: list[Recorded], settings: Settings) -> None:
-    """An id that a tool gives out on one side must be good for the other side's later calls."""
+    """Maps the baseline's ids to the candidate's, so that one side's answers fit the other's later calls."""
     old_ids, new_ids = (view_trial(t, Masks(settings)).labels for t in (pair.baseline, pair.candidate))
     by_label = {label: literal for literal, label in new_ids.items() if literal not in old_ids}
     swaps = {
@@ -182,7 +184,7 @@ def _fill(pair: CasePair, olds: list[Recorded], news: list[Recorded], settings: 
 
 
 def _answering(pair: CasePair, undone: frozenset[int]) -> list[Recorded]:
-    """The candidate's recordings first. The baseline's must never undo a cause that is to stay."""
+    """Lists the candidate's recordings first. The baseline's must never undo a cause that is to stay."""
     olds, news = dict(pair.olds), dict(pair.news)
     for divergence in pair.divergences:
         old, new = divergence.baseline_span_id or "", divergence.candidate_span_id or ""
@@ -191,19 +193,19 @@ def _answering(pair: CasePair, undone: frozenset[int]) -> list[Recorded]:
         own = pair.repeated(divergence)
         is_undone = bool(own) and own <= undone
         if divergence.change in _ANSWERS:
-            twin = olds.pop(old)
-            news[new] = twin if is_undone else news[new]
+            baseline_calls = olds.pop(old)
+            news[new] = baseline_calls if is_undone else news[new]
         elif is_undone:
             del news[new]
         elif divergence.cause is not None and divergence.caused_by and divergence.change == "input":
-            del olds[old]  # its own change may be in the answer
+            del olds[old]  # the baseline's answer could undo this step's own change
     return [recorded for side in (news, olds) for own_calls in side.values() for recorded in own_calls]
 
 
 def _add_examples(edit: Edit, pair: CasePair, undone: frozenset[int]) -> None:
     steps = set()
     for divergence in pair.occurrences(edit.cause):
-        olds, news = pair.twins(divergence)
+        olds, news = pair.recordings_at(divergence)
         if olds and news and divergence.change not in (*_ANSWERS, *_NOT_BY_ANSWER):
             staying = pair.upstream(divergence) - undone - {edit.cause}
             edit.examples.append((olds[-1], news[-1], _own_facets(pair, divergence, staying)))
@@ -216,7 +218,7 @@ def _add_examples(edit: Edit, pair: CasePair, undone: frozenset[int]) -> None:
 
 
 def _own_facets(pair: CasePair, divergence: Divergence, staying: set[int]) -> list[str]:
-    """Overlooking a value that came from a cause which is to stay would undo that one too."""
+    """Returns the facets that may be ignored. Ignoring a value from a cause that stays would undo it too."""
     if not staying:
         return [*_SETTINGS, "prompt", "input"]
     prompt = next((f for f in divergence.fields if f.path == "prompt"), None)

@@ -1,4 +1,4 @@
-"""What a set of reruns proves. Only two reruns that differ by one cause say anything about that cause."""
+"""Decides what the reruns prove. Only two reruns that differ by one cause say anything about that cause."""
 
 from collections.abc import Iterable, Mapping
 
@@ -23,51 +23,49 @@ def proof_of(cause: int, symptoms: list[Symptom], reruns: Reruns) -> tuple[Proof
             others = ", ".join(str(other + 1) for other in sorted(without.undone))
             undone = f"it and cause {others}" if others else "it"
             return proof, f"with {undone} undone, {reason}"
-    if not any(cause in symptom.causes for symptom in near) and (why := _needless(cause, near, reruns)):
+    if not any(cause in symptom.causes for symptom in near) and (why := _why_irrelevant(cause, near, reruns)):
         return "refuted", why
     if alone.miss:
         return "undecided", "with it undone, " + "; ".join(line.strip() for line in alone.miss.lines())
     blamed = [symptom for symptom in near if cause in symptom.causes] or near
     if staying := [symptom for symptom in blamed if alone.state(symptom) == "stays"]:
-        return (
-            "undecided",
-            f"with it undone, {_listed(staying, 'still fails', 'still fail')}, but not all else",
-        )
+        failing = _listed(staying, "still fails", "still fail")
+        return "undecided", f"with it undone, {failing}, but the reruns do not rule this cause out"
     return "undecided", f"the rerun does not show what becomes of {_names(blamed)}"
 
 
 def link_proof(symptom: Symptom, reruns: Reruns) -> Proof:
     """An inferred link holds if undoing a cause that it names ends the step's failure."""
     for cause in symptom.causes:
-        if any(_mends(symptom, *contrast) for contrast in _contrasts(cause, reruns)):
+        if any(_is_fixed(symptom, *contrast) for contrast in _contrasts(cause, reruns)):
             return "confirmed"
     tried = (rerun for undone, rerun in reruns.items() if symptom.causes <= undone)
     return "refuted" if any(rerun.state(symptom) == "stays" for rerun in tried) else "undecided"
 
 
 def _contrasts(cause: int, reruns: Reruns) -> list[tuple[Rerun, Rerun]]:
-    """The simplest first."""
+    """Returns the pairs of reruns that differ only by this cause, with the fewest undone causes first."""
     sets = sorted((undone for undone in reruns if cause in undone and undone - {cause} in reruns), key=len)
     return [(reruns[undone - {cause}], reruns[undone]) for undone in sets]
 
 
-def _mends(symptom: Symptom, without: Rerun, with_it: Rerun) -> bool:
+def _is_fixed(symptom: Symptom, without: Rerun, with_it: Rerun) -> bool:
     return (without.state(symptom), with_it.state(symptom)) == ("stays", "gone")
 
 
 def _shown(cause: int, near: list[Symptom], without: Rerun, with_it: Rerun) -> tuple[Proof, str] | None:
-    mended = [symptom for symptom in near if _mends(symptom, without, with_it)]
+    fixed = [symptom for symptom in near if _is_fixed(symptom, without, with_it)]
     blamed = [s for s in near if cause in s.causes and not s.is_overall]
-    own = [s for s in blamed if s.causes <= with_it.undone]  # no cause that stays can keep these failing
+    own = [s for s in blamed if s.causes <= with_it.undone]  # every cause blamed for these is undone
     cascade = [s for s in own if s.divergence and cause not in s.pair.repeated(s.divergence)]
     left = [symptom for symptom in own if with_it.state(symptom) != "gone"]
     stays = [symptom for symptom in left if with_it.state(symptom) == "stays"]
     if cascade and all(symptom in stays for symptom in cascade):
         return "refuted", _listed(cascade, "still fails", "still fail")
     first = left[0].divergence if left else None
-    if mended and (first is None or (first.link == "inferred" and stays == left)):
+    if fixed and (first is None or (first.link == "inferred" and stays == left)):
         rest = f"; {_names(left)} must have another cause" if left else ""
-        return "confirmed", _listed(mended, "no longer fails", "no longer fail") + rest
+        return "confirmed", _listed(fixed, "no longer fails", "no longer fail") + rest
     is_only_suspect = all(symptom.causes <= with_it.undone for symptom in blamed)
     if near and is_only_suspect and all(with_it.state(symptom) == "stays" for symptom in near):
         # An outcome may need several causes undone, so one alone does not clear this one.
@@ -77,7 +75,7 @@ def _shown(cause: int, near: list[Symptom], without: Rerun, with_it: Rerun) -> t
     return None
 
 
-def _needless(cause: int, near: list[Symptom], reruns: Reruns) -> str | None:
+def _why_irrelevant(cause: int, near: list[Symptom], reruns: Reruns) -> str | None:
     if not near:
         return "nothing fails in the cases that have this change"
     if not any(cause in symptom.after for symptom in near):

@@ -13,7 +13,7 @@ from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.model.call import Call, Miss
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.step import Step, Trial
-from otelreplay.playback.edits import leaned_on
+from otelreplay.playback.edits import ignored_causes
 from otelreplay.playback.plan import Plan
 from otelreplay.playback.recordings import calls_by_trial
 from otelreplay.runner.comparing import side_of_trials
@@ -29,8 +29,8 @@ class Rerun:
     states: dict[Symptom, State] = field(default_factory=dict)
     passes: bool = False
     miss: Miss | None = None  # the first call that no recording could answer
-    fault: str | None = None  # why the rerun shows nothing at all
-    leaned_on: set[int] = field(default_factory=set)
+    fault: str | None = None  # why the rerun proves nothing
+    ignored_causes: set[int] = field(default_factory=set)
     escaped: str | None = None  # something ran for real, so there must be no further rerun
 
     def state(self, symptom: Symptom) -> State:
@@ -53,8 +53,8 @@ class Rerunner:
     def rerun(self, undone: frozenset[int]) -> Rerun:
         plan, rerun = self.recordings.plan(undone), Rerun(undone)
         with session(plan, self.keep_as()) as it:
-            status, last_words = it.run_within(self.command, self.timeout)
-            result, rerun.leaned_on = it.read(), leaned_on(it.folder)
+            status, last_line = it.run_within(self.command, self.timeout)
+            result, rerun.ignored_causes = it.read(), ignored_causes(it.folder)
         trials, calls, losses, rerun.miss = result.trials, result.calls, result.losses, result.first_miss
         rerun.escaped = unguarded(trials, calls, plan.policy)
         failure = describe_status(status) if status else None
@@ -63,7 +63,7 @@ class Rerunner:
                 f"the agent did not end within {self.timeout:g} s; raise --timeout if it needs longer"
             )
         elif failure and not rerun.miss and not any(failure in side for side in self.failures):
-            said = Redactor(self.rules.settings.redact).text(last_words)[:200]
+            said = Redactor(self.rules.settings.redact).text(last_line)[:200]
             rerun.fault = f"the agent {failure} ({said})" if said else f"the agent {failure}"
         else:
             rerun.fault = rerun.escaped or next((f"the rerun is incomplete: {loss}" for loss in losses), None)
@@ -74,9 +74,9 @@ class Rerunner:
     def _read(
         self, rerun: Rerun, plan: Plan, trials: list[Trial], calls: list[Call], has_failed: bool
     ) -> None:
-        own, twins = calls_by_trial(trials, calls), self._twins(plan)
+        own, old_steps = calls_by_trial(trials, calls), self._edited_steps(plan)
         cut = {key for key, its in own.items() if any(call.miss for call in its)}
-        trials = [_as_undone(_before_miss(t, own[t.info.id]), own[t.info.id], twins) for t in trials]
+        trials = [_as_undone(_before_miss(t, own[t.info.id]), own[t.info.id], old_steps) for t in trials]
         candidate = side_of_trials("rerun", [trial for trial in trials if trial.steps], self.rules)
         judged = compare_sides(self._baseline, candidate, self.rules)
         by_name = {trial.info.case_name: trial for trial in trials}
@@ -84,7 +84,7 @@ class Rerunner:
         for symptom in self.symptoms:
             case = cases[symptom.pair.case]
             trial = by_name.get(case.paired_with or case.case_name)
-            if trial is None or case.candidate_trials != 1 or symptom.after & rerun.leaned_on:
+            if trial is None or case.candidate_trials != 1 or symptom.after & rerun.ignored_causes:
                 continue
             divergences = [d for d in judged.divergences if d.case_name == case.case_name]
             state = state_of(symptom, trial, divergences, trial.info.id not in cut)
@@ -93,8 +93,8 @@ class Rerunner:
         is_clean = not has_failed and not rerun.miss and _all_pass(judged)
         rerun.passes = is_clean and all(rerun.state(symptom) == "gone" for symptom in self.symptoms)
 
-    def _twins(self, plan: Plan) -> dict[str, Step]:
-        """The baseline's step for each of its calls that may answer an edited request."""
+    def _edited_steps(self, plan: Plan) -> dict[str, Step]:
+        """Maps each baseline call that may answer an edited request to its step."""
         targets = {
             target for edit in (plan.overrides.edits if plan.overrides else ()) for target in edit.targets
         }
@@ -112,13 +112,13 @@ def _all_pass(judged: Comparison) -> bool:
 
 
 def _is_unknown(symptom: Symptom, trial: Trial) -> bool:
-    """Content that was not recorded gives no divergence, and is no proof."""
+    """Content that was not recorded shows no divergence, but that does not prove that it is equal."""
     was = symptom.divergence
     return was is not None and any(s.gaps for s in trial.steps if (s.kind, s.name) == (was.kind, was.name))
 
 
 def _before_miss(trial: Trial, calls: list[Call]) -> Trial:
-    """What an agent does after a call has been refused says nothing about the cause."""
+    """Cuts the trial at its first miss, since what follows a refusal says nothing about the cause."""
     missed = next((call for call in calls if call.miss), None)
     if missed is None:
         return trial
@@ -131,12 +131,14 @@ def _before_miss(trial: Trial, calls: list[Call]) -> Trial:
     return Trial(trial.info, list(steps.values()))
 
 
-def _as_undone(trial: Trial, calls: list[Call], twins: dict[str, Step]) -> Trial:
-    """The code still makes an edit that is undone, so such a step counts as having asked as its twin did."""
-    by_span = {key: twins[call.source] for call in calls if call.source in twins for key in call.spans}
+def _as_undone(trial: Trial, calls: list[Call], old_steps: dict[str, Step]) -> Trial:
+    """Gives a step the baseline's request if its edit is undone, since the code still makes that edit."""
+    by_span = {
+        key: old_steps[call.source] for call in calls if call.source in old_steps for key in call.spans
+    }
     steps = [
-        replace(step, input=twin.input, model=twin.model, parameters=twin.parameters, tools=twin.tools)
-        if (twin := by_span.get(step.key)) and twin.kind == step.kind
+        replace(step, input=old.input, model=old.model, parameters=old.parameters, tools=old.tools)
+        if (old := by_span.get(step.key)) and old.kind == step.kind
         else step
         for step in trial.steps
     ]

@@ -21,7 +21,7 @@ from otelreplay.store.opening import open_store
 from otelreplay.store.root import Run
 from otelreplay.store.sql.history import save_comparison
 
-_MOST_SETS = 10_000  # that are looked at, in the search for a smaller one
+_MOST_SETS = 10_000  # how many sets of causes the search for a smaller one looks at
 
 
 def confirm(
@@ -56,7 +56,7 @@ def confirm(
         runner = Rerunner(
             Recordings(comparison, sides, policy, settings), rules, command, timeout, failures, keep_as
         )
-        _Search(comparison, runner, max_reruns, progress).settle()
+        _Search(comparison, runner, max_reruns, progress).run()
     save_comparison(store_root, comparison)
     return comparison
 
@@ -70,10 +70,10 @@ class _Search:
         self._obstacles = {at: runner.recordings.obstacle(at) for at in range(len(comparison.causes))}
         self._open = frozenset(at for at, obstacle in self._obstacles.items() if obstacle is None)
 
-    def settle(self) -> None:
+    def run(self) -> None:
         comparison, symptoms = self._comparison, self._runner.symptoms
-        doubt = self._doubt() if self._open else None
-        if self._open and doubt is None:
+        invalid = self._run_control() if self._open else None
+        if self._open and invalid is None:
             for cause in sorted(self._open):
                 self._run(frozenset({cause}))
             self._find_smallest()
@@ -81,7 +81,7 @@ class _Search:
                 if self._run(self._open):
                     self._run(self._open - {cause})
         for at, found in enumerate(comparison.causes):
-            why = self._obstacles[at] or doubt
+            why = self._obstacles[at] or invalid
             found.proof, found.proof_reason = (
                 ("undecided", why) if why else proof_of(at, symptoms, self._reruns)
             )
@@ -90,11 +90,14 @@ class _Search:
             if divergence.cause is not None:
                 divergence.proof = comparison.causes[divergence.cause].proof
             elif id(divergence) in links:
-                divergence.proof = "undecided" if doubt else link_proof(links[id(divergence)], self._reruns)
+                divergence.proof = "undecided" if invalid else link_proof(links[id(divergence)], self._reruns)
         comparison.reruns = len(self._reruns)
 
-    def _doubt(self) -> str | None:
-        """A command that does not fail as the candidate did would seem to be cured by anything."""
+    def _run_control(self) -> str | None:
+        """Runs the control, and returns why it is invalid, if it is.
+
+        If the command does not fail as the candidate did, undoing anything would seem to fix it.
+        """
         control = self._run(frozenset())
         if control is None:
             raise OtelreplayError("--max-reruns must be 1 or more")
@@ -108,7 +111,7 @@ class _Search:
         return None if self._runner.symptoms else "no single step fails, so a rerun has nothing to show"
 
     def _run(self, undone: frozenset[int]) -> Rerun | None:
-        """`None` once the limit is reached."""
+        """Runs the agent once for each set of causes. Returns `None` once the limit is reached."""
         is_stopped = any(rerun.escaped for rerun in self._reruns.values())
         if undone not in self._reruns and len(self._reruns) < self._limit and not is_stopped:
             names = ", ".join(self._comparison.causes[at].name for at in sorted(undone)) or "nothing"
@@ -120,7 +123,7 @@ class _Search:
         return not self._must_fail(undone) and (rerun := self._run(undone)) is not None and rerun.passes
 
     def _must_fail(self, undone: frozenset[int]) -> bool:
-        """Undoing these and perhaps more has left a symptom standing."""
+        """True if a rerun that undid these causes, and perhaps more, still showed a symptom."""
         return any(
             undone <= more and "stays" in rerun.states.values() for more, rerun in self._reruns.items()
         )
@@ -158,13 +161,13 @@ class _Search:
     def _report(self, best: frozenset[int], is_sure: bool) -> None:
         comparison = self._comparison
         if any(case.verdict == "fail" and not case.candidate_trials for case in comparison.cases):
-            comparison.warnings.append("the candidate lacks a case, which no undoing brings back")
+            comparison.warnings.append("the candidate lacks a case, and undoing a cause cannot bring it back")
         comparison.smallest_set = sorted(best)
         if not is_sure:
             comparison.warnings.append(
-                "a smaller set could not be ruled out; --live or a higher --max-reruns may settle it"
+                "a smaller set could not be ruled out; --live or a higher --max-reruns may run it"
             )
-        for at in sorted(self._reruns[best].leaned_on):
+        for at in sorted(self._reruns[best].ignored_causes):
             comparison.warnings.append(
                 f"no recording has the edit of cause {at + 1} ({comparison.causes[at].name}) with the others "
                 "undone, so that call, which comes after all that failed, was answered as in the baseline"

@@ -1,4 +1,4 @@
-"""What failed in the comparison, and what became of each such thing in a rerun."""
+"""A symptom is something that failed in the comparison. This module finds whether a rerun still has it."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -12,12 +12,12 @@ State = Literal["gone", "stays", "unknown"]
 
 @dataclass(eq=False)
 class Symptom:
-    """A failing divergence; with none, an outcome that went from pass to fail."""
+    """A failing divergence or, if `divergence` is `None`, an outcome that went from pass to fail."""
 
     pair: CasePair
     divergence: Divergence | None
-    causes: set[int]  # that the comparison blames
-    after: set[int]  # the causes that began before it ended, and so could have had a hand in it
+    causes: set[int]  # the causes that the comparison blames
+    after: set[int]  # the causes that began before it ended, and so could have contributed
 
     @property
     def name(self) -> str:
@@ -25,7 +25,7 @@ class Symptom:
 
     @property
     def is_overall(self) -> bool:
-        """It sums others up, so it may fail for as long as any of them does."""
+        """True if the symptom aggregates others, so that it may fail as long as any of them does."""
         return self.divergence is None or self.divergence.link == "parent"
 
 
@@ -58,7 +58,7 @@ def _begins_before(pair: CasePair, cause: int, roots: list[Divergence], other: D
 
 
 def state_of(symptom: Symptom, trial: Trial, divergences: list[Divergence], is_whole: bool) -> State:
-    """A trial that is not whole holds only the calls before a miss: what it lacks proves nothing."""
+    """Unless `is_whole`, the trial holds only the calls before a miss, so a missing step proves nothing."""
     was = symptom.divergence
     if was is None:
         outcome = trial.info.outcome if is_whole else None

@@ -1,4 +1,4 @@
-"""The hook that keeps a run's exact calls."""
+"""The hook that writes a run's exact calls."""
 
 import logging
 
@@ -13,7 +13,7 @@ _log = logging.getLogger("otelreplay")
 
 
 class CallRecorder(exchange.Hook):
-    """It never raises into the agent. A call that it cannot write marks the run as incomplete."""
+    """This hook never raises into the agent. If a call cannot be written, the run is marked incomplete."""
 
     role = "recorder"
 

@@ -22,7 +22,7 @@ _log = logging.getLogger("otelreplay")
 
 
 def start_span(step: Step) -> Span | None:
-    """`None` when nothing is being recorded."""
+    """Returns `None` when nothing is being recorded."""
     if (tracer := providers.own_tracer()) is None:
         return None
     above = None if trace.get_current_span().is_recording() else open_spans.nearest_above()
@@ -62,7 +62,7 @@ class CallSpans:
         self.trial = labels.get(names.TRIAL) or self._trace()
 
     def _trace(self) -> str:
-        """Under a CI job's trace, each local root is a trial of its own."""
+        """Returns the trial's key. Under a CI job's trace, each local root span is a separate trial."""
         own, inherited = next(iter(self._call.spans), ""), carriers.inherited_parent()
         if inherited and own.startswith(f"{inherited.trace_id:032x}"):
             return next(map(_key, open_spans.open_spans()), own)
@@ -83,7 +83,7 @@ class CallSpans:
                     span.set_attribute(names.CLOCK, self._call.clock)
 
     def note(self, key: str, value: str) -> None:
-        """Adds to the spans what only the call shows."""
+        """Sets an attribute that only the exact call reveals on the call's spans."""
         for span in self._spans:
             if span.is_recording():
                 span.set_attribute(key, value)
@@ -103,7 +103,7 @@ class CallSpans:
         self._own.end()
 
     def before_sdk_span_ends(self, flush: Callable[[], None]) -> None:
-        """Anthropic's SDK ends the span of a stream that is left before it closes the stream."""
+        """Flushes first, since Anthropic's SDK ends an abandoned stream's span before closing it."""
         if span := self._sdk_span:
 
             def end(*args: Any, **kwargs: Any) -> None:
@@ -114,8 +114,11 @@ class CallSpans:
             vars(span)["end"] = end
 
     def _add_content(self, span: Span, answer: Answer) -> None:
-        """Anthropic's own span has no output for a plain stream, and no content at all if its client was
-        made before the recording began. What the SDK writes later takes the place of this."""
+        """Adds the messages that Anthropic's own span lacks.
+
+        That span has no output for a plain stream, and no content at all if its client was created
+        before the recording began. Anything that the SDK writes later replaces what is added here.
+        """
         try:
             step, known = step_of(self._call), getattr(span, "attributes", ())
             read_answer(step, self._call.name, answer.body, answer.events)

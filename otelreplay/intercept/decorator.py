@@ -58,11 +58,11 @@ def _begin(name: str, signature: inspect.Signature, args: Any, kwargs: Any) -> "
 
     outer = enclosing.get()
     if not is_wanted() or (outer and outer.is_open and outer.call.name == name and outer.owner is not None):
-        return None  # a framework has made the function its tool, and that call is this one
+        return None  # a framework's adapter has already intercepted this call
     try:
         bound = signature.bind(*args, **kwargs)
     except TypeError:
-        return None  # the function's own error says it better
+        return None  # the function's own TypeError is clearer
     bound.apply_defaults()
     arguments = {key: value for key, value in bound.arguments.items() if key not in ("self", "cls")}
     for parameter in signature.parameters.values():

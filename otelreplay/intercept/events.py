@@ -16,7 +16,7 @@ from otelreplay.intercept.turns import Turn
 from otelreplay.model.errors import OtelreplayError
 
 _log = logging.getLogger("otelreplay")
-_is_telling: ContextVar[bool] = ContextVar("otelreplay_telling", default=False)
+_is_notifying: ContextVar[bool] = ContextVar("otelreplay_telling", default=False)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -39,7 +39,7 @@ class Event:
 
 
 class Subscription:
-    """`close()` ends it, and so does the end of a `with` block."""
+    """A subscription ends with `close()`, or at the end of a `with` block."""
 
     def __init__(self, hook: Hook) -> None:
         self._hook = hook
@@ -75,38 +75,40 @@ class _Subscriber(Hook):
 
     def __init__(self, function: Callable[[Event], object]) -> None:
         self._function = function
-        self._is_told: dict[str, bool] = {}  # of each open call
+        self._is_reported: dict[str, bool] = {}  # for each open call, whether the subscriber hears of it
         self._has_raised = False
 
     def before(self, exchange: Exchange) -> None:
-        # A subscriber's own model call would call it again, without end.
-        is_told = self._is_told[exchange.call.id] = not _is_telling.get() and not exchange.is_forwarded
-        if is_told:
-            self._tell(lambda: _of_call(exchange))
+        # A subscriber's own calls are not reported to it, since that would recurse forever.
+        is_reported = self._is_reported[exchange.call.id] = (
+            not _is_notifying.get() and not exchange.is_forwarded
+        )
+        if is_reported:
+            self._notify(lambda: _of_call(exchange))
 
     def after(self, exchange: Exchange) -> None:
-        if exchange.call.id not in self._is_told:  # an earlier hook refused it
+        if exchange.call.id not in self._is_reported:  # an earlier hook refused it
             self.before(exchange)
-        if self._is_told.pop(exchange.call.id):
-            self._tell(lambda: _of_call(exchange, has_ended=True))
+        if self._is_reported.pop(exchange.call.id):
+            self._notify(lambda: _of_call(exchange, has_ended=True))
 
     def on_turn(self, turn: Turn) -> None:
-        if not _is_telling.get():
-            self._tell(lambda: _of_turn(turn))
+        if not _is_notifying.get():
+            self._notify(lambda: _of_turn(turn))
 
-    def _tell(self, event: Callable[[], Event]) -> None:
-        token = _is_telling.set(True)
+    def _notify(self, event: Callable[[], Event]) -> None:
+        token = _is_notifying.set(True)
         try:
             self._function(event())
         except Exception:
             level, self._has_raised = logging.DEBUG if self._has_raised else logging.ERROR, True
             _log.log(level, "otelreplay: the subscriber %r raised", self._function, exc_info=True)
         finally:
-            _is_telling.reset(token)
+            _is_notifying.reset(token)
 
 
 def _parent(call: str | None, turn: Turn | None) -> str | None:
-    """The nearer of the two: a turn may run inside a tool, and a tool inside a turn."""
+    """Returns the id of the nearer parent, since a turn may run inside a tool and a tool inside a turn."""
     return turn.id if turn and turn.call == call else call
 
 

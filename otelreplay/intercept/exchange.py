@@ -1,4 +1,4 @@
-"""One call on its way through the hooks. Every seam goes through here."""
+"""An exchange takes one call through the hooks. Every adapter passes its calls through one."""
 
 import logging
 import os
@@ -18,7 +18,7 @@ from otelreplay.model.call import Answer, Call, Miss, live_option
 from otelreplay.playback.errors import TrajectoryDivergenceError
 
 _log = logging.getLogger("otelreplay")
-_unfinished: "dict[Exchange, int]" = {}  # with the process that began it
+_unfinished: "dict[Exchange, int]" = {}  # the value is the id of the process that began it
 enclosing: "ContextVar[Exchange | None]" = ContextVar("otelreplay_call", default=None)
 
 
@@ -37,7 +37,7 @@ class Hook(turns.TurnHook):
 
 
 class Exchange:
-    """`owner` is the tool or model object. `defaults` are a tool's, which a trace leaves out."""
+    """`owner` is the tool or model object. `defaults` returns a tool's defaults, which a trace omits."""
 
     def __init__(self, call: Call, owner: object = None, defaults: Callable[[], Any] = dict) -> None:
         self.call, self.owner, self.defaults = call, owner, defaults
@@ -46,12 +46,13 @@ class Exchange:
         call.id, call.start_ns = os.urandom(8).hex(), time.time_ns()
         call.parent = self.outer.call.id if self.outer else None
         self.is_live = True
-        self.output: Callable[[], Any] | None = None  # once it has ended with a Python value
+        self.output: Callable[[], Any] | None = None  # set when the call ends with a Python value
         self.flush: Callable[[], None] = lambda: self.finish(None)  # ends a stream with what was read
         self.report = CallSpans(call)
-        self._objects: tuple[list[Any], list[Any]] = [], []  # among the arguments, and their content
+        # The arguments that print as a repr, and their content.
+        self._objects: tuple[list[Any], list[Any]] = [], []
         if call.kind == "llm" and call.request.get("stream"):
-            self.report.before_sdk_span_ends(lambda: self.flush())  # the seam has yet to set it
+            self.report.before_sdk_span_ends(lambda: self.flush())  # the adapter sets `flush` later
         _unfinished[self] = os.getpid()
 
     @property
@@ -60,7 +61,7 @@ class Exchange:
 
     @property
     def is_forwarded(self) -> bool:
-        """A framework's tool that only passes the call on, as to an MCP server, has made this one."""
+        """True if a framework's tool of the same name only forwards this call, as to an MCP server."""
         outer = self.outer
         return (
             outer is not None
@@ -70,7 +71,7 @@ class Exchange:
         )
 
     def note_arguments(self, objects: list[Any]) -> None:
-        """Of the arguments that print as a repr, the spans get the content."""
+        """Adds to the spans the content of those arguments that print only as a repr."""
         self._objects = objects, self._note_real("input", objects)
 
     def note_result(self, objects: list[Any]) -> None:
@@ -87,7 +88,7 @@ class Exchange:
         return found
 
     def ask(self) -> Answer | None:
-        """A hook's answer; `None` when the call is to go live. Raises a hook's refusal."""
+        """Returns a hook's answer, or `None` if the call is to go live. A hook's refusal is raised."""
         try:
             for hook in self.hooks:
                 if (answer := hook.before(self)) is not None:
@@ -102,7 +103,7 @@ class Exchange:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Around live work. What it raises ends the call."""
+        """Wraps the live work of the call. An error that the work raises ends the call."""
         token = enclosing.set(self)
         try:
             with self.report.as_current():
@@ -114,7 +115,7 @@ class Exchange:
             enclosing.reset(token)
 
     def fail(self, error: BaseException) -> None:
-        is_answer = isinstance(error, Exception) or self.call.miss is not None  # not a cancellation
+        is_answer = isinstance(error, Exception) or self.call.miss is not None  # a cancellation is no answer
         self.finish(Answer(error=typed.encode_error(error)) if is_answer else None)
 
     def miss(self, why: str, fix: str = "", option: tuple[str, str] | None = None) -> NoReturn:
@@ -126,7 +127,7 @@ class Exchange:
         raise error
 
     def finish(self, answer: Answer | None, output: Callable[[], Any] | None = None) -> None:
-        """Only the first call counts. `output` gives the step's output, where the answer does not."""
+        """Ends the call, unless it has ended. `output` gives the step's output where the answer does not."""
         if _unfinished.pop(self, None) is None:
             return
         self.call.answer, self.call.end_ns, self.output = answer, time.time_ns(), output
@@ -162,7 +163,11 @@ def new_turn(agent: Any, given: Any) -> turns.Turn:
 
 
 def is_wanted(owner: object = None) -> bool:
-    """False with no hook, inside a model call, and where a tool's method only calls another of its own."""
+    """Tells whether to intercept a call.
+
+    The answer is no when no hook is attached, inside a model call, and when one method of a tool only
+    calls another method of the same tool.
+    """
     if not hooks.current():
         return False
     outer = open_call()
@@ -170,28 +175,28 @@ def is_wanted(owner: object = None) -> bool:
 
 
 def flush(hook: Hook) -> None:
-    """End the calls that a hook still waits for, such as a stream that was left but never closed."""
+    """Ends the calls that a hook still waits for, such as a stream that was abandoned but never closed."""
     for exchange, process in list(_unfinished.items()):
         if hook in exchange.hooks and process == os.getpid():
             exchange.flush()
 
 
 class Values:
-    """How a seam's Python values relate to answers and to steps."""
+    """Converts a library's Python values to and from answers and steps. An adapter may subclass it."""
 
     def stored(self, value: Any) -> Any:
         return value
 
     def given(self, value: Any) -> Any:
-        """What the caller gets for a stored value, or for a plain one that came from a trace."""
+        """Returns what the caller gets for a stored value, or for a plain value from a trace."""
         return value
 
     def shown(self, value: Any) -> Any:
-        """The step's output."""
+        """Returns the step's output."""
         return typed.as_json(value)
 
     def failure(self, value: Any) -> str | None:
-        """The step's error, where a value reports one."""
+        """Returns the step's error, if the value reports one."""
         return None
 
 

@@ -1,4 +1,4 @@
-"""The one interface that sees calls, and which hooks a call meets.
+"""The registry of hooks, which decides which hooks see a call.
 
 `otelreplay.tool` imports this module in production, so it imports nothing heavy.
 """
@@ -30,7 +30,7 @@ own_blocks: ContextVar[tuple[Block, ...] | None] = ContextVar("otelreplay_hooks"
 
 
 def attach_everywhere(*hooks: Attachable) -> None:
-    """For the rest of the process, or until `detach`."""
+    """Attaches hooks for the rest of the process, or until `detach`."""
     global _everywhere
     with _lock:  # a new list, since other threads may be reading the old one
         _everywhere = [*_everywhere, *hooks]
@@ -44,10 +44,10 @@ def detach(hook: Attachable) -> None:
 
 @contextmanager
 def attached(*hooks: Attachable, takes_strays: bool = False) -> Iterator[None]:
-    """For the calls of this block, its threads and its tasks.
+    """Attaches hooks for the calls of a block, including its threads and tasks.
 
-    With `takes_strays`, the latest block also gets the calls of threads that are in no block, such
-    as a worker that started earlier. Otherwise they would go live in the middle of a replay.
+    With `takes_strays`, the latest block also gets the calls of threads that are in no block, such as a
+    worker that started earlier. Otherwise they would go live in the middle of a replay.
     """
     block = Block(hooks, takes_strays)
     _blocks.append(block)

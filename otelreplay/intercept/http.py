@@ -1,4 +1,4 @@
-"""What the HTTP seams share: a request as a call, and a response as an answer and back."""
+"""Turns an HTTP request into a call, and a response into an answer and back, for the HTTP adapters."""
 
 import functools
 import json
@@ -23,7 +23,7 @@ def may_intercept(method: str, path: str) -> bool:
 
 
 def begin(path: str, body: Any) -> Exchange | None:
-    """`None` for a request that is no model call."""
+    """Starts an exchange, or returns `None` if the request is not a model call."""
     text = body.decode("utf-8", "replace") if isinstance(body, bytes | bytearray) else body
     if (found := wire.model_call(path, parse(text))) is None:
         return None
@@ -37,14 +37,14 @@ def begin(path: str, body: Any) -> Exchange | None:
 
 
 def ask(exchange: Exchange) -> Answer | None:
-    """A recorded failure to connect is raised here."""
+    """Asks the hooks for an answer. A recorded failure to connect is raised here."""
     try:
         answer = exchange.ask()
     except Exception as error:
         # Anthropic's SDK retries any error but its own, and reports it as a connection error.
         if exchange.call.name == wire.MESSAGES and (sdk := sys.modules.get("anthropic")):
             kind: Any = type(error)
-            raise _also(kind, sdk.AnthropicError)(*error.args) from None
+            raise _with_base(kind, sdk.AnthropicError)(*error.args) from None
         raise
     if answer is not None and answer.status is None and answer.error:
         exchange.finish(answer)
@@ -53,12 +53,12 @@ def ask(exchange: Exchange) -> Answer | None:
 
 
 @functools.cache
-def _also(kind: Any, base: Any) -> type[Exception]:
+def _with_base(kind: Any, base: Any) -> type[Exception]:
     return type(kind.__name__, (kind, base), {"__module__": kind.__module__})
 
 
 def answer_of(status: int, content_type: str, body: bytes, error: BaseException | None = None) -> Answer:
-    """From as much of the decoded body as the agent read."""
+    """Builds an answer from as much of the decoded body as the agent read."""
     text = body.decode("utf-8", "replace")
     failure = typed.encode_error(error) if isinstance(error, Exception) else None
     if "text/event-stream" not in content_type.lower():
@@ -85,7 +85,8 @@ def _events(text: str) -> Iterator[dict[str, Any]]:
             if data:
                 yield ({"event": name} if name else {}) | {"data": parse("\n".join(data))}
             name, data = None, []
-    if data and not isinstance(last := parse("\n".join(data)), str):  # whole, though no empty line follows
+    # The event is whole, though no empty line follows.
+    if data and not isinstance(last := parse("\n".join(data)), str):
         yield ({"event": name} if name else {}) | {"data": last}
 
 
@@ -99,7 +100,7 @@ def headers_for(exchange: Exchange, answer: Answer) -> dict[str, str]:
 
 
 def pieces(exchange: Exchange, answer: Answer) -> Iterator[bytes]:
-    """The body, an event at a time. It ends as the recorded one did."""
+    """Yields the body one event at a time, and ends as the recorded body did."""
     if answer.events is None:
         yield _text(answer.body).encode()
     for event in answer.events or ():

@@ -1,4 +1,4 @@
-"""What came of a call, as a step: its output or error, its tokens and its cost."""
+"""Describes a finished call as a step, with its output or error, its tokens and its cost."""
 
 import logging
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ def request_of(call: Call) -> Step:
 
 
 def outcome_of(exchange: Exchange) -> Step:
-    """Tokens are `None` where the answer gives none."""
+    """The token counts are `None` if the answer has none."""
     call, answer = exchange.call, exchange.call.answer
     step = request_of(call)
     step.end_ns, step.origin = call.end_ns, call.origin

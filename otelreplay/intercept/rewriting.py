@@ -1,6 +1,6 @@
-"""Changes a live model request as it leaves, beneath the seam.
+"""Replaces the body of a live model request in httpx's transport, after the hooks have seen it.
 
-The call is kept as the agent made it, so that the same code can replay the branch, or fork it again.
+The call is stored as the agent made it, so that the same code can replay the branch or fork it again.
 """
 
 import functools

@@ -1,4 +1,4 @@
-"""A stream of Python values through the hooks. Each is kept before the reader can change it."""
+"""Passes a stream of Python values through the hooks. Each is encoded before the reader can change it."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
@@ -14,7 +14,7 @@ def streamed(exchange: Exchange, run: Callable[[], Iterator[Any]], values: Value
     if (answer := exchange.ask()) is not None:
         yield from _played(exchange, answer, values)
         return
-    tape, source = _Tape(exchange, values), None
+    recorder, source = _StreamRecorder(exchange, values), None
     try:
         while True:
             with exchange.running():
@@ -22,13 +22,13 @@ def streamed(exchange: Exchange, run: Callable[[], Iterator[Any]], values: Value
                     source = source or iter(run())
                     chunk = next(source, _END)
                 except Exception as error:
-                    tape.finish(error=error)
+                    recorder.finish(error=error)
                     raise
             if chunk is _END:
-                return tape.finish(has_ended=True)
-            yield tape.keep(chunk)
+                return recorder.finish(has_ended=True)
+            yield recorder.keep(chunk)
     finally:
-        tape.finish()
+        recorder.finish()
 
 
 async def astreamed(exchange: Exchange, run: Callable[[], Any], values: Values) -> AsyncIterator[Any]:
@@ -36,7 +36,7 @@ async def astreamed(exchange: Exchange, run: Callable[[], Any], values: Values) 
         for chunk in _played(exchange, answer, values):
             yield chunk
         return
-    tape, source = _Tape(exchange, values), None
+    recorder, source = _StreamRecorder(exchange, values), None
     try:
         while True:
             with exchange.running():
@@ -44,17 +44,17 @@ async def astreamed(exchange: Exchange, run: Callable[[], Any], values: Values) 
                     source = source or aiter(run())
                     chunk = await anext(source, _END)
                 except Exception as error:
-                    tape.finish(error=error)
+                    recorder.finish(error=error)
                     raise
             if chunk is _END:
-                tape.finish(has_ended=True)
+                recorder.finish(has_ended=True)
                 return
-            yield tape.keep(chunk)
+            yield recorder.keep(chunk)
     finally:
-        tape.finish()
+        recorder.finish()
 
 
-class _Tape:
+class _StreamRecorder:
     def __init__(self, exchange: Exchange, values: Values) -> None:
         self._exchange, self._values = exchange, values
         self._chunks: list[Any] = []

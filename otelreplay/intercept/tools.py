@@ -15,7 +15,7 @@ def tool_exchange(
     handles: Sequence[str | None] = (),
     defaults: Callable[[], Any] = dict,
 ) -> Exchange:
-    """The first handle is the id of the model's tool call."""
+    """Handles are ids that the tool's result may quote. The first is the id of the model's tool call."""
     known = [str(handle or "") for handle in handles] if any(handles) else []
     with typed.collecting() as objects:
         request = typed.as_json(arguments)

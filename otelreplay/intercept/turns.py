@@ -1,4 +1,4 @@
-"""One run of an agent, from its input to its answer, for the hooks that ask to see it."""
+"""A turn is one run of an agent, from its input to its answer. Hooks may ask to see turns."""
 
 import logging
 import os
@@ -42,17 +42,17 @@ class Turn:
 
     @cached_property
     def task(self) -> bytes:
-        """The same for two runs of one agent on one input."""
+        """A hash that is equal for two runs of one agent on one input."""
         return digest([self.name, typed.as_json(self.input)])
 
     def begin(self) -> None:
         self.start_ns = time.time_ns()
-        self._tell()
+        self._notify()
 
     def end(self, error: BaseException | None) -> None:
         self.end_ns = time.time_ns()
-        self.error = None if isinstance(error, GeneratorExit) else error  # the reader had enough
-        self._tell()
+        self.error = None if isinstance(error, GeneratorExit) else error  # the reader only stopped early
+        self._notify()
 
     @contextmanager
     def whole(self) -> Iterator[None]:
@@ -66,7 +66,7 @@ class Turn:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Around the agent's own work."""
+        """Makes this the current turn while the agent's own code runs."""
         token = enclosing.set(self)
         try:
             yield
@@ -74,7 +74,7 @@ class Turn:
             with suppress(ValueError):  # a generator may be closed in another context
                 enclosing.reset(token)
 
-    def _tell(self) -> None:
+    def _notify(self) -> None:
         for hook in self._hooks:
             try:
                 hook.on_turn(self)
@@ -90,7 +90,7 @@ def current() -> Turn | None:
 
 
 def is_wanted(owner: object = None) -> bool:
-    """False where no hook sees turns, and where an agent's method only calls another of its own."""
+    """Tells whether to start a turn: only if a hook sees turns, and the agent is not calling itself."""
     if not any(hook.sees_turns for hook in hooks.current()):
         return False
     turn = current()

@@ -19,10 +19,10 @@ class Answer(Struct, kw_only=True, omit_defaults=True):
 
     status: int | None = None
     body: Any = None  # parsed JSON, or text
-    events: list[dict[str, Any]] | None = None  # server-sent: `data`, and `event` if it has a name
+    events: list[dict[str, Any]] | None = None  # server-sent events: `data`, and `event` if it has a name
     value: Any = None
     chunks: list[Any] | None = None
-    error: dict[str, Any] | None = None  # with a status or chunks, it broke the stream off
+    error: dict[str, Any] | None = None  # beside a status or chunks, this error interrupted the stream
     left: bool = False  # the agent stopped reading before the end
 
 
@@ -60,8 +60,8 @@ class Miss(Struct, frozen=True, omit_defaults=True):
 
 class Call(Struct, kw_only=True, omit_defaults=True):
     kind: CallKind
-    name: str  # a tool's name; for a model its API, such as `openai.chat`
-    request: Any  # a tool's arguments; for a model the request's body
+    name: str  # a tool's name, or a model's API, such as `openai.chat`
+    request: Any  # a tool's arguments, or the body of a model request
     answer: Answer | None = None
     id: str = ""
     parent: str | None = None  # the tool call in whose body it was made

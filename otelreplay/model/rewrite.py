@@ -10,7 +10,7 @@ class Rewrite(Struct, kw_only=True, omit_defaults=True):
 
     model: str | None = None
     parameters: dict[str, Any] = {}
-    of_model: str | None = None  # `None` stands for any
+    of_model: str | None = None  # the model whose requests are changed; `None` means any
     system: str | None = None
     of_system: str | None = None
-    since_ns: int = 0  # when it came into force in its branch
+    since_ns: int = 0  # when it took effect in its branch

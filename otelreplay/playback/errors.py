@@ -17,4 +17,4 @@ class GuardError(RuntimeError):  # LangGraph's retry policy leaves a RuntimeErro
 
 
 class Stuck(BaseException):
-    """Ends an agent that swallows a refusal and asks again without end. `except Exception` lets it pass."""
+    """Stops an agent that swallows a refusal and retries forever. `except Exception` does not catch it."""

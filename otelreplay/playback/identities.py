@@ -1,9 +1,11 @@
-"""Decides which new id may stand for which recorded one.
+"""Decides which new id may match which recorded id.
 
-An id that the agent or a live model makes afresh may stand for one that the agent or the model made
-in the recording, and then always does. An id that a tool gave out stands only for the one that the
-same tool, run live, gave out in the same place. An id that the recording holds, or that is in the
-case's input, stands only for itself: so the other of two listed ids never matches.
+- An id that the agent or a live model generates may match one that the agent or the model generated in
+  the recording. Once paired, the two stay paired.
+- An id that a recorded tool returned matches only the id that the same tool, run live, returned in the
+  same place.
+- An id that occurs in the recording or in the case's input matches only itself. So an agent that picks
+  the other of two listed ids gets a miss.
 """
 
 from collections import defaultdict
@@ -24,16 +26,17 @@ class Identities:
     ) -> None:
         self._recordings, self._masks, self._shape_of = recordings, masks, shape_of
         self.from_tools: dict[str, str] = {}  # new -> recorded
-        self._made: dict[str, dict[str, str]] = defaultdict(dict)  # the same, by recorded trial
+        # New -> recorded, for generated ids, by recorded trial.
+        self._made: dict[str, dict[str, str]] = defaultdict(dict)
         self._answered: set[Recorded] = set()
         self._holders: dict[str, list[Recorded]] | None = None
-        self._tool_born: set[str] = set()
+        self._tool_ids: set[str] = set()
 
     def fit(self, recorded: Recorded, asked: Shape) -> dict[str, str] | None:
-        """The new pairs under which the slots agree; `None` if they cannot."""
+        """Returns the new pairs of ids that make the slots agree, or `None` if they cannot agree."""
         made, fresh = self._made[recorded.trial], dict[str, str]()
         for old, new in zip(self._shape_of(recorded).slots, asked.slots, strict=True):
-            # Labels are made for one request here, so two ids do not agree just because theirs do.
+            # Labels are numbered within one request, so equal labels do not make two ids equal.
             is_same = old[0] == new[0] if is_id(old) and is_id(new) else are_alike(old, new)
             if is_same or (fresh.get(new[0]) or made.get(new[0])) == old[0]:
                 continue
@@ -50,19 +53,19 @@ class Identities:
         self._made[recorded.trial] |= pairs
 
     def for_answer(self, recorded: Recorded) -> dict[str, str]:
-        """Recorded -> new, for an answer that is about to be given."""
+        """Maps recorded ids to new ones, for an answer that is about to be given."""
         self._answered.add(recorded)
         return {old: new for new, old in (*self.from_tools.items(), *self._made[recorded.trial].items())}
 
     def learn(self, recorded: Recorded, live: Call, now: Clocks) -> None:
-        """A tool ran live, and this is its recorded twin."""
-        olds = {label: literal for literal, label in self._given_out(recorded).items()}
+        """Pairs the ids that a live tool returned with those that its recorded call returned."""
+        olds = {label: literal for literal, label in self._returned_ids(recorded).items()}
         view = result_view(live, self._masks, now, local_offsets())
         for literal in view.born_in_output:
             if olds.get(view.labels[literal], literal) != literal and literal not in self._known():
                 self.from_tools[literal] = olds[view.labels[literal]]
 
-    def _given_out(self, recorded: Recorded) -> dict[str, str]:
+    def _returned_ids(self, recorded: Recorded) -> dict[str, str]:
         if recorded.step is not None:
             view = viewed(recorded.step, self._masks, recorded.clocks, recorded.utc_offsets)
         else:
@@ -71,12 +74,12 @@ class Identities:
 
     def _may_pair(self, recorded: Recorded, old: str, new: str) -> bool:
         known = self._known()
-        if new in known or old in self._tool_born:
+        if new in known or old in self._tool_ids:
             return False
         return not any(other in self._answered for other in known[old] if other.trial == recorded.trial)
 
     def _known(self) -> dict[str, list[Recorded]]:
-        """Each recorded id, and the calls that hold it. Only a replay that meets a new id pays for this."""
+        """Maps each recorded id to the calls that hold it. This is built only when a new id is met."""
         if self._holders is None:
             holders: dict[str, list[Recorded]] = defaultdict(list)
             self._holders = holders
@@ -84,11 +87,11 @@ class Identities:
                 for slot in filter(is_id, self._shape_of(recorded).slots):
                     holders[slot[0]].append(recorded)
                 if recorded.call.kind == "tool":
-                    born = set(self._given_out(recorded))
-                    self._tool_born |= {literal for literal in born if literal not in holders}
+                    returned = set(self._returned_ids(recorded))
+                    self._tool_ids |= {literal for literal in returned if literal not in holders}
                 else:
                     said = to_json(recorded.step.output if recorded.step else recorded.call.answer)
-                    born = set(ids_in(said))
-                for literal in born:
+                    returned = set(ids_in(said))
+                for literal in returned:
                     holders[literal].append(recorded)
         return self._holders

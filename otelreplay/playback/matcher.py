@@ -22,12 +22,12 @@ from otelreplay.playback.swaps import swapped
 
 Pairs = dict[str, str]
 _Fit = Callable[[Recorded], Pairs | None]
-_PARAMETERS = ("temperature", "top_p", "top_k", "seed", "max_tokens")  # that producers spell as the APIs do
+_PARAMETERS = ("temperature", "top_p", "top_k", "seed", "max_tokens")  # producers spell these as APIs do
 
 
 @dataclass(slots=True)
 class Query:
-    """A redacted call, and where the agent stands."""
+    """A redacted call, with the time, the case and the trial in which the agent made it."""
 
     call: Call
     now: Clocks
@@ -38,7 +38,7 @@ class Query:
 
 
 class _Index:
-    """Recordings by key: in their trial, in their case, and among all."""
+    """Finds recordings by key: within a trial, within a case, or among all."""
 
     def __init__(self) -> None:
         self.all: dict[bytes, list[Recorded]] = defaultdict(list)
@@ -60,17 +60,17 @@ class _Index:
 
 
 class Matcher:
-    """Not for several threads at once."""
+    """Matches calls with recordings. It is not thread-safe."""
 
     def __init__(self, plan: Plan, used: Used) -> None:
         self.masks, self.used = Masks(plan.settings), used
-        # Calls beneath a replayed tool are the last resort: that tool may be one that no seam covers.
+        # Calls inside a replayed tool sort last. They are kept because that tool may not be intercepted.
         self.recordings = sorted(plan.recordings, key=lambda recorded: not plan.policy.reaches(recorded))
         self.identities = Identities(plan.recordings, self.masks, self.shape_of)
         self._cases = {recorded.case for recorded in self.recordings if recorded.named}
         self._shapes: dict[Recorded, Shape] = {}
         self._exact, self._masked = _Index(), _Index()
-        self._unshaped: dict[str, list[Recorded]] = defaultdict(list)  # masking waits until it is needed
+        self._unshaped: dict[str, list[Recorded]] = defaultdict(list)  # these are masked only when needed
         self._has_steps = False
         hides_data = any(recorded.may_hide_data for recorded in self.recordings)
         self._first_release = FirstReleaseRedactor() if hides_data else None
@@ -90,57 +90,60 @@ class Matcher:
             )
         return self._shapes[recorded]
 
-    def take(self, wanted: Query) -> Recorded | None:
-        """The first unused match: exact before masked, and in the trial that is being followed if it can."""
-        for index, key, fit in self._ways(wanted):
-            for recorded in self._in_reach(wanted, index, key, fit):
+    def take(self, query: Query) -> Recorded | None:
+        """Takes the first unused match. Exact beats masked, and the trial being followed beats others."""
+        for index, key, fit in self._lookups(query):
+            for recorded in self._candidates(query, index, key, fit):
                 if (pairs := fit(recorded)) is not None and self.used.take(recorded):
                     self.identities.keep(recorded, pairs)
                     return recorded
         return None
 
-    def matches(self, wanted: Query) -> list[Recorded]:
-        """Used or not."""
+    def matches(self, query: Query) -> list[Recorded]:
+        """Returns every matching recording, whether it is used or not."""
         found = (
-            r for index, key, fit in self._ways(wanted) for r in index.all.get(key, ()) if fit(r) is not None
+            r
+            for index, key, fit in self._lookups(query)
+            for r in index.all.get(key, ())
+            if fit(r) is not None
         )
         return list(dict.fromkeys(found))
 
-    def _in_reach(self, wanted: Query, index: _Index, key: bytes, fit: _Fit) -> Iterator[Recorded]:
+    def _candidates(self, query: Query, index: _Index, key: bytes, fit: _Fit) -> Iterator[Recorded]:
         spent_case = None
-        if (followed := wanted.followed) and index.has(key, f"trial {followed.trial}"):
+        if (followed := query.followed) and index.has(key, f"trial {followed.trial}"):
             yield from index.unused(key, f"trial {followed.trial}", self.used)
-            # Another trial of the same case would answer a call that was made once too often.
+            # Exclude the case's other trials, or they would answer a call that was made once too often.
             if any(r.trial == followed.trial and fit(r) is not None for r in index.all[key]):
                 spent_case = followed.case
-        scope = f"case {wanted.case}" if wanted.case in self._cases else ""
+        scope = f"case {query.case}" if query.case in self._cases else ""
         yield from (r for r in index.unused(key, scope, self.used) if r.case != spent_case)
 
-    def _ways(self, wanted: Query) -> Iterator[tuple[_Index, bytes, _Fit]]:
-        call = wanted.call
-        yield from self._ways_for(call, wanted)
+    def _lookups(self, query: Query) -> Iterator[tuple[_Index, bytes, _Fit]]:
+        call = query.call
+        yield from self._lookups_for(call, query)
         if (
             self._first_release
             and (hidden := redacted(call.request, self._first_release)) is not call.request
         ):
-            for index, key, fit in self._ways_for(replace(call, request=hidden), wanted):
+            for index, key, fit in self._lookups_for(replace(call, request=hidden), query):
                 yield index, key, partial(_fit_if_hidden, fit)
 
-    def _ways_for(self, call: Call, wanted: Query) -> Iterator[tuple[_Index, bytes, _Fit]]:
+    def _lookups_for(self, call: Call, query: Query) -> Iterator[tuple[_Index, bytes, _Fit]]:
         yield self._exact, exact_key(call), lambda _: {}
         if (known := swapped(call.request, self.identities.from_tools)) is not call.request:
             call = replace(call, request=known)
             yield self._exact, exact_key(call), lambda _: {}
         for recorded in self._unshaped.pop(_group(call), ()):
             self._masked.add(self.shape_of(recorded).key, recorded)
-        shape = call_shape(call, self.masks, wanted.now, wanted.offsets)
+        shape = call_shape(call, self.masks, query.now, query.offsets)
         yield self._masked, shape.key, lambda recorded: self.identities.fit(recorded, shape)
         if self._has_steps:
-            for request in _spellings(call, wanted.defaults):
-                yield self._by_step(replace(call, request=request), wanted)
+            for request in _spellings(call, query.defaults):
+                yield self._by_step(replace(call, request=request), query)
 
-    def _by_step(self, call: Call, wanted: Query) -> tuple[_Index, bytes, _Fit]:
-        shape = step_shape(step_of(call), self.masks, wanted.now, wanted.offsets)
+    def _by_step(self, call: Call, query: Query) -> tuple[_Index, bytes, _Fit]:
+        shape = step_shape(step_of(call), self.masks, query.now, query.offsets)
 
         def fit(recorded: Recorded) -> Pairs | None:
             old, new = shared_facets(self.shape_of(recorded).facets, shape.facets)
@@ -161,7 +164,7 @@ def _group(call: Call) -> str:
 
 
 def _spellings(call: Call, defaults: Callable[[], Any]) -> Iterator[Any]:
-    """A trace has a tool's arguments as the model gave them: with any of the defaults left out."""
+    """Yields each form in which a trace may hold a tool's arguments, since a model may omit any default."""
     yield call.request
     if call.kind != "tool" or not isinstance(call.request, dict):
         return
@@ -171,12 +174,12 @@ def _spellings(call: Call, defaults: Callable[[], Any]) -> Iterator[Any]:
     for chosen in range(2 ** len(usual) - 1, 0, -1):
         omitted = {key for at, key in enumerate(usual) if chosen >> at & 1}
         yield {key: value for key, value in call.request.items() if key not in omitted}
-    if len(call.request) == 1:  # OpenInference writes a sole argument bare
+    if len(call.request) == 1:  # OpenInference writes a single argument without its name
         yield next(iter(call.request.values()))
 
 
 def shared_facets(traced: dict[str, Any], asked: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Of a step and a request, what both are sure to spell alike."""
+    """Returns those facets of a traced step and of a request that both are sure to spell alike."""
     sides: list[dict[str, Any]] = [
         {f: facets[f] for f in ("prompt", "input") if f in facets} for facets in (traced, asked)
     ]

@@ -17,7 +17,7 @@ from otelreplay.playback.shapes import call_shape, step_shape
 from otelreplay.playback.steps import step_of
 
 _MOST_FIELDS = 8
-_SAMPLE = 2000  # of each end of a request, to find the nearest
+_SAMPLE = 2000  # characters from each end of a request, used to find the nearest call
 _LONGEST = 160
 
 
@@ -30,34 +30,34 @@ def described(call: Call) -> str:
     return f"{call.name}({_cut(', '.join(f'{key}={to_json(value)}' for key, value in call.request.items()))})"
 
 
-def explain(wanted: Query, shelf: Matcher) -> Miss:
-    call, details = wanted.call, tuple[str, ...]()
-    found = shelf.matches(wanted)
-    if spent := [recorded for recorded in found if shelf.used.anywhere(recorded)]:
+def explain(query: Query, matcher: Matcher) -> Miss:
+    call, details = query.call, tuple[str, ...]()
+    found = matcher.matches(query)
+    if spent := [recorded for recorded in found if matcher.used.anywhere(recorded)]:
         times = "once" if len(spent) == 1 else f"{len(spent)} times"
         problem = f"the recording of {described(call)} is used up: it has been answered {times}"
     elif found:
         problem = f"{described(call)} was recorded only in another case, '{found[0].case}'"
     else:
-        problem, details = f"no recorded call matches {described(call)}", tuple(_nearest(wanted, shelf))
+        problem, details = f"no recorded call matches {described(call)}", tuple(_nearest(query, matcher))
     option = live_option(call.kind, call.name) if call.kind == "tool" else ("mode", "selective")
     return Miss(problem, details, "use", option, may_be_intended=True)
 
 
-def _nearest(wanted: Query, shelf: Matcher) -> Iterator[str]:
-    call = wanted.call
-    kin = [recorded for recorded in shelf.recordings if recorded.call.kind == call.kind]
-    if not (kin := [r for r in kin if r.call.name == call.name or call.kind != "tool"]):
-        names = sorted({r.call.name for r in shelf.recordings if r.call.kind == "tool"})
+def _nearest(query: Query, matcher: Matcher) -> Iterator[str]:
+    call = query.call
+    comparable = [recorded for recorded in matcher.recordings if recorded.call.kind == call.kind]
+    if not (comparable := [r for r in comparable if r.call.name == call.name or call.kind != "tool"]):
+        names = sorted({r.call.name for r in matcher.recordings if r.call.kind == "tool"})
         others = f"; its tools are {_cut(', '.join(names))}" if call.kind == "tool" and names else ""
         yield f"the recording has no call to {call.name if call.kind == 'tool' else 'such a model'}{others}"
         return
-    exact = call_shape(call, shelf.masks, wanted.now, wanted.offsets).facets
-    traced = step_shape(step_of(call), shelf.masks, wanted.now, wanted.offsets).facets
-    trial = wanted.followed and wanted.followed.trial
+    exact = call_shape(call, matcher.masks, query.now, query.offsets).facets
+    traced = step_shape(step_of(call), matcher.masks, query.now, query.offsets).facets
+    trial = query.followed and query.followed.trial
 
     def sides(recorded: Recorded) -> tuple[dict[str, Any], dict[str, Any]]:
-        old = shelf.shape_of(recorded).facets
+        old = matcher.shape_of(recorded).facets
         if recorded.step:
             return shared_facets(old, traced)
         return old | {"api": recorded.call.name}, exact | {"api": call.name}
@@ -67,11 +67,11 @@ def _nearest(wanted: Query, shelf: Matcher) -> Iterator[str]:
         alike = sum(
             fuzz.ratio(_sample(old.get(f)), _sample(new.get(f))) for f in ("prompt", "input", "tools")
         )
-        at_hand = recorded.trial == trial or recorded.case == wanted.case
-        return alike + 20 * at_hand + 10 * (recorded not in shelf.used)
+        is_close = recorded.trial == trial or recorded.case == query.case
+        return alike + 20 * is_close + 10 * (recorded not in matcher.used)
 
-    nearest = max(kin, key=nearness)
-    place = [r for r in shelf.recordings if r.trial == nearest.trial].index(nearest) + 1
+    nearest = max(comparable, key=nearness)
+    place = [r for r in matcher.recordings if r.trial == nearest.trial].index(nearest) + 1
     yield f"nearest: call {place} of case '{nearest.case}'"
     old, new = sides(nearest)
     # Two ids in one place are masked alike, so only their literals show that they differ.

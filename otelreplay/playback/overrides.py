@@ -1,7 +1,7 @@
-"""The player for a replay that is meant to leave its recording: a rerun of `confirm`, or a fork.
+"""Decides the calls of a replay that is meant to leave its recording: a rerun of `confirm`, or a fork.
 
-A recording answers wherever one can. What the policy allows goes live only where none can, or
-where the plan says so.
+A recording answers every call that it can. A call that the policy allows goes live only if no recording
+answers it, or if the plan lists it.
 """
 
 from collections.abc import Callable
@@ -26,10 +26,10 @@ class OverridingReplayer(Replayer):
     def __init__(self, plan: Plan, overrides: Overrides, folder: str) -> None:
         super().__init__(plan, folder)
         self._overrides, self._live = overrides, set(overrides.live)
-        self._edits = Edits(overrides.edits, self._shelf, folder)
+        self._edits = Edits(overrides.edits, self._matcher, folder)
         self._at = next((recorded for recorded in plan.recordings if recorded.call.id == overrides.at), None)
         self._clocks = sorted({clock for recorded in plan.recordings for clock in recorded.clocks})
-        self._forked: set[str] = set()  # the live trial that reached the fork point in this process
+        self._forked: set[str] = set()  # the live trials that reached the fork point in this process
 
     def decide(
         self, call: Call, trial: str, case: str | None, defaults: Callable[[], Any]
@@ -63,12 +63,12 @@ class OverridingReplayer(Replayer):
         return Live(body if body != call.request else None)
 
     def _now(self) -> Clocks:
-        """A request may quote the time in an answer from either recording."""
+        """Includes the clocks of both recordings, since a request may quote a time from either."""
         return [*super()._now(), *self._clocks]
 
-    def _take(self, wanted: Query) -> Recorded | None:
-        is_offline = not self._policy.may_go_live(wanted.call.kind, wanted.call.name)
-        return super()._take(wanted) or self._edits.take(wanted, last_resort=is_offline)
+    def _take(self, query: Query) -> Recorded | None:
+        is_offline = not self._policy.may_go_live(query.call.kind, query.call.name)
+        return super()._take(query) or self._edits.take(query, last_resort=is_offline)
 
     def _runs_again(self, call: Call, recorded: Recorded) -> bool:
         return recorded.call.id in self._live
@@ -82,26 +82,26 @@ class OverridingReplayer(Replayer):
             return Miss(f"an answer of {call.name} cannot be built; fork at a tool step instead")
         return answer
 
-    def _refusal(self, wanted: Query, recorded: Recorded | None) -> Miss | None:
-        call, option = wanted.call, None
+    def _refusal(self, query: Query, recorded: Recorded | None) -> Miss | None:
+        call, option = query.call, None
         if not self._policy.may_go_live(call.kind, call.name):
             fix, option = "allow it with", live_option(call.kind, call.name)
         elif recorded is not None:
             return None
-        elif self._at and not self._is_past(self._at, wanted):
+        elif self._at and not self._is_past(self._at, query):
             fix = "it comes before the fork point or in another case; run the code that was recorded"
-        elif self._edits.is_carried_by(wanted):
+        elif self._edits.occur_in(query):
             fix = "it holds the edit that is being undone, so a live answer would prove nothing"
         else:
             return None
-        return replace(explain(wanted, self._shelf), fix=fix, option=option, may_be_intended=False)
+        return replace(explain(query, self._matcher), fix=fix, option=option, may_be_intended=False)
 
-    def _is_past(self, at: Recorded, wanted: Query) -> bool:
-        if at.named and wanted.case is not None and wanted.case != at.case:
+    def _is_past(self, at: Recorded, query: Query) -> bool:
+        if at.named and query.case is not None and query.case != at.case:
             return False
-        if at.named and wanted.case is not None and self._forked:
-            return wanted.followed is at  # and not a second trial of the case
-        return self._shelf.used.anywhere(at) and (wanted.followed or at).trial == at.trial
+        if at.named and query.case is not None and self._forked:
+            return query.followed is at  # a second trial of the case is not past the fork point
+        return self._matcher.used.anywhere(at) and (query.followed or at).trial == at.trial
 
 
 def applies_to(rewrite: Rewrite, step: Step) -> bool:

@@ -1,4 +1,4 @@
-"""What a replay answers from, and what it lets go live. Each process of the replay reads it."""
+"""A plan holds a replay's recordings and says which calls may go live. Each of its processes reads it."""
 
 import os
 from collections.abc import Sequence
@@ -19,18 +19,18 @@ Mode = Literal["locked", "selective", "full"]
 
 
 class Recorded(Struct, kw_only=True, eq=False):
-    """A recorded call in its trial. One that only a trace knows of has its `step`, and no answer yet."""
+    """A recorded call and its trial. A call that is known only from a trace has a `step` and no answer."""
 
     call: Call
     case: str = ""
     named: bool = False
     trial: str = ""
-    clocks: list[tuple[int, int]] = []  # what was "now" for it; the trial's own comes first
+    clocks: list[tuple[int, int]] = []  # the periods that count as "now"; the trial's own is first
     utc_offsets: list[int] = []  # the time zones that it was recorded in
     may_hide_data: bool = False  # the first release redacted it, and took some ordinary data for secrets
     given: list[str] = []  # the ids in the case's input, which are data
     beneath: list[str] = []  # the tools in whose bodies it was made
-    lanes: dict[str, str] = {}  # batch -> the member that it lies in; two members have no order
+    lanes: dict[str, str] = {}  # batch -> the member that holds the call; members have no order
     step: Step | None = None
 
 
@@ -48,7 +48,7 @@ class Policy(Struct, frozen=True):
         return self.is_live(kind, name) or (self.mode == "selective" and kind != "tool")
 
     def reaches(self, recorded: Recorded) -> bool:
-        """False beneath a tool whose body does not run."""
+        """Tells whether a replay can reach a recorded call. It cannot inside a tool that does not run."""
         return all(self.is_live("tool", name) for name in recorded.beneath)
 
     @property
@@ -63,28 +63,28 @@ def checked_policy(mode: str, live: str | Sequence[str], strict_order: bool) -> 
     for part in parts:
         if part not in ("model", "tools") and not (str(part).startswith("tool:") and part != "tool:"):
             hint = did_you_mean(str(part), ("model", "tools")) or "; use model, tools or tool:NAME"
-            raise OtelreplayError(f"{part!r} is nothing that can go live{hint}")
+            raise OtelreplayError(f"{part!r} cannot go live{hint}")
     return Policy(mode, parts, strict_order)  # type: ignore[arg-type]
 
 
 class Edit(Struct, kw_only=True):
-    """A change of a request that is to be overlooked, so that the baseline answers the changed request."""
+    """A change to a request that matching ignores, so that the baseline answers the changed request."""
 
     cause: int
     examples: list[tuple[Recorded, Recorded, list[str]]]  # baseline, candidate, the facets that it changed
     targets: list[str]  # the baseline's calls that may answer
-    last_resort: bool = False  # its cause is not being undone
+    last_resort: bool = False  # true if its cause is not being undone
 
 
 class Overrides(Struct, kw_only=True):
-    """How a rerun or a fork leaves its recording. Calls are known by their ids."""
+    """How a rerun or a fork departs from its recording. Calls are named by their ids."""
 
     edits: list[Edit] = []
     live: list[str] = []  # these run again, although they are recorded
     at: str | None = None  # the fork point; before it, nothing else goes live
     said: Step | None = None  # the model's answer at the fork point
-    returned: Answer | None = None  # or the tool's
-    rewrites: list[Rewrite] = []  # of the model requests that go live; the last one wins
+    returned: Answer | None = None  # the tool's answer at the fork point
+    rewrites: list[Rewrite] = []  # applied to live model requests; the last one wins
 
 
 class Plan(Struct):
@@ -103,7 +103,7 @@ def load_plan(folder: str) -> Plan:
 
 
 class Used:
-    """Which recordings are taken. An empty file for each tells the replay's other processes."""
+    """Tracks the used recordings. An empty file for each one tells the replay's other processes."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
@@ -116,14 +116,14 @@ class Used:
         return recorded in self or os.path.exists(self._path(recorded))
 
     def take(self, recorded: Recorded) -> bool:
-        """False if another process was first."""
+        """Marks a recording as used. Returns false if another process took it first."""
         self._known.add(recorded.call.id)
         try:
             os.close(os.open(self._path(recorded), os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
         except FileExistsError:
             return False
         except OSError:
-            pass  # it is then known to this process alone, and the comparison still sees a repeat
+            pass  # only this process then knows, but the comparison still sees a repeated call
         return True
 
     def _path(self, recorded: Recorded) -> str:

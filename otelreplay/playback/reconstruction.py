@@ -1,4 +1,4 @@
-"""An answer for a call that only a trace knows of, rebuilt from its step."""
+"""Rebuilds an answer from a step, for a call that is known only from a trace."""
 
 import ast
 import builtins
@@ -19,7 +19,7 @@ _HANDLED = {"ToolException": "langchain_core.tools.base", "ModelRetry": "pydanti
 
 
 def reconstructed(step: Step, call: Call) -> Answer | None:
-    """`None` for an API whose answers cannot be rebuilt."""
+    """Returns `None` for an API whose answers cannot be rebuilt."""
     if step.paused:
         return None
     if call.kind == "tool" and step.error == MCP_ERROR:

@@ -1,4 +1,4 @@
-"""Places a source's calls in their trials. A trial that has no exact calls gives its steps instead."""
+"""Assigns a source's calls to their trials. For a trial with no exact calls, its steps are used instead."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

@@ -34,18 +34,18 @@ class Replayer:
     def __init__(self, plan: Plan, folder: str) -> None:
         self._policy = plan.policy
         self._redactor = Redactor(plan.settings.redact)
-        self._shelf = Matcher(plan, Used(folder))
+        self._matcher = Matcher(plan, Used(folder))
         self.lock = threading.RLock()
-        self._followed: dict[str, Recorded] = {}  # by live trial
-        self._twins: dict[str, Recorded] = {}  # of the tools that are running live
+        self._followed: dict[str, Recorded] = {}  # the last match of each live trial
+        self._live_tools: dict[str, Recorded] = {}  # the recording of each tool call that is running live
         self._started = time.time_ns()
-        self._secret_from: Call | None = None  # the first answer that was given with a placeholder in it
+        self._secret_from: Call | None = None  # the first call whose answer held a redaction placeholder
         self._due: dict[str, deque[Recorded]] = defaultdict(deque)
         for recorded in plan.recordings if plan.policy.strict_order else ():
             if plan.policy.reaches(recorded) and not plan.policy.may_go_live(
                 recorded.call.kind, recorded.call.name
             ):
-                self._due[_line(recorded)].append(recorded)
+                self._due[_order_scope(recorded)].append(recorded)
 
     def decide(
         self, call: Call, trial: str, case: str | None, defaults: Callable[[], Any]
@@ -53,8 +53,8 @@ class Replayer:
         if self._policy.mode == "full":
             return Live()
         asked = replace(call, request=redacted(call.request, self._redactor))
-        wanted = Query(asked, self._now(), case, self._followed.get(trial), defaults)
-        if recorded := self._take(wanted):
+        query = Query(asked, self._now(), case, self._followed.get(trial), defaults)
+        if recorded := self._take(query):
             self._followed[trial], call.source = recorded, recorded.call.id
             call.clock = recorded.call.clock or next(iter(recorded.clocks), None)
         if recorded and not self._runs_again(call, recorded):
@@ -62,32 +62,32 @@ class Replayer:
                 return result
             if self._policy.mode == "locked":
                 return Miss(f"{call.name} answers cannot be rebuilt from a trace; use `otelreplay record`")
-        if miss := self._refusal(wanted, recorded) or self._placeholder_leak(call, asked):
+        if miss := self._refusal(query, recorded) or self._placeholder_leak(call, asked):
             return miss
         if recorded and call.kind == "tool":
-            self._twins[call.id] = recorded
+            self._live_tools[call.id] = recorded
         return Live()
 
     def observe(self, call: Call) -> None:
         """Takes a call that has ended. If a tool ran live, the ids that it returned are learned."""
-        if recorded := self._twins.pop(call.id, None):
+        if recorded := self._live_tools.pop(call.id, None):
             with self.lock:
                 live = redacted_call(call, self._redactor)
-                self._shelf.identities.learn(recorded, live, [(self._started, time.time_ns())])
+                self._matcher.identities.learn(recorded, live, [(self._started, time.time_ns())])
 
     def _now(self) -> Clocks:
         return [(self._started, time.time_ns())]
 
-    def _take(self, wanted: Query) -> Recorded | None:
-        return self._shelf.take(wanted)
+    def _take(self, query: Query) -> Recorded | None:
+        return self._matcher.take(query)
 
     def _runs_again(self, call: Call, recorded: Recorded) -> bool:
         return self._policy.is_live(call.kind, call.name)
 
-    def _refusal(self, wanted: Query, recorded: Recorded | None) -> Miss | None:
-        """Why a call may not go live."""
-        may = self._policy.may_go_live(wanted.call.kind, wanted.call.name)
-        return None if may else explain(wanted, self._shelf)
+    def _refusal(self, query: Query, recorded: Recorded | None) -> Miss | None:
+        """Returns why a call may not go live, or `None` if it may."""
+        may = self._policy.may_go_live(query.call.kind, query.call.name)
+        return None if may else explain(query, self._matcher)
 
     def _answer(self, call: Call, recorded: Recorded) -> Answer | Miss | None:
         answer = reconstructed(recorded.step, call) if recorded.step else recorded.call.answer
@@ -97,14 +97,14 @@ class Replayer:
         handles = {
             old: new for old, new in zip(recorded.call.handles, call.handles, strict=False) if old and new
         }
-        answer = swapped(answer, self._shelf.identities.for_answer(recorded) | handles, Answer)
+        answer = swapped(answer, self._matcher.identities.for_answer(recorded) | handles, Answer)
         may_leak = self._secret_from is None and (self._policy.live or self._policy.mode != "locked")
         if may_leak and REDACTED in to_json(answer):
             self._secret_from = call
         return answer
 
     def _out_of_order(self, recorded: Recorded) -> Miss | None:
-        due, used = self._due[_line(recorded)], self._shelf.used
+        due, used = self._due[_order_scope(recorded)], self._matcher.used
         while due and used.anywhere(due[0]):
             due.popleft()
         for earlier in due:
@@ -133,6 +133,6 @@ class Replayer:
         )
 
 
-def _line(recorded: Recorded) -> str:
-    """Order holds within a named trial, and among all calls outside one."""
+def _order_scope(recorded: Recorded) -> str:
+    """Order is checked within each named trial, and among all calls that are outside one."""
     return recorded.trial if recorded.named else ""

@@ -10,14 +10,14 @@ from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.model.call import Answer, Call, Miss
 
 _encode = msgspec.json.Encoder().encode
-# Where a stream holds the pieces of a text, and what tells one text from another.
+# The keys under which a stream holds pieces of text, and the indexes that tell the texts apart.
 _PIECES = {"content", "text", "delta", "arguments", "args", "partial_json", "thinking", "refusal"}
 _PIECES |= {"reasoning", "reasoning_content"}
 _PLACES = ("index", "output_index", "content_index", "summary_index")
 
 
 def redacted(value: Any, redactor: Redactor) -> Any:
-    """The value itself when it holds no secret."""
+    """Returns the same object if it holds no secret."""
     if not redactor.may_change(_encode(value)):
         return value
     cleaned = redactor.value(value)
@@ -54,7 +54,7 @@ def _answer(answer: Answer, redactor: Redactor) -> Answer:
 
 
 def _rejoined(chunks: list[Any], redactor: Redactor) -> list[Any]:
-    """A stream cuts a secret into harmless pieces. Such a text moves whole into its first piece."""
+    """A stream may split a secret across pieces. Such a text is redacted whole and put in its first piece."""
     copy: list[Any] = msgspec.json.decode(_encode(chunks))
     texts: dict[Any, list[tuple[dict[str, Any], str]]] = defaultdict(list)
     _find_pieces(copy, (), texts)
@@ -80,7 +80,7 @@ def _find_pieces(value: Any, path: tuple[Any, ...], texts: dict[Any, list[Any]])
 
 
 def _without_tokens(value: Any) -> Any:
-    """Log probabilities spell the answer once more, token by token."""
+    """Removes log probabilities, because they repeat the answer token by token."""
     if isinstance(value, list):
         return [_without_tokens(item) for item in value]
     if not isinstance(value, dict):

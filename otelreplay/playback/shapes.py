@@ -19,7 +19,7 @@ from otelreplay.playback.steps import step_of
 from otelreplay.playback.swaps import swapped
 
 Clocks = Sequence[tuple[int, int]]
-Offsets = Sequence[int]  # the time zones that go with them, in seconds ahead of UTC
+Offsets = Sequence[int]  # the time zones of those clocks, in seconds ahead of UTC
 _TYPES = re.compile(r'"\$type":"([^"]*)"')
 
 
@@ -49,20 +49,20 @@ def call_shape(call: Call, masks: Masks, clocks: Clocks, offsets: Offsets = ()) 
 
 
 def step_shape(step: Step, masks: Masks, clocks: Clocks, offsets: Offsets = ()) -> Shape:
-    """By what every producer records: the conversation, or a tool's name and arguments."""
+    """Uses only what every producer records: the conversation, or a tool's name and arguments."""
     facets = viewed(replace(step, output=None, error=None), masks, clocks, offsets).views[0].facets
     compared = {facet: facets.get(facet) for facet in ("prompt", "input")}
     return _shape(["step", step.name if step.kind == "tool" else None], compared, facets)
 
 
 def result_view(call: Call, masks: Masks, clocks: Clocks, offsets: Offsets = ()) -> TrialView:
-    """A tool call with its value."""
+    """Returns the masked view of a tool call, with its result."""
     value = content(untyped(call.answer.value)) if call.answer else None
     return viewed(replace(step_of(call), output=value), masks, clocks, offsets)
 
 
 def answer_shape(call: Call, masks: Masks, clocks: Clocks, offsets: Offsets = ()) -> Shape:
-    """A tool's value, with the names of its types."""
+    """Returns the shape of a tool's result, which includes the names of its types."""
     known = swapped(call.answer, {handle: "<handle>" for handle in call.handles if handle}, Answer)
     facets = result_view(replace(call, answer=known), masks, clocks, offsets).views[0].facets
     return _shape(sorted(_TYPES.findall(to_json(known))), {"output": facets.get("output")}, facets)
@@ -93,7 +93,7 @@ def _framed(value: Any, slots: list[Slot]) -> Any:
     if isinstance(value, Masked):
         slots += value.slots
         return ["frame", *value.frame]
-    if type(value) in (int, float) and value >= 1e9:  # masked as the time on one side only
+    if type(value) in (int, float) and value >= 1e9:  # the other side may have masked this number as a time
         slots.append((str(value), str(value)))
         return ["frame", "", ""]
     if isinstance(value, dict):

@@ -6,7 +6,7 @@ from otelreplay.model.step import Step
 
 
 def step_of(call: Call) -> Step:
-    """A call's request, as a step."""
+    """The step has the call's input and no output."""
     if call.kind != "tool":
         return wire.asked(call.name, call.request)
     return Step(

@@ -64,15 +64,15 @@ def is_under_command() -> bool:
 
 
 class Watcher:
-    """Sees whether any test uses otelreplay, and gathers what came of those that do.
+    """Finds out whether any test uses otelreplay, and gathers the results of those that do.
 
-    With xdist the workers collect and run, and the controller sums up. So all that the summary
-    needs is plain data, on each test's last report or in the worker's output.
+    With xdist, the workers collect and run tests, and the controller writes the summary. So the
+    summary's input is plain data, carried on each test's last report or in the worker's output.
     """
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._items: list[pytest.Item] = []  # before -k and its like deselect any
+        self._items: list[pytest.Item] = []  # all items, before options such as -k deselect any
         self._collectors: dict[str, bool] = {}  # whether each one could be collected
         self._results: dict[str, str] = {}
         self._unused: list[list[str]] = []
@@ -106,9 +106,9 @@ class Watcher:
 
     def pytest_sessionfinish(self) -> None:
         if (self._results or self._unused) and not hasattr(self._config, "workerinput"):
-            from otelreplay.pytest_plugin.summary import sum_up
+            from otelreplay.pytest_plugin.summary import summarise
 
-            self._lines = sum_up(list(self._results.values()), self._unused)
+            self._lines = summarise(list(self._results.values()), self._unused)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._lines:

@@ -54,7 +54,7 @@ class CaseItem(pytest.Item):
 
     def runtest(self) -> None:
         if self.config.option.otelreplay_mode == "off":
-            pytest.skip("a case is a replay, and mode 'off' makes none")
+            pytest.skip("a case needs a replay, and mode 'off' switches replays off")
         if fault := self._fault():
             pytest.fail(fault, pytrace=False)
 
@@ -96,7 +96,7 @@ class CaseItem(pytest.Item):
         name, verdict = self.case.name, ran.verdict if ran else "inconclusive"
         if self.config.option.otelreplay_record:
             state = "saved" if ran and ran.recorded else "not saved" if self.case.baseline else None
-            runner.kept = TestRecord(name, state)
+            runner.record = TestRecord(name, state)
             return
         comparison = (ran and ran.comparison) or Comparison(
             baseline=self.case.baseline or "cases",
@@ -109,4 +109,4 @@ class CaseItem(pytest.Item):
             cases = [structs.replace(case, verdict=verdict, reason=reason) for case in comparison.cases]
             comparison = structs.replace(comparison, verdict=verdict, cases=cases)
         warnings = [*comparison.warnings, *(ran.warnings if ran else ())]
-        runner.kept = TestRecord(name, None, structs.replace(comparison, candidate=RUN, warnings=warnings))
+        runner.record = TestRecord(name, None, structs.replace(comparison, candidate=RUN, warnings=warnings))

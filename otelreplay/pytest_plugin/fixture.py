@@ -1,4 +1,4 @@
-"""What the fixture `otelreplay_trial` gives."""
+"""The object that the fixture `otelreplay_trial` returns."""
 
 import pytest
 
@@ -11,7 +11,7 @@ from otelreplay.runner.results import Result
 
 
 class RunningTrial(Playback):
-    """Each read looks at all that the test has done so far."""
+    """Each property reflects everything that the test has done so far."""
 
     def __init__(self, test: GatedTest) -> None:
         super().__init__()
@@ -20,7 +20,7 @@ class RunningTrial(Playback):
     @property
     def mode(self) -> str:
         """`locked`, `selective`, `full`, `record` or `off`."""
-        return self._test.wish.mode
+        return self._test.options.mode
 
     @property
     def trial(self) -> Trial:
@@ -29,15 +29,15 @@ class RunningTrial(Playback):
 
     @property
     def comparison(self) -> Result:
-        """With the baseline. While recording, the trial is its own baseline."""
+        """The comparison with the baseline. While recording, the trial is compared with itself."""
         return self.result
 
     def _ended(self) -> Comparison:
         __tracebackhide__ = True
-        if self._test.wish.baseline is None:
+        if self._test.options.baseline is None:
             raise OtelreplayError("this test has no baseline to compare with; add @pytest.mark.otelreplay")
         if self.mode == "off":
-            pytest.skip("the test reads its comparison, and mode 'off' makes none")
+            pytest.skip("the test reads its comparison, and mode 'off' switches comparisons off")
         return self._test.comparison or self._test.start().judge(None)[0]
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""One test under otelreplay: its attempt, its verdict, and what is kept of it."""
+"""Records or replays one test, judges it, and saves its result."""
 
 import os
 import shlex
@@ -27,30 +27,30 @@ def _as_pytest_flag(name: str, value: str) -> str:
 
 
 class GatedTest:
-    def __init__(self, item: pytest.Item, wish: TestOptions) -> None:
-        self.item, self.wish = item, wish
+    def __init__(self, item: pytest.Item, options: TestOptions) -> None:
+        self.item, self.options = item, options
         self.attempt: Attempt | None = None
         self.obstacle: str | None = None  # why there is nothing to replay
         self.comparison: Comparison | None = None
         self.failure: BaseException | None = None  # raised for a test that raised nothing itself
-        self.has_failed = self.was_skipped = self.was_expected = False  # the last by xfail
+        self.has_failed = self.was_skipped = self.was_expected = False  # `was_expected` means xfail
         self._change: CassetteChange | None = None
 
     def start(self) -> Attempt:
         if self.attempt is not None:
             return self.attempt
-        wish = self.wish
-        attempt = self.attempt = Attempt(wish.case, RUN, wish.settings, wish.baseline is None)
-        if wish.baseline is None or wish.policy is None:
+        options = self.options
+        attempt = self.attempt = Attempt(options.case, RUN, options.settings, options.baseline is None)
+        if options.baseline is None or options.policy is None:
             attempt.record()
             return attempt
         try:
-            if not (cassettes := list(wish.baseline.cassettes())):
-                raise OtelreplayError(f"baseline '{wish.baseline.name}' has no recording of this test")
+            if not (cassettes := list(options.baseline.cassettes())):
+                raise OtelreplayError(f"baseline '{options.baseline.name}' has no recording of this test")
         except (OtelreplayError, OSError) as error:
             cassettes, self.obstacle = [], str(error)
         # With no recording, a fixture's calls are refused in every mode.
-        attempt.replay(wish.baseline.name, cassettes, wish.policy if cassettes else Policy())
+        attempt.replay(options.baseline.name, cassettes, options.policy if cassettes else Policy())
         return attempt
 
     @property
@@ -59,20 +59,20 @@ class GatedTest:
         return f"pytest --otelreplay-record {shlex.quote('::'.join([path, *inner_names(self.item)]))}"
 
     def judge(self, outcome: Outcome | None) -> str | None:
-        """Ends the attempt. Gives what is wrong with it, if anything is."""
-        attempt, wish = self.start(), self.wish
+        """Ends the attempt, and returns the failure message, if there is one."""
+        attempt, options = self.start(), self.options
         attempt.stop()
         if self.obstacle:
             return f"{self.obstacle}\nTo record it: {self.record_command}"
         try:
-            if wish.policy:
+            if options.policy:
                 return self._regression(*attempt.judge(outcome))
-            if wish.mode == "record" and wish.baseline and outcome == "pass":
-                self._change = attempt.change_to(wish.baseline)
+            if options.mode == "record" and options.baseline and outcome == "pass":
+                self._change = attempt.change_to(options.baseline)
         except FlawedRecording as error:  # its fix names --force, which pytest does not have
             return f"the test cannot be a baseline: {error.fault}"
         except OtelreplayError as error:
-            return str(error) if wish.policy else f"the test cannot be a baseline: {error}"
+            return str(error) if options.policy else f"the test cannot be a baseline: {error}"
         return None
 
     @property
@@ -85,44 +85,44 @@ class GatedTest:
             return None
         if comparison.replay:
             comparison.replay.misses = [miss.text(_as_pytest_flag) for miss in misses]
-        save_comparison(open_store(self.wish.settings.store), comparison)
+        save_comparison(open_store(self.options.settings.store), comparison)
         report = plain_text(comparison_text(comparison, WIDTH))
         return f"{report}\n\nIf the change is intended: {self.record_command}"
 
     def keep(self, run: Run) -> TestRecord:
-        """After the teardown, when the outcome is known."""
+        """Saves the test's spans and baseline. Call it after the teardown, when the outcome is known."""
         outcome: Outcome | None = "fail" if self.has_failed else None if self.was_skipped else "pass"
-        kept = TestRecord(self.wish.case, *self._settle(outcome))
+        record = TestRecord(self.options.case, *self._settle(outcome))
         try:
             self.start().add_to(run, outcome)
-        except OSError as error:  # the verdict does not rest on the session's run
+        except OSError as error:  # the verdict does not depend on the session's run
             run.note("loss", f"a test's spans were lost ({error.strerror})")
-        return kept
+        return record
 
     def _settle(self, outcome: Outcome | None) -> tuple[str | None, Comparison | None]:
-        if self.wish.mode == "record":
+        if self.options.mode == "record":
             change = self._change
             if change is None or outcome != "pass":
                 return "not saved", None
             change.apply()
             return "new" if change.new else "changed" if change.changed else "unchanged", change.difference
         is_excused = self.was_skipped and not self.has_failed
-        if self.wish.policy is None or self.wish.baseline is None or is_excused or self.was_expected:
+        if self.options.policy is None or self.options.baseline is None or is_excused or self.was_expected:
             return None, None
         comparison = self.comparison or Comparison(
-            baseline=self.wish.baseline.name,
+            baseline=self.options.baseline.name,
             candidate=RUN,
             verdict="inconclusive",
-            level=self.wish.settings.level,
+            level=self.options.settings.level,
             cases=[
                 CaseResult(
-                    case_name=self.wish.case,
+                    case_name=self.options.case,
                     verdict="inconclusive",
                     reason=self.obstacle or "the test could not be judged",
                 )
             ],
         )
-        if outcome == "fail" and comparison.verdict == "pass":  # in a subtest, or in the teardown
+        if outcome == "fail" and comparison.verdict == "pass":  # a subtest or the teardown failed
             comparison.verdict = "fail"
             for case in comparison.cases:
                 case.verdict, case.reason = "fail", "the test failed"

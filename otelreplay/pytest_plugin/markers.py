@@ -1,4 +1,4 @@
-"""What a test asks for, by its markers and the command line, and where its baseline is."""
+"""Reads a test's options from its markers and the command line, and locates its baseline."""
 
 import os
 import re
@@ -26,7 +26,9 @@ _KEYS = ("baseline", "mode", "level", "live")
 
 
 class Project:
-    """Found from pytest's root, so it is the same wherever pytest starts or a test moves."""
+    """The settings and baselines, found from pytest's root directory so that the working directory does
+    not matter.
+    """
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
@@ -48,7 +50,7 @@ class Project:
         return Path(os.path.relpath(path, self.baselines.parent)).as_posix()
 
     def case_of(self, item: pytest.Item) -> str:
-        """The test's id from the project's folder. A secret in a parameter stays out of the name."""
+        """Returns the test's id, relative to the project. A secret in a parameter is redacted."""
         name = "::".join([self.file_of(item.path), *inner_names(item)])
         name = name.encode("utf-8", "backslashreplace").decode()
         shown = self._redactor.text(name)
@@ -56,7 +58,7 @@ class Project:
 
 
 def inner_names(item: pytest.Item) -> list[str]:
-    """Not from the node id, to which xdist may add a group."""
+    """Returns the names below the test's file. The node id is not used, since xdist may add a group to it."""
     chain = item.listchain()
     last_file = max((at for at, node in enumerate(chain) if isinstance(node, pytest.File)), default=-2)
     return [node.name for node in chain[last_file + 1 :]]
@@ -65,13 +67,13 @@ def inner_names(item: pytest.Item) -> list[str]:
 @dataclass(frozen=True)
 class TestOptions:
     case: str
-    mode: str  # of a replay, or `record` or `off`
+    mode: str  # a replay's mode, or `record` or `off`
     settings: Settings
     baseline: OneCase | None = None  # None without a marker
-    policy: Policy | None = None  # of a replay
+    policy: Policy | None = None  # None unless the test is replayed
 
 
-def wish_of(item: pytest.Item, project: Project) -> TestOptions:
+def options_of(item: pytest.Item, project: Project) -> TestOptions:
     case, settings, option = project.case_of(item), project.settings, item.config.option
     if item.get_closest_marker(MARKER) is None:
         return TestOptions(case, "off", settings)

@@ -17,7 +17,7 @@ from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.playback.errors import Stuck, TrajectoryDivergenceError
 from otelreplay.pytest_plugin import FIXTURE, MARKER, is_under_command
 from otelreplay.pytest_plugin.gate import GatedTest
-from otelreplay.pytest_plugin.markers import Project, wish_of
+from otelreplay.pytest_plugin.markers import Project, options_of
 from otelreplay.pytest_plugin.summary import RUN, TestRecord
 from otelreplay.store.opening import open_store
 from otelreplay.store.root import Run
@@ -28,10 +28,10 @@ _Wrapper = Generator[None, Any, Any]
 class Runner:
     def __init__(self, config: pytest.Config) -> None:
         self.test: GatedTest | None = None
-        self.kept: TestRecord | None = None  # for the next report of a teardown
+        self.record: TestRecord | None = None  # goes on the next teardown report
         self.project = Project(config)
         self._takes_all = is_under_command()
-        # A run that the environment names is added to. Otherwise the session's run replaces the last.
+        # If the environment names a run, tests are added to it. Otherwise this session replaces the last one.
         self._given = os.environ.get(STAGE) or os.environ.get("OTELREPLAY_RUN")
         session = getattr(config, "workerinput", {}).get("testrunuid") or os.urandom(4).hex()
         self._run_name = self._given or f"{RUN}~{session[:8]}"
@@ -65,16 +65,19 @@ class Runner:
         if getattr(item, "runs_itself", False) or not (is_read or item.get_closest_marker(MARKER)):
             return
         try:
-            wish = wish_of(item, self.project)
-            open_store(wish.settings.store)
-            if is_read or wish.mode != "off":
-                self.test = GatedTest(item, wish)
+            options = options_of(item, self.project)
+            open_store(options.settings.store)
+            if is_read or options.mode != "off":
+                self.test = GatedTest(item, options)
         except OtelreplayError as error:
             fault = str(error)
         _fail(fault)
 
     def _judged(self, ends_trial: bool) -> _Wrapper:
-        """Runs a phase. A failure of the test's own stays as it is, with the comparison beneath it."""
+        """Runs a test phase.
+
+        If the test itself fails, its error is kept and the comparison is added as a note.
+        """
         test, fault = self.test, None
         try:
             result = yield
@@ -102,7 +105,7 @@ class Runner:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """Subtests and unittest's assertions fail without raising, so the outcome is read here."""
         if test := self.test:
-            is_own = type(report) is pytest.TestReport  # not a subtest's
+            is_own = type(report) is pytest.TestReport  # false for a subtest's report
             is_expected = report.skipped and hasattr(report, "wasxfail")
             test.has_failed |= report.failed or is_expected
             test.was_skipped |= report.skipped and is_own
@@ -115,31 +118,31 @@ class Runner:
             _show_hidden_fault(self.test, call, report)
         if report.when != "teardown":
             return report
-        test, kept, self.test, self.kept = self.test, self.kept, None, None
+        test, record, self.test, self.record = self.test, self.record, None, None
         try:
             if test and test.attempt:
                 with closing(test.attempt):
                     test.has_failed |= report.failed
-                    kept = test.keep(self.run)
-            if kept:
-                kept.store, kept.staged = (
+                    record = test.keep(self.run)
+            if record:
+                record.store, record.staged = (
                     str(self.run.store_root.path),
                     None if self._given else self._run_name,
                 )
-                report.otelreplay = msgspec.json.encode(kept).decode()
+                report.otelreplay = msgspec.json.encode(record).decode()
         except (OtelreplayError, OSError) as error:
             report.outcome, report.longrepr = "failed", f"the test's recording was not saved: {error}"
         return report
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
-        """After Ctrl-C, a test is still open."""
+        """Closes the test that is still open after Ctrl-C."""
         if self.test and self.test.attempt:
             self.test.attempt.close()
 
 
 def _show_hidden_fault(test: GatedTest, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
-    """pytest reports what unittest caught, in place of the failure that was raised here."""
+    """Adds our failure to the report, where pytest reported an error that unittest caught instead."""
     if test.failure is None or (call.excinfo and call.excinfo.value is test.failure):
         return
     if report.failed and (add_section := getattr(report.longrepr, "addsection", None)):
@@ -149,6 +152,6 @@ def _show_hidden_fault(test: GatedTest, call: pytest.CallInfo[None], report: pyt
 
 
 def _fail(fault: str | None) -> None:
-    """Call it outside `except`, or pytest prints the first error too."""
+    """Call this outside an `except` block, or pytest prints the first error too."""
     if fault:
         pytest.fail(fault, pytrace=False)

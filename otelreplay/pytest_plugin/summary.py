@@ -1,4 +1,4 @@
-"""Ends a session: stores its run and one comparison over all its tests, and says what came of them."""
+"""Ends a pytest session: stores its run and one comparison over all its tests, and prints a summary."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -21,23 +21,23 @@ _SAVED = ("new", "changed", "saved", "unchanged", "not saved")
 
 
 class TestRecord(msgspec.Struct):
-    """What came of one test. As JSON, it travels on the test's last report."""
+    """The result of one test. It travels as JSON on the test's last report."""
 
     case: str
-    state: str | None  # of its baseline, when recording
-    comparison: Comparison | None = None  # when recording, of the old baseline with the new
+    state: str | None  # when recording, what happened to its baseline
+    comparison: Comparison | None = None  # when recording, this compares the old baseline with the new
     store: str = ""
     staged: str | None = None  # the run that is to replace the last session's
 
 
-def sum_up(reported: list[str], unused: list[list[str]]) -> list[str]:
+def summarise(reported: list[str], unused: list[list[str]]) -> list[str]:
     results = sorted(
-        (msgspec.json.decode(text, type=TestRecord) for text in reported), key=lambda kept: kept.case
+        (msgspec.json.decode(text, type=TestRecord) for text in reported), key=lambda record: record.case
     )
     lines = [*_publish(results), *_compared(results), *_recorded(results)]
     if unused:
-        mend = f"to drop one, delete its file and its line in the folder's {CASE_LIST}"
-        lines.append(f"No test uses {counted(len(unused), 'recording')}; {mend}:")
+        fix = f"to drop one, delete its file and its line in the folder's {CASE_LIST}"
+        lines.append(f"No test uses {counted(len(unused), 'recording')}; {fix}:")
         lines += [f"  {path}  ({safe(case)})" for path, case in unused]
     return lines
 

@@ -1,4 +1,4 @@
-"""Finds the cassettes of tests that are gone. It says nothing where this session cannot know."""
+"""Finds the cassettes of tests that no longer exist. It reports none that this session cannot be sure of."""
 
 import os
 import re
@@ -11,7 +11,7 @@ import pytest
 from otelreplay.baselines.folders import Baseline, case_in
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.pytest_plugin import MARKER
-from otelreplay.pytest_plugin.markers import Project, wish_of
+from otelreplay.pytest_plugin.markers import Project, options_of
 from otelreplay.store.files import listing
 
 _TEST_ID = re.compile(r"(.+?\.py)::")
@@ -20,17 +20,17 @@ _TEST_ID = re.compile(r"(.+?\.py)::")
 def unused_cassettes(
     config: pytest.Config, items: list[pytest.Item], collectors: dict[str, bool]
 ) -> list[list[str]]:
-    """Each as its path and its case. `items` includes the deselected; `collectors` is by node id."""
+    """Returns each one's path and case. `items` includes deselected tests; `collectors` is by node id."""
     if config.getoption("lf", False) or any("::" in argument for argument in config.args):
         return []  # these collect only a part of a file
     project = Project(config)
-    # A file that is skipped as a whole, or has an error, may hold tests that nobody saw.
+    # A file that is skipped as a whole, or has an error, may hold tests that were not collected.
     broken = {node.partition("::")[0] for node, is_whole in collectors.items() if not is_whole}
     whole = {project.file_of(config.rootpath / node) for node in collectors.keys() - broken}
     try:
         tests = [item for item in items if not getattr(item, "runs_itself", False)]
-        wishes = [wish_of(item, project) for item in tests if item.get_closest_marker(MARKER)]
-        claimed = {wish.baseline.file_for(wish.case) for wish in wishes if wish.baseline}
+        options = [options_of(item, project) for item in tests if item.get_closest_marker(MARKER)]
+        claimed = {options.baseline.file_for(options.case) for options in options if options.baseline}
         return [
             [os.path.relpath(path, config.invocation_params.dir), case]
             for path, case in _cassettes(project.baselines, claimed)

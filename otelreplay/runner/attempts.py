@@ -1,7 +1,7 @@
-"""One attempt at one case, such as a test: recorded or replayed apart from all others, then judged.
+"""Records or replays one attempt at one case, such as a test, in isolation, and then judges it.
 
-Its spans are labelled afterwards, not by `case()`. So a thread that began earlier, an event loop
-with a context of its own and a `case()` block inside all end up in the one trial.
+The spans get their case label afterwards, not from `case()`. That way a thread that started earlier, an
+event loop with its own context and an inner `case()` block all end up in the same trial.
 """
 
 import os
@@ -28,7 +28,7 @@ from otelreplay.playback.plan import Plan, Policy
 from otelreplay.runner.baselines import CassetteChange, plan_change
 from otelreplay.runner.process.autostart import PLAN
 from otelreplay.runner.process.environment import recording_variables
-from otelreplay.runner.recording import _environ, recording
+from otelreplay.runner.recording import environ_overlay, recording
 from otelreplay.runner.replaying import judge_replay, replay_plan
 from otelreplay.runner.sessions import session
 from otelreplay.runner.sources import Source, open_cassettes
@@ -45,7 +45,7 @@ NO_STEPS = "no model or tool call was seen; `otelreplay doctor` says what spoils
 
 @dataclass(frozen=True)
 class OneCase(Baseline):
-    """A baseline as one case sees it, so that attempts side by side never read each other's files."""
+    """A baseline narrowed to one case, so that parallel attempts never read each other's files."""
 
     case: str
 
@@ -60,17 +60,17 @@ class OneCase(Baseline):
 
 
 class Attempt:
-    """Call `record` or `replay`, then `begin` as the case itself starts, `stop`, and at last `close`."""
+    """Call `record` or `replay` first, `begin` when the case itself starts, then `stop`, and `close` last."""
 
     def __init__(self, case: str, name: str, settings: Settings, keeps_cases: bool = False) -> None:
-        """`name` is the run's. With `keeps_cases`, a `case()` block inside stays a trial of its own."""
+        """`name` names the run. With `keeps_cases`, an inner `case()` block stays a separate trial."""
         self.case, self._keeps_cases = case, keeps_cases
-        self._held, self._running = ExitStack(), ExitStack()
-        # It runs in the real store, whose runs it may read. What is made to judge it lies apart.
+        self._resources, self._running = ExitStack(), ExitStack()
+        # The attempt runs in the real store, so it can read its runs. Judging uses a temporary store.
         self._settings, self._target = settings, open_store(settings.store).run(name).scratch()
-        self._held.callback(self._target.delete)
+        self._resources.callback(self._target.delete)
         folder = tempfile.TemporaryDirectory(prefix="otelreplay-", ignore_cleanup_errors=True)
-        self._apart = open_store(self._held.enter_context(folder)).run(name)
+        self._judged_run = open_store(self._resources.enter_context(folder)).run(name)
         self._replayed: Source | None = None
         self._plan = Plan(Policy("full"), settings, [])
         self._trial_id, self._begun_ns = os.urandom(16).hex(), 0
@@ -82,23 +82,23 @@ class Attempt:
         self._running.enter_context(recording(self._target, self._target, self._settings))
 
     def replay(self, name: str, cassettes: list[Cassette], policy: Policy) -> None:
-        self._replayed = self._held.enter_context(open_cassettes(name, cassettes, self._settings))
+        self._replayed = self._resources.enter_context(open_cassettes(name, cassettes, self._settings))
         self._plan = replay_plan(self._replayed, policy, self._settings)
-        it = self._held.enter_context(session(self._plan, self._target, append=True))
+        it = self._resources.enter_context(session(self._plan, self._target, append=True))
         self._running.enter_context(it.in_process())
 
     def begin(self) -> None:
-        """What prepared the case may have changed the variables by which a subprocess joins in."""
+        """Sets the variables for subprocesses again, since the case's set-up may have changed them."""
         self._begun_ns = time.time_ns()
-        self._running.enter_context(_environ(recording_variables(self._target, self._target)))
+        self._running.enter_context(environ_overlay(recording_variables(self._target, self._target)))
 
     def stop(self) -> None:
         self._running.close()
 
     def close(self) -> None:
-        """What cleaned up after the case may have put back variables that it found while this ran."""
+        """Restores the environment too, since the case's teardown may have put our variables back."""
         self.stop()
-        self._held.close()
+        self._resources.close()
         for name, value in self._before.items():
             if value is None:
                 os.environ.pop(name, None)
@@ -106,7 +106,7 @@ class Attempt:
                 os.environ[name] = value
 
     def trial(self) -> Trial:
-        """What has run so far. An empty trial is refused, since it would pass most checks."""
+        """Returns the trial so far. An empty trial is refused, since it would pass most checks."""
         spans = list(self._spans(None, keeps_cases=False))
         for trial in derive_trials([spans], CallIndex(call_files(self._target)).get):
             trial.info.losses += self._target.notes("loss")
@@ -114,21 +114,21 @@ class Attempt:
         raise OtelreplayError(NO_STEPS)
 
     def judge(self, outcome: Outcome | None) -> tuple[Comparison, list[Miss]]:
-        """Against the source of the replay. A recording is about to be its own baseline."""
+        """Compares the attempt with the replay's source. An attempt that records is compared with itself."""
         source = self._source(outcome)
         comparison, misses = judge_replay(
-            self._replayed or source, source, self._plan, Rules(self._settings), self._apart.store_root
+            self._replayed or source, source, self._plan, Rules(self._settings), self._judged_run.store_root
         )
-        comparison.id = ""  # it lies in a store that will be gone
+        comparison.id = ""  # the comparison was saved in a temporary store, so its id would lead nowhere
         return comparison, misses
 
     def change_to(self, baseline: OneCase) -> CassetteChange:
-        """What keeping this attempt as a pass would do to the baseline."""
+        """Returns how the baseline would change if this attempt were saved as a pass."""
         self.trial()
         return plan_change(baseline, self._source("pass"), self._settings)
 
     def add_to(self, run: Run, outcome: Outcome | None) -> None:
-        """Many processes may add to one run."""
+        """Adds the attempt's spans and calls to a run. Several processes may do so at once."""
         if spans := list(self._spans(outcome, self._keeps_cases)):
             write_spans(run.folder("spans") / f"{unique_name()}.parquet", spans)
         add_calls(run, read_calls(self._target))
@@ -137,13 +137,13 @@ class Attempt:
                 run.note(kind, text)
 
     def _source(self, outcome: Outcome | None) -> Source:
-        run = self._apart.scratch()
+        run = self._judged_run.scratch()
         run.folder("spans")
         self.add_to(run, outcome)
-        return Source(self._apart.name, Snapshot.of(run))
+        return Source(self._judged_run.name, Snapshot.of(run))
 
     def _spans(self, outcome: Outcome | None, keeps_cases: bool) -> Iterator[Span]:
-        # A span that the preparation opened around the case ends only in the cleaning up.
+        # Leave out a span that the set-up opened around the case, since it ends only in the teardown.
         spans = [s for s in Snapshot.of(self._target).spans() if s.end_ns or s.start_ns >= self._begun_ns]
         trials = {span.key: span.attributes.get(names.TRIAL) for span in spans}
         for span in spans:

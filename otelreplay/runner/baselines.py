@@ -37,14 +37,14 @@ class FlawedRecording(OtelreplayError):
 
 @dataclass
 class CassetteChange:
-    """What saving would do. Nothing is written before `apply`."""
+    """The changes that saving would make to a baseline. Nothing is written before `apply`."""
 
     baseline: Baseline
     new: list[Cassette] = field(default_factory=list)
     changed: list[Cassette] = field(default_factory=list)
     unchanged: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
-    difference: Comparison | None = None  # of the changed cases
+    difference: Comparison | None = None  # compares the old and the new recording of the changed cases
 
     def apply(self) -> None:
         self.baseline.update([*self.new, *self.changed], self.unchanged, self.removed)
@@ -53,7 +53,7 @@ class CassetteChange:
 def plan_change(
     baseline: Baseline, source: Source, settings: Settings, glob: str | None = None, force: bool = False
 ) -> CassetteChange:
-    """With a `glob`, the other cases stay as they are. Without, those that the source lacks go."""
+    """With a `glob`, other cases are left alone. Without one, cases that the source lacks are removed."""
     trials = [trial for trial in trials_of(source) if matches(trial.info.case_name, glob)]
     fresh = {cassette.case: cassette for cassette in _cassettes(source, trials, Redactor(settings.redact))}
     olds = {c.case: c for c in _readable(baseline, set(fresh)) if matches(c.case, glob)}
@@ -86,7 +86,7 @@ def plan_change(
 
 
 def _refuse_split_conversations(baseline: Baseline, cases: set[str], glob: str, settings: Settings) -> None:
-    """The first release kept a conversation's turns as cases of their own, which would be left behind."""
+    """The first release saved each turn of a conversation as a case. A glob must not replace only some."""
     cassettes = list(_readable(baseline, cases))
     homes = {span.trace_id: cassette.case for cassette in cassettes for span in cassette.spans}
     with open_cassettes(baseline.name, cassettes, settings) as old:
@@ -100,7 +100,7 @@ def _refuse_split_conversations(baseline: Baseline, cases: set[str], glob: str, 
 
 
 def _readable(baseline: Baseline, replaced: set[str]) -> Iterator[Cassette]:
-    """A damaged cassette is no obstacle if it is about to be written again."""
+    """Yields the cassettes, and skips a damaged one only if it is about to be replaced."""
     files = {baseline.file_for(case) for case in replaced}
     for path in baseline.files():
         try:
@@ -140,7 +140,8 @@ def _cassettes(source: Source, trials: list[Trial], redactor: Redactor) -> Itera
     for case, own in _by_case(trials).items():
         yield Cassette(
             case,
-            [redactor.span(span)[0] for span in spans[case]],  # the patterns may be newer than the run
+            # The redaction patterns may be newer than the run.
+            [redactor.span(span)[0] for span in spans[case]],
             [redacted_call(call, redactor) for trial in own for call in calls.get(trial.info.id, ())],
             notes,
             len(own),
@@ -148,7 +149,7 @@ def _cassettes(source: Source, trials: list[Trial], redactor: Redactor) -> Itera
 
 
 def _spans_by_case(source: Source, trials: list[Trial]) -> dict[str, list[Span]]:
-    """Each case's spans, and those above them, which several cases may share."""
+    """Returns each case's spans with their ancestors, which several cases may share."""
     spans = {span.key: span for span in parents_first(list(source.snapshot.spans()))}
     steps = {key: step for key, span in spans.items() if (step := read_step(span))}
     members = split_trials(list(spans.values()), steps)
@@ -165,15 +166,15 @@ def _spans_by_case(source: Source, trials: list[Trial]) -> dict[str, list[Span]]
 
 
 def _is_same(old: Cassette, olds: list[Trial], new: Cassette, news: list[Trial], masks: Masks) -> bool:
-    """Trials in any order. Calls count too, since a request holds more than its span shows."""
+    """The order of trials is ignored. Calls are compared too, since a request holds more than its span."""
     if old.notes != new.notes or len(olds) != len(news):
         return False
     waiting = _summaries(old, olds, masks)
     for summary, calls in _summaries(new, news, masks):
-        twin = next((at for at, (s, c) in enumerate(waiting) if c == calls and are_equal(s, summary)), None)
-        if twin is None:
+        match = next((at for at, (s, c) in enumerate(waiting) if c == calls and are_equal(s, summary)), None)
+        if match is None:
             return False
-        del waiting[twin]
+        del waiting[match]
     return True
 
 
@@ -183,7 +184,7 @@ def _summaries(cassette: Cassette, trials: list[Trial], masks: Masks) -> list[tu
     for trial in trials:
         clocks = [(trial.info.start_ns, trial.info.end_ns), *trial.info.clocks]
         summary = digest_trial(trial, masks)
-        summary.complete = True  # what is unknown on both sides gives no reason to write again
+        summary.complete = True  # content that is unknown on both sides is no reason to write again
         hashes = sorted(
             _call_hash(call, masks, clocks, trial.info.utc_offsets) for call in calls.get(trial.info.id, ())
         )
@@ -192,7 +193,7 @@ def _summaries(cassette: Cassette, trials: list[Trial], masks: Masks) -> list[tu
 
 
 def _call_hash(call: Call, masks: Masks, clocks: list[tuple[int, int]], offsets: list[int]) -> bytes:
-    """Of a model's answer only the status counts: its content is the step's, and the rest is volatile."""
+    """Only the status of a model's answer is hashed: its step has the content, and the rest is volatile."""
     shapes = [call_shape(call, masks, clocks, offsets)]
     if call.answer is not None and call.kind == "tool":
         shapes.append(answer_shape(call, masks, clocks, offsets))

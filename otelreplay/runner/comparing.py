@@ -23,7 +23,7 @@ from otelreplay.store.opening import open_store
 from otelreplay.store.root import Run
 from otelreplay.store.sql.history import save_comparison
 
-_MANY_CHUNKS = 4  # below this, starting workers costs more than it saves
+_MANY_CHUNKS = 4  # with fewer chunks, starting workers costs more than it saves
 
 
 @rare_collections()
@@ -78,7 +78,7 @@ def side_of_trials(name: str, trials: list[Trial], rules: Rules, run: Run | None
 
 @contextmanager
 def _memo(old: Source, new: Source, rules: Rules) -> Iterator[Memo]:
-    """The attributions that earlier comparisons of just these spans made, at any level."""
+    """Loads the attributions that earlier comparisons of the same spans made, and saves new ones."""
     ending, memo = f"{old.snapshot.key}-{rules.attribution_key}.judged", {}
     with suppress(OSError, ValueError):
         memo = cache_files.read(cache_files.path_of(new.snapshot, ending), Memo)

@@ -39,7 +39,7 @@ class Exported:
 
 
 def source_documents(source: Source) -> Iterator[Document]:
-    """A run's losses go out with it, or the export could pass a gate that the run cannot."""
+    """A run's losses are exported with it. Otherwise the export could pass a gate that the run cannot."""
     losses = source.run.notes("loss")
     marks = {LOSS: f"it is incomplete: {losses[0]}; record it again"} if losses else {}
     spans = source.snapshot.spans()
@@ -73,7 +73,7 @@ def _batches(items: Iterable[_Item]) -> Iterator[list[_Item]]:
 
 
 def to_file(documents: Iterable[Document], output: str) -> Exported:
-    """JSON lines, as the Collector's file exporter writes. A name that ends in .json gets one document."""
+    """Writes JSON lines, as the Collector's file exporter does, or one document if the name ends in .json."""
     exported = Exported()
 
     def lines() -> Iterator[bytes]:

@@ -29,7 +29,7 @@ from otelreplay.store.opening import open_store
 from otelreplay.store.root import StoreRoot
 from otelreplay.store.sql.history import save_comparison
 
-_MOST_SPANS = 20_000  # in a shard: some seconds of work, which is all that a killed worker costs
+_MOST_SPANS = 20_000  # per shard; this is a few seconds of work, so a killed worker costs little
 
 
 def compare_on_ray(
@@ -40,7 +40,7 @@ def compare_on_ray(
 ) -> Comparison:
     rules, store_root = Rules(settings, case_glob=case), open_store(settings.store)
     with (
-        connected(may_stand_in=store_root.is_remote) as cluster,
+        connected(may_run_locally=store_root.is_remote) as cluster,
         open_source(baseline, settings) as old_source,
         open_source(candidate, settings) as new_source,
     ):
@@ -59,7 +59,7 @@ def compare_on_ray(
 
 
 class _ClusterReader:
-    """One side, whose steps this machine never holds."""
+    """Reads one side's trials on the cluster, so that this machine never holds all their steps."""
 
     def __init__(self, source: Source, store_root: StoreRoot, masks: Masks, cluster: Cluster) -> None:
         self._plan = ShardPlan(source.snapshot, is_shared=source.run.store_root == store_root)

@@ -47,18 +47,18 @@ def recording(
     others: Sequence[hooks.Attachable] = (),
     variables: _Variables | None = None,
 ) -> Iterator[None]:
-    """Write a block's spans and exact calls to `target`, which is `run` or stands in for it."""
-    with _environ(recording_variables(run, target) | (variables or {})):
+    """Writes a block's spans and exact calls to `target`, which is `run` or its scratch run."""
+    with environ_overlay(recording_variables(run, target) | (variables or {})):
         adapters.install()
         active = recorder.acquire(target, settings)
-        keeper = CallRecorder(active.run, Redactor(settings.redact))
+        call_recorder = CallRecorder(active.run, Redactor(settings.redact))
         guards = from_settings()  # each recording is guarded, with counts of its own
         try:
             with (
                 providers.listening(active, complete=True),
                 instrumentors.switched_on(settings.instrumentation),
-                hooks.attached(*others, keeper, *guards, takes_strays=True),
-                closing(keeper),
+                hooks.attached(*others, call_recorder, *guards, takes_strays=True),
+                closing(call_recorder),
             ):
                 yield
         except Exception as error:
@@ -97,7 +97,7 @@ def run_command(
     variables: _Variables | None = None,
     stdout: int | None = None,
 ) -> list[int]:
-    """What `recording` is to a block."""
+    """Runs a command with its spans and exact calls written to `target`, and returns its statuses."""
     environment = command_environment(run, target, variables)
     statuses: list[int] = []
     for _ in range(trials):
@@ -129,14 +129,14 @@ def describe_status(status: int) -> str:
 
 @contextmanager
 def staged(run: Run, append: bool) -> Iterator[Run]:
-    """The run to write to. The old run stays whole until the new one is."""
+    """Yields the run to write to. The old run is replaced only when the new one is complete."""
     target = run if append else run.scratch()
     try:
         target.folder("spans")
     except OSError as error:
         run.note("loss", f"it could not be recorded again ({first_line(error)})")
-        mend = "free some space, or choose another store"
-        raise OtelreplayError(f"{run.store_root.path}: cannot write ({first_line(error)}); {mend}") from error
+        fix = "free some space, or choose another store"
+        raise OtelreplayError(f"{run.store_root.path}: cannot write ({first_line(error)}); {fix}") from error
     try:
         yield target
     except _NotStarted:
@@ -164,7 +164,7 @@ def _publish(run: Run, target: Run) -> None:
 
 
 def _replace(run: Run, target: Run) -> None:
-    """Replays of one source that run side by side end under one name. The last one stays."""
+    """Retries, because parallel replays of one source replace the same run. The last one wins."""
     for _ in range(_MOST_RACES):
         with suppress(OSError):
             return run.replace_with(target)
@@ -176,7 +176,10 @@ class _NotStarted(OtelreplayError):
 
 
 def _run(command: Sequence[str], environment: dict[str, str], stdout: int | None) -> tuple[int, bool]:
-    """Outlive the command: pass SIGTERM on, and leave Ctrl-C to it, since the terminal tells both."""
+    """Waits for the command to end.
+
+    SIGTERM is forwarded; a first Ctrl-C is not, since the terminal sends it to both processes.
+    """
     try:
         process = subprocess.Popen(command, env=environment, stdout=stdout)
     except OSError as error:
@@ -198,7 +201,7 @@ def _run(command: Sequence[str], environment: dict[str, str], stdout: int | None
 
 
 @contextmanager
-def _environ(variables: _Variables) -> Iterator[None]:
+def environ_overlay(variables: _Variables) -> Iterator[None]:
     """Set variables for a block. Blocks may overlap, and end in any order."""
     with _environ_lock:
         for name in variables:

@@ -1,4 +1,4 @@
-"""Why a `replay` block failed. The exception is all that its user sees, so it holds the whole report."""
+"""Words the failure of a `replay` block. Its user sees only the exception, so that holds the whole report."""
 
 import copy
 

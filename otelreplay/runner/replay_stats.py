@@ -1,4 +1,4 @@
-"""Adds to a replay's comparison how its calls were answered, and fails it for those that were not."""
+"""Adds a replay's statistics to its comparison, and fails the comparison if a call missed."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from otelreplay.playback.recordings import calls_by_trial
 from otelreplay.reports.figures import counted
 
 
-def add_tally(
+def add_replay_stats(
     comparison: Comparison, plan: Plan, trials: list[Trial], calls: list[Call], glob: str | None
 ) -> list[Miss]:
     """Returns the distinct misses, in the order of `comparison.replay.misses`."""
@@ -64,10 +64,10 @@ def _fail(comparison: Comparison, cases: set[str]) -> None:
 
 
 def escaped_steps(trials: list[Trial], calls: list[Call]) -> Iterator[tuple[Trial, Step]]:
-    """Steps that ran live although no seam saw them. A tool that failed may never have started."""
+    """Yields the steps that ran live without being intercepted. A failed tool may never have started."""
     seen = {key for call in calls for key in call.spans}
     for trial in trials:
-        inside: set[str | None] = set()  # a call that a seam saw, and the steps of its kind beneath it
+        inside: set[str | None] = set()  # intercepted steps, and their descendants of the same kind
         kinds = {step.key: step.kind for step in trial.steps}
         for step in trial.steps:
             if step.key in seen or (step.parent_key in inside and kinds[step.parent_key or ""] == step.kind):
@@ -79,7 +79,7 @@ def escaped_steps(trials: list[Trial], calls: list[Call]) -> Iterator[tuple[Tria
 
 
 def unguarded(trials: list[Trial], calls: list[Call], policy: Policy) -> str | None:
-    """Says which step no replay can hold back, unless the policy lets it run."""
+    """Describes the first step that is not intercepted and that the policy does not allow to run."""
     for _, step in escaped_steps(trials, calls):
         if not policy.may_go_live(step.kind, step.name):
             flag = as_flag(*live_option(step.kind, step.name))
@@ -91,14 +91,14 @@ def unguarded(trials: list[Trial], calls: list[Call], policy: Policy) -> str | N
 
 
 def refuse_unguarded(trials: list[Trial], calls: list[Call], policy: Policy) -> None:
-    """Before a rerun. Only the trials that `record` saw tell what the seams cover."""
+    """Refuses a rerun that would run such a step. Only trials made by `record` show what is intercepted."""
     seen = calls_by_trial(trials, calls)
     if why := unguarded([trial for trial in trials if trial.info.id in seen], calls, policy):
         raise OtelreplayError(why)
 
 
 def _unused(plan: Plan, calls: list[Call], glob: str | None) -> int:
-    """Of the trials that were followed, and of one trial for each case that was not."""
+    """Counts unused recordings in the trials that were followed, and in one trial of every other case."""
     used = {call.source for call in calls}
     followed = {recorded.trial for recorded in plan.recordings if recorded.call.id in used}
     cases = {recorded.case for recorded in plan.recordings if recorded.trial in followed}

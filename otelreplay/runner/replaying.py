@@ -16,7 +16,7 @@ from otelreplay.playback.recordings import recordings_of
 from otelreplay.runner.comparing import side_of
 from otelreplay.runner.recording import check_command
 from otelreplay.runner.replay_failures import failure_text
-from otelreplay.runner.replay_stats import add_tally
+from otelreplay.runner.replay_stats import add_replay_stats
 from otelreplay.runner.results import Result
 from otelreplay.runner.sessions import session
 from otelreplay.runner.sources import Source, open_source, trials_of
@@ -37,7 +37,7 @@ def judge_replay(
     """Compares a replay with its source, and saves the comparison in the store."""
     comparison = compare_sides(side_of(source, rules), side_of(candidate, rules), rules)
     trials, calls = trials_of(candidate), read_calls(candidate.run)
-    misses = add_tally(comparison, plan, trials, calls, rules.case_glob)
+    misses = add_replay_stats(comparison, plan, trials, calls, rules.case_glob)
     save_comparison(store_root, comparison)
     return comparison, misses
 

@@ -54,9 +54,9 @@ class Result:
         return pl.DataFrame(tables.divergences_table([self._comparison]))
 
     def trial(self, case: str, *, side: Literal["baseline", "candidate"] = "candidate") -> ShownTrial:
-        """A case's trial, to print or to display in a notebook. It is read from its source again."""
+        """Return a case's trial, to print or to display in a notebook. It is read from its source again."""
         if side not in ("baseline", "candidate"):
-            raise OtelreplayError(f"{side!r} is no side; give 'baseline' or 'candidate'")
+            raise OtelreplayError(f"{side!r} is not a side; give 'baseline' or 'candidate'")
         source = self._sources[side == "candidate"]
         return compared_trial(self._comparison, case, side, source, self._settings or load_settings())
 
@@ -83,7 +83,7 @@ def compare(
     effects: Sequence[str] | None = None,
     threshold: float | None = None,
 ) -> Result:
-    """Compare two runs, trace files or folders. What is not given comes from the settings."""
+    """Compare two runs, trace files or folders. An argument that is not given comes from the settings."""
     patterns = None if effects is None else [effects] if isinstance(effects, str) else list(effects)
     settings = load_settings(store=store, level=level, effects=patterns, threshold=threshold)
     return Result(compare_sources(baseline, candidate, settings, case), settings, (baseline, candidate))

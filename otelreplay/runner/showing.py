@@ -31,7 +31,7 @@ class ShownTrial:
 def compared_trial(
     comparison: Comparison, name: str, side: str, source: str | os.PathLike[str], settings: Settings
 ) -> ShownTrial:
-    """The trial that the report draws for this case, or else the case's first."""
+    """Returns the trial that the report shows for this case, or else the case's first trial."""
     cases = {case.case_name: case for case in comparison.cases}
     if name not in cases:
         hint = did_you_mean(name, cases) or "; `divergences` has the names"

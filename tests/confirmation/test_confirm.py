@@ -205,7 +205,7 @@ def test_a_cause_inside_a_tool_needs_that_tool_to_be_allowed(confirm):
     assert shop.ran == ["quote"]
 
 
-def test_a_tool_that_no_seam_covers_is_never_run():
+def test_a_tool_that_is_not_intercepted_is_never_run():
     def agent(*changes):
         attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "wire_money"}
         shop.shop(*changes)

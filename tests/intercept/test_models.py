@@ -99,7 +99,7 @@ def test_a_call_is_one_step_and_replays_exactly_or_from_its_trace(provider, monk
     assert "reconstructed" in repr(playback.result)
 
 
-def test_what_spans_lose_comes_back(provider):
+def test_fields_that_spans_omit_are_replayed(provider):
     thinking = {"type": "enabled", "budget_tokens": 1024}
     answer = round_trip(
         lambda: anthropic.Anthropic().messages.create(**CLAUDE, thinking=thinking).to_dict(),
@@ -315,7 +315,7 @@ def test_other_traffic_is_left_alone(provider):
     assert len(provider.requests) == 5
 
 
-def test_a_model_call_that_gets_past_fails_the_replay():
+def test_a_model_call_that_is_not_intercepted_fails_the_replay():
     def agent():
         attributes = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "own-client"}
         attributes |= {

@@ -1,4 +1,4 @@
-"""What a subscriber hears."""
+"""The events that a subscriber receives."""
 
 import asyncio
 import itertools
@@ -152,7 +152,7 @@ def test_it_hears_every_thread_until_it_is_closed():
     assert threads == [worker, worker]
 
 
-def test_what_cannot_be_called_at_once_is_refused():
+def test_an_async_function_or_a_non_function_is_refused():
     with pytest.raises(otelreplay.OtelreplayError, match="takes a function"):
         otelreplay.subscribe("tool")
     with pytest.raises(otelreplay.OtelreplayError, match="put_nowait"):

@@ -78,7 +78,7 @@ def test_the_decorator_refuses_what_it_cannot_record():
         otelreplay.tool(lambda: (yield))
 
 
-def test_a_value_that_is_not_plain_data_is_a_miss_with_a_mend():
+def test_a_value_that_is_not_plain_data_is_a_miss_with_a_fix():
     lock = otelreplay.tool(name="lock")(lambda: threading.Lock())
     recorded(lock)
     assert 'return plain data, or run it with live="tool:lock"' in missed(lock)

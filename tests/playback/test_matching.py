@@ -122,7 +122,7 @@ def test_a_call_that_is_no_longer_made_fails_the_block():
     assert (playback.verdict, playback.unused, playback.hit_rate) == ("fail", 1, 1.0)
 
 
-def test_the_error_of_a_block_holds_the_root_cause_and_the_mend():
+def test_the_error_of_a_block_holds_the_root_cause_and_the_fix():
     stock = {"left": 3}
     count, order = counting("count", lambda: dict(stock)), counting("order")
 
@@ -148,7 +148,7 @@ def test_the_error_of_a_block_holds_the_root_cause_and_the_mend():
         replayed(lambda: count() and 1 / 0, "v1")
 
 
-def test_fresh_ids_and_the_time_are_masked_and_an_echoed_id_follows(provider):
+def test_fresh_ids_and_the_time_are_masked_and_an_answer_quotes_the_new_id(provider):
     note = counting("note", lambda session, at: {"saved": session})
 
     def agent(other=None):
@@ -161,7 +161,7 @@ def test_fresh_ids_and_the_time_are_masked_and_an_echoed_id_follows(provider):
     assert "messages[0].content: expected" in missed(lambda: agent(other=uuid.uuid4()))
 
 
-def test_an_appointment_is_data():
+def test_a_time_that_is_not_now_is_not_masked():
     book, day = counting("book"), (datetime.now(UTC) + timedelta(days=31)).date()
     recorded(lambda: book(at=f"{day}T10:00:00Z"))
     assert f'at: expected "{day}T10:00:00Z", got "{day}T15:00:00Z"' in missed(
@@ -293,7 +293,7 @@ def test_a_placeholder_is_never_sent_live(provider):
     assert len(provider.requests) == 1
 
 
-def test_a_hook_sees_answers_and_refuses_calls_through_the_same_door(provider):
+def test_a_hook_can_see_answer_and_refuse_calls(provider):
     seen, stock = [], counting("stock")
 
     class Watch(Hook):

@@ -36,9 +36,9 @@ def test_record_pass_offline_break_read_and_accept():
         "changed its prompt",
         "politely",
         "-> tool get_price",
-        "-mode selective",
+        "--otelreplay-mode selective",
     ):
-        assert expected in text
+        assert expected in " ".join(text.split())
     assert (broken.code, cassettes()) == (1, before)
     whole = cli("diff", "last", "--format", "json").json
     assert [(cause["change"], cause["cases"]) for cause in whole["causes"]] == [("prompt", 2)]

@@ -1,4 +1,4 @@
-"""OTLP in and out, with nothing lost."""
+"""Importing and exporting OTLP loses nothing."""
 
 import gzip
 import json

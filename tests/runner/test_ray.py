@@ -187,7 +187,7 @@ def test_a_worker_with_other_code_or_without_the_store_is_refused(cluster, fault
 
 @needs_ray
 def test_after_a_failure_no_task_is_left_in_flight(cluster):
-    """Ray would retry it while it shuts down, and now and then log that beside our one line."""
+    """Ray would retry such a task while it shuts down, and sometimes log that beside our error."""
     fill()
     before = """
         def before(*_):
@@ -223,7 +223,7 @@ def test_after_a_failure_no_task_is_left_in_flight(cluster):
 
 @needs_ray
 def test_a_killed_worker_and_a_killed_node_change_nothing(cluster):
-    """Last, since it leaves one node."""
+    """This test comes last, since it leaves the cluster with one node."""
     fill()
     before = """
         def before(phase, node, _):

@@ -282,7 +282,7 @@ def test_a_block_leaves_the_environment_as_it_was(monkeypatch):
     assert column("SELECT run FROM runs") == ["main"]
 
 
-def test_doctor_names_each_spoiler_and_its_mend(monkeypatch):
+def test_doctor_names_each_harmful_setting_and_its_fix(monkeypatch):
     assert cli("doctor").code == 0
     spoilers = {
         "OTEL_SDK_DISABLED": "true",

@@ -1,4 +1,4 @@
-"""aiohttp, at the session's one request method."""
+"""Intercepts aiohttp at `ClientSession._request`, which every request goes through."""
 
 import asyncio
 import functools
@@ -59,7 +59,7 @@ def _response(module: Any, session: Any, url: Any, exchange: Exchange, answer: A
         "session": session,
         "stream_writer": SimpleNamespace(output_size=0),
     }
-    wanted = list(inspect.signature(module.ClientResponse).parameters)[2:]  # they differ by version
+    wanted = list(inspect.signature(module.ClientResponse).parameters)[2:]  # the parameters differ by version
     response = module.ClientResponse("POST", url, **{name: parts.get(name) for name in wanted})
     response.status, response.version = answer.status, module.HttpVersion11
     response.reason = next((known.phrase for known in HTTPStatus if known == answer.status), "Unknown")
@@ -79,7 +79,7 @@ def _response(module: Any, session: Any, url: Any, exchange: Exchange, answer: A
 
 
 class _Idle:
-    """Stands for the connection that a replayed body does not have."""
+    """A placeholder for the connection that a replayed body does not have."""
 
     connected, _reading_paused = True, False
 
@@ -89,7 +89,7 @@ class _Idle:
 
 
 class _Reader:
-    """A `StreamReader` that shows what is read from it. `refill` feeds it whenever it would wait."""
+    """Wraps a `StreamReader` and reports what is read from it. `refill` feeds it whenever it would wait."""
 
     def __init__(
         self,
@@ -123,7 +123,7 @@ class _Reader:
         return result
 
     def set_exception(self, *args: Any, **kwargs: Any) -> None:
-        """How a response tells its body that it was released or closed."""
+        """A response calls this on its body when it is released or closed."""
         self._finish(self._usual.at_eof(), None)
         self._usual.set_exception(*args, **kwargs)
 

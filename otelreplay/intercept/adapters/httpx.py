@@ -1,4 +1,4 @@
-"""httpx and httpx2, at whichever transport a client picks, so that a custom one is covered too."""
+"""Intercepts httpx and httpx2 at whichever transport a client picks, so custom transports are covered too."""
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
@@ -8,7 +8,7 @@ from otelreplay.intercept import hooks, http
 from otelreplay.intercept.exchange import Exchange
 from otelreplay.model.call import Answer
 
-# These call an app in this process. It is the code under test, even if it speaks OpenAI's API.
+# These transports call an app in this process. That app is code under test, even if it serves OpenAI's API.
 _IN_PROCESS = ("ASGITransport", "WSGITransport", "_TestClientTransport")
 
 
@@ -58,7 +58,7 @@ class _Transport:
         return self._module.Response(answer.status, headers=headers, stream=self._played(exchange, answer))
 
     def _tap(self, exchange: Exchange, response: Any) -> Any:
-        if response.is_closed:  # it came with its content
+        if response.is_closed:  # the response came with its content already read
             kind = response.headers.get("content-type", "")
             exchange.finish(http.answer_of(response.status_code, kind, response.content))
         else:
@@ -111,7 +111,7 @@ class _Tapped:
     def _decoded(self) -> bytes:
         encoding = {"content-encoding": self._headers.get("content-encoding", "identity")}
         decoded = bytearray()
-        with suppress(self._module.DecodingError):  # a stream that was left has no proper end
+        with suppress(self._module.DecodingError):  # an abandoned stream has no proper end
             for piece in self._module.Response(200, headers=encoding, content=iter(self._read)).iter_bytes():
                 decoded += piece
         return bytes(decoded)

@@ -1,7 +1,7 @@
-"""LangChain's tools, and its models whose calls no HTTP seam would see.
+"""Intercepts LangChain's tools, and those of its models that no HTTP adapter would see.
 
-The seams are the private methods that subclasses write, so callbacks, validation and error
-handling run as ever, and every span is still emitted.
+The patches wrap the private methods that subclasses implement. So callbacks, validation and error
+handling run as usual, and every span is still emitted.
 """
 
 import functools
@@ -21,7 +21,7 @@ from otelreplay.intercept.streams import astreamed, streamed
 from otelreplay.intercept.tools import schema_defaults, tool_exchange
 from otelreplay.model.call import Call
 
-# Their provider's own response is kept instead.
+# For these packages, an HTTP adapter records the provider's own response instead.
 _OVER_HTTP = ("langchain_openai", "langchain_anthropic", "langchain_google_genai")
 _MODEL_METHODS = ("_generate", "_agenerate", "_stream", "_astream")
 _call_id: ContextVar[str | None] = ContextVar("otelreplay_tool_call_id", default=None)
@@ -71,7 +71,7 @@ def patch_text_models(module: Any) -> None:
 
 
 def _patch_subclasses(base: Any, names: tuple[str, ...], begin: _Begin) -> None:
-    """Those that exist, and those to come."""
+    """Patches the subclasses that already exist and any that are defined later."""
     done: set[int] = set()
 
     def patch(kind: Any) -> None:
@@ -88,7 +88,7 @@ def _patch_subclasses(base: Any, names: tuple[str, ...], begin: _Begin) -> None:
         (usual.__get__(None, kind) if usual else super(base, kind).__init_subclass__)(**options)
         patch(kind)
 
-    kept: list[Any] = []  # so that their ids stay theirs
+    kept: list[Any] = []  # keeps the wrappers alive, so that their ids are not reused
     usual = vars(base).get("__init_subclass__")
     base.__init_subclass__ = classmethod(init_subclass)
     patch(base)
@@ -141,7 +141,10 @@ def _begin_tool(module: Any, tool: Any, method: str, args: Any, kwargs: Any) -> 
 
 
 def _message_ids(injected: list[Any]) -> Iterator[str | None]:
-    """A handoff passes the state's messages on. With the recording's ids, the graph would hold each twice."""
+    """Yields the ids of the state's messages.
+
+    A handoff returns them, and with the recorded ids the graph would hold each message twice.
+    """
     for value in injected:
         state = getattr(value, "state", value)
         messages = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", state)

@@ -50,7 +50,7 @@ async def _ainvoke(turn: Turn, work: Any) -> Any:
 
 
 def _stream(turn: Turn, work: Any) -> Iterator[Any]:
-    """The turn is current only while the graph works, not while the reader does."""
+    """The turn is current only while the graph runs, not while the reader handles a chunk."""
     with turn.whole():
         source = work()
         try:

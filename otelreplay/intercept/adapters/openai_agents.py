@@ -30,11 +30,11 @@ class _AgentsValues(Values):
         return MCP_ERROR if value.is_sdk_generated_error else None  # the SDK caught what the tool raised
 
     def shown(self, value: Any) -> Any:
-        return str(value.output)  # as the model reads it
+        return str(value.output)  # this is the text that the model reads
 
 
 def patch_tools(module: Any) -> None:
-    """A handoff is no function tool, so it runs as ever."""
+    """A handoff is not a function tool, so it runs as usual."""
     home: Any = sys.modules["agents.tool"]
     usual, values = (
         home._invoke_function_tool_with_metadata,
@@ -56,7 +56,7 @@ def patch_tools(module: Any) -> None:
 def patch_runner(module: Any) -> None:
     """OpenAI Agents emits no OpenTelemetry spans. Without one around a run, each call would be a trial."""
     runner = getattr(module, "AgentRunner", None)
-    if runner is None:  # somebody's own package of this name
+    if runner is None:  # this is an unrelated package named `agents`
         return
     usual, usual_streamed = runner.run, runner.run_streamed
 

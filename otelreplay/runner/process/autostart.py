@@ -1,4 +1,4 @@
-"""Starts each Python process under `otelreplay record` or `otelreplay replay`."""
+"""Sets up recording or replay in each Python process that `otelreplay record` or `replay` starts."""
 
 import atexit
 import os
@@ -7,7 +7,7 @@ import sys
 from otelreplay.capture.autostart import under_record
 from otelreplay.model.errors import first_line
 
-PLAN = "_OTELREPLAY_PLAN"  # the folder that holds a replay's plan
+PLAN = "_OTELREPLAY_PLAN"  # this variable names the folder that holds a replay's plan
 
 
 def start() -> None:
@@ -19,7 +19,7 @@ def start() -> None:
             raise
         is_ready = False
         print(f"otelreplay: {first_line(error)}", file=sys.stderr)
-    if folder and not is_ready:  # Python would go on, and every call would be live
+    if folder and not is_ready:  # otherwise Python would go on, and every call would be live
         print(
             "otelreplay: the replay could not start in this process, so it ends", file=sys.stderr, flush=True
         )
@@ -36,10 +36,10 @@ def _start(folder: str | None) -> bool:
     adapters.install()
     if (run := under_record()) is None:
         return False
-    keeper = CallRecorder(run, Redactor(load_settings().redact))
+    call_recorder = CallRecorder(run, Redactor(load_settings().redact))
     guards = from_settings()
-    atexit.register(keeper.close)
-    hooks.attach_everywhere(keeper, *guards)
+    atexit.register(call_recorder.close)
+    hooks.attach_everywhere(call_recorder, *guards)
     if folder:
         from otelreplay.intercept.player import Player
         from otelreplay.playback.plan import load_plan

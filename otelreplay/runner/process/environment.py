@@ -1,4 +1,4 @@
-"""The variables under which a recording misses nothing."""
+"""The environment variables that make instrumentations record everything."""
 
 import os
 from pathlib import Path
@@ -12,7 +12,7 @@ _MANY = "1000000"
 
 
 def recording_variables(run: Run, target: Run) -> dict[str, str | None]:
-    """For recording `run` into `target`, which is the run or its scratch. `None` unsets a variable."""
+    """Returns the variables that record `run` into `target`, its scratch or itself. `None` unsets one."""
     path = [
         entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry and entry != _BOOTSTRAP
     ]

@@ -1,4 +1,4 @@
-"""The hook that `opentelemetry-instrument` calls in every app, so it loads only what is asked for."""
+"""`opentelemetry-instrument` calls this in every app, so it imports only what the settings ask for."""
 
 from otelreplay.capture import autostart
 from otelreplay.settings import is_guard_named

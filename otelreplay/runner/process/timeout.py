@@ -1,4 +1,4 @@
-"""Runs a command that nobody watches, under a time limit."""
+"""Runs a command unattended, under a time limit."""
 
 import os
 import signal
@@ -15,7 +15,7 @@ _TAIL = 65536
 
 
 def run_within(command: Sequence[str], environment: dict[str, str], seconds: float) -> tuple[int | None, str]:
-    """Its status, `None` if it ran out of time, and the last line of its stderr. No child outlives it."""
+    """Returns the status (`None` on a timeout) and the last line of stderr. Child processes are killed."""
     with tempfile.TemporaryFile() as errors, _ending_on_sigterm():
         try:
             process = subprocess.Popen(
@@ -42,7 +42,10 @@ def run_within(command: Sequence[str], environment: dict[str, str], seconds: flo
 
 @contextmanager
 def _ending_on_sigterm() -> Iterator[None]:
-    """The command has a session of its own, so it would not hear the signal."""
+    """Turns SIGTERM into an exception.
+
+    The command has its own process session, so the signal would not reach it.
+    """
     if threading.current_thread() is not threading.main_thread():
         yield
         return
