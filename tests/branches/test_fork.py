@@ -214,7 +214,7 @@ def test_bad_input_is_refused_and_changes_nothing(heard):
         ("pr --at get_price --name b --parameter seed", "NAME=VALUE"),
         ("pr --at get_price --name b --parameter seed=NaN", "not JSON"),
         ("pr --at get_price --name b --system \udcff", "UTF-8"),
-        ("pr --at get_price --name b --parameter messages=[]", "no parameter"),
+        ("pr --at get_price --name b --parameter messages=[]", "not a parameter"),
         ("pr --at get_price --name b --answer 1 --live tool", "did you mean 'tools'"),
         ("pr --at get_price --name b --answer 1 --case sell", "no case"),
         (f'pr --at {ids("llm")[0]} --name b --answer {{"tool_calls":[1]}}', "not understood"),

@@ -183,6 +183,6 @@ def test_a_suite_that_does_not_use_it_imports_nothing_and_writes_nothing():
     loaded = {name.removeprefix("otelreplay") for name in ast.literal_eval(ran.out.splitlines()[-1])}
     assert (ran.code, loaded) == (
         0,
-        {"", ".pytest_plugin", ".model", ".model.errors", ".suite", ".suite.case_files"},
+        {"", ".pytest_plugin", ".model", ".model.errors", ".cases", ".cases.loading", ".model.globs"},
     )
     assert not Path(".otelreplay").exists() and "= otelreplay =" not in ran.out
