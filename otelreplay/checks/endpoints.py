@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from otelreplay.checks.evidence import cut
 from otelreplay.content.values import to_text
-from otelreplay.intercept.adapters import http
+from otelreplay.intercept import http
 from otelreplay.model.call import Answer
 from otelreplay.model.errors import first_line
 

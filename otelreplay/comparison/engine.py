@@ -104,10 +104,7 @@ def _doubts(
             yield "inconclusive", f"'{side.name}' is incomplete: {loss}; {fix}"
     for failure in candidate.failures:
         if failure not in baseline.failures:
-            yield (
-                "inconclusive",
-                f"the code recorded as '{candidate.name}' {failure}; fix that failure and record again",
-            )
+            yield "inconclusive", failure_reason(candidate.name, failure)
     if baseline.digests and candidate.digests and not any(case.baseline for case in cases):
         yield (
             "inconclusive",
@@ -179,3 +176,8 @@ def _warnings(side: Side) -> Iterator[str]:
     if len(commits) > 1:
         listed = ", ".join(commit[:8] for commit in commits[:4])
         yield f"'{side.name}' mixes {len(commits)} commits ({listed}); `record` replaces the whole run"
+
+
+def failure_reason(name: str, failure: str) -> str:
+    """The reason that a comparison gives when only the candidate's code failed."""
+    return f"the code recorded as '{name}' {failure}; fix the code, and record it again"

@@ -14,8 +14,7 @@ from otelreplay.conventions import names
 from otelreplay.guards.ledger import Ledger
 from otelreplay.guards.recent import Recent
 from otelreplay.guards.stop import Stop
-from otelreplay.intercept.exchange import Exchange
-from otelreplay.intercept.hooks import Hook
+from otelreplay.intercept.exchange import Exchange, Hook
 from otelreplay.playback.errors import Stuck
 from otelreplay.settings import Limits, load_settings
 
@@ -37,7 +36,7 @@ class _Guard(Hook):
         raise NotImplementedError
 
     def before(self, exchange: Exchange) -> None:
-        if exchange.is_echo or (ledger := self.ledger_for(exchange)) is None:
+        if exchange.is_forwarded or (ledger := self.ledger_for(exchange)) is None:
             return
         try:
             stop = ledger.refusal(exchange)

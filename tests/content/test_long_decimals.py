@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import otelreplay
 from otelreplay.content.values import parse, to_json, to_text
-from otelreplay.intercept.adapters.http import answer_of
+from otelreplay.intercept.http import answer_of
 from otelreplay.model.call import Call
 from otelreplay.store.calls import add_calls, read_calls
 from otelreplay.store.opening import open_store

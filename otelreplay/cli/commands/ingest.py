@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from otelreplay.formats.files import Reading
 
 # This text is stored with the run and compared later, so it must not change.
-_LOSS = "broken records were skipped; mend the file, and ingest it as a new run"
+_LOSS = "broken records were skipped; fix the file, and ingest it as a new run"
 _MOST_SKIPS_LISTED = 20
 
 

@@ -13,8 +13,7 @@ from otelreplay.model.comparison import LEVELS, Comparison
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.step import Side, Trial
 from otelreplay.reports.html import comparison_body
-from otelreplay.runner.baselines import _side
-from otelreplay.runner.comparing import side_of
+from otelreplay.runner.comparing import side_of, side_of_trials
 from otelreplay.runner.sources import open_source
 from otelreplay.server.ui.catalog import Catalog
 from otelreplay.server.ui.site import PageError, Visit, go_to
@@ -77,7 +76,7 @@ def _compared(visit: Visit) -> Comparison:
         def side(name: str) -> Side:
             if name in traces:
                 _, trace_id, run = name.split(":", 2)
-                made = _side(f"{run} {trace_id[:8]}", traces[name], rules.masks)
+                made = side_of_trials(f"{run} {trace_id[:8]}", traces[name], rules)
                 made.losses = visit.run(run).notes("loss")
                 return made
             if not name.startswith(("run:", "baseline:")):  # anything else could name a file
