@@ -1,4 +1,7 @@
-"""Makes .venv, installs the pinned test dependencies into it, and runs pytest with any arguments given."""
+"""Makes .venv, installs the pinned test dependencies into it, and runs pytest with any arguments given.
+
+`--quick` runs only the tests that tests/quick.txt selects.
+"""
 
 import os
 import shutil
@@ -21,4 +24,5 @@ call = partial(subprocess.call, cwd=root)
 is_installed = shutil.which("uv") and call(["uv", *install, "--python", python]) == 0
 if not is_installed and (status := call([python, "-m", *install, "--no-compile"])):
     sys.exit(status)
-sys.exit(call([python, "-m", "pytest", *(sys.argv[1:] or parallel)]))
+arguments = [*parallel, "@tests/quick.txt"] if sys.argv[1:] == ["--quick"] else sys.argv[1:] or parallel
+sys.exit(call([python, "-m", "pytest", *arguments]))

@@ -124,3 +124,9 @@ def test_python_samples_run(name, project):
 def test_plain_duckdb_runs_the_sql_sample(runs):
     (query,) = blocks(page("store.md"), "sql")
     assert sum(row[-1] for row in duckdb.sql(query).fetchall()) == column("SELECT count(*) FROM spans")[0] > 0
+
+
+def test_the_architecture_page_names_paths_that_exist():
+    paths = re.findall(r"`([a-z_]+/[a-z_/.]*)`", prose(page("architecture.md")))
+    assert paths
+    assert [it for it in paths if not (ROOT / it).exists() and not (ROOT / "otelreplay" / it).exists()] == []
