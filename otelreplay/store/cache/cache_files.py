@@ -4,6 +4,7 @@ A stale cache would be a wrong pass, so each name holds a hash of the run's file
 and of the price table's version. Anything else that a file depends on goes into its suffix.
 """
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -29,8 +30,13 @@ _STALE_SECONDS = 600  # another process may still be reading an older cache
 def code_key() -> str:
     """Hashes the whole package, so that no list of the folders that matter can go out of date."""
     hasher = xxhash.xxh3_64(version("genai-prices").encode())
-    for path in sorted(Path(str(files("otelreplay"))).rglob("*.py")):
-        hasher.update(path.read_bytes())
+    # Every command pays for this, and `Path.rglob` is slower.
+    for folder, subfolders, names in os.walk(str(files("otelreplay"))):
+        subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
+        for name in sorted(names):
+            if name.endswith(".py"):
+                with open(f"{folder}/{name}", "rb", buffering=0) as source:
+                    hasher.update(source.read())
     return hasher.hexdigest()
 
 
