@@ -45,10 +45,14 @@ class Settings(Struct, kw_only=True, frozen=True):
     budgets: dict[Budget, Tolerance] = {}
     guard: Limits | None = None
     lint_ignore: list[str] = []
+    tools: list[str] = []
+    offline: bool = False
+    allow_hosts: list[str] = []
 
 
 _TYPES = {field.name: field.type for field in msgspec.structs.fields(Settings)}
 _PATTERNS = ("redact", "mask_patterns")
+_HOST = re.compile(r"(?:\[(?P<bracketed>[0-9a-fA-F:.]+)\]|(?P<name>[\w.-]+))(?::(?P<port>\d{1,5}))?")
 
 
 def project_file() -> Path | None:
@@ -77,6 +81,15 @@ def is_guard_named() -> bool:
             os.environ.get("OTELREPLAY_GUARD") or ((path := project_file()) and "guard" in _table(path))
         )
     return False
+
+
+def host_and_port(text: str, place: str = "allow_hosts") -> tuple[str, int | None]:
+    """Reads one item of `allow_hosts`."""
+    found = _HOST.fullmatch(text)
+    if found is None or int(found["port"] or 0) > 65535:
+        fix = "write HOST or HOST:PORT with no scheme or path, such as localhost:5432 or [::1]:5432"
+        raise OtelreplayError(f"'{text}' is not a host", place=place, fix=fix)
+    return (found["bracketed"] or found["name"]).lower(), int(found["port"]) if found["port"] else None
 
 
 def checked_limits(given: dict[str, Any], place: str) -> dict[str, Any]:
@@ -164,6 +177,8 @@ def _checked(name: str, value: Any, place: str) -> Any:
         words = [option for option in options if isinstance(option, str)]
         fix = f"use one of {', '.join(words)}" if words else "see docs/settings.md"
         raise OtelreplayError(str(error), place=place, fix=fix) from error
+    for host in value if name == "allow_hosts" else ():
+        host_and_port(host, place)
     for pattern in value if name in _PATTERNS else ():
         try:
             matches_nothing = re.compile(pattern).fullmatch("")
