@@ -22,8 +22,8 @@ class _Group:
 def rank_causes(results: Iterable[Keyed], shifted: list[Cause]) -> list[Cause]:
     """Returns the causes, most harmful first, and sets each root cause's `cause` to its index.
 
-    Statistical shifts come first. The others are ordered by the number of cases that they fail, and then by
-    the errors and changed tool calls in their cascades.
+    Statistical shifts come first, and variations last. Otherwise they are ordered by the number of cases that
+    they fail, and then by the errors and changed tool calls in their cascades.
     """
     groups: dict[Hashable, _Group] = {}
     for divergences, keys in results:
@@ -34,7 +34,9 @@ def rank_causes(results: Iterable[Keyed], shifted: list[Cause]) -> list[Cause]:
         for root, key in zip(divergences, keys, strict=True):
             if root.role != "root_cause":
                 continue
-            group = groups.setdefault(key, _Group(root))
+            if (root.kind, root.change) == ("llm", "output"):
+                root.nature = "variation"
+            group = groups.setdefault((key, root.nature), _Group(root))
             touched = [root, *followers.get(root.span_id, ())]
             group.roots.append(root)
             group.cases.add(root.case_name)
@@ -47,6 +49,7 @@ def rank_causes(results: Iterable[Keyed], shifted: list[Cause]) -> list[Cause]:
         groups.values(),
         key=lambda g: (-len(g.failed_cases), -g.harm, -len(g.cases), g.example.name, g.example.change),
     )
+    ranked.sort(key=lambda group: group.example.nature == "variation")
     causes = list(shifted)
     unclaimed = {(cause.kind, cause.name, cause.change): place for place, cause in enumerate(shifted)}
     for group in ranked:
@@ -57,11 +60,12 @@ def rank_causes(results: Iterable[Keyed], shifted: list[Cause]) -> list[Cause]:
             causes.append(
                 Cause(kind=example.kind, name=example.name, change=example.change, cases=0, fails=fails)
             )
+            causes[place].nature = example.nature or "change"
         cause = causes[place]
         cause.cases = max(cause.cases, len(group.cases))
         cause.example_case, cause.example_span_id = example.case_name, example.span_id
         for root in group.roots:
-            root.cause = place
+            root.cause, root.nature = place, cause.nature
     return causes
 
 

@@ -12,6 +12,8 @@ from otelreplay.model.step import Kind, Totals
 Verdict = Literal["pass", "fail", "inconclusive"]
 Level = Literal["exact", "meaning", "actions", "effects"]
 Role = Literal["root_cause", "cascade"]
+# A variation is another answer to the same request, with nothing to show that it is more than chance.
+Nature = Literal["change", "variation"]
 LinkKind = Literal["data", "control", "repeat", "parent", "inferred"]
 Change = Literal[
     "added", "removed", "prompt", "model", "parameters", "tools", "input", "error", "output", "order"
@@ -50,6 +52,11 @@ class Divergence(Struct, kw_only=True):
     dies_out: bool = False  # Its input changed, its output did not, and no later step was affected.
     cause: int | None = None  # a root cause's index in `Comparison.causes`
     proof: Proof | None = None  # what `confirm` found for a root cause or an inferred link
+    nature: Nature | None = None  # None for a cascade
+
+    def __post_init__(self) -> None:
+        if self.role == "root_cause" and self.nature is None:
+            self.nature = "change"  # until something shows that it may be chance
 
     @property
     def span_id(self) -> str:
@@ -81,6 +88,7 @@ class Cause(Struct, kw_only=True):
     shift: Shift | None = None
     proof: Proof | None = None
     proof_reason: str | None = None  # what the rerun showed, or the call that left it undecided
+    nature: Nature = "change"
 
 
 class RowStep(Struct, kw_only=True, omit_defaults=True):

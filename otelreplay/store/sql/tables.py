@@ -31,7 +31,7 @@ COMPARISONS = pa.schema(
 )
 CAUSES = pa.schema(
     dict.fromkeys(("kind", "name", "change"), _TEXT)
-    | {"cases": _COUNT, "fails": pa.bool_(), "example_case": _TEXT}
+    | {"cases": _COUNT, "fails": pa.bool_(), "example_case": _TEXT, "nature": _TEXT}
 )
 DIVERGENCES = pa.schema(
     dict.fromkeys(("comparison_id", "case_name", "baseline_trace_id", "candidate_trace_id"), _TEXT)
@@ -39,6 +39,7 @@ DIVERGENCES = pa.schema(
         ("baseline_span_id", "candidate_span_id", "kind", "name", "change", "role", "link"), _TEXT
     )
     | {"caused_by": _TEXTS, "fails": pa.bool_(), "similarity": _NUMBER, "fields": _TEXT, "proof": _TEXT}
+    | {"nature": _TEXT}
 )
 
 
