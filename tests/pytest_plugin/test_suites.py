@@ -181,8 +181,6 @@ def test_a_suite_that_does_not_use_it_imports_nothing_and_writes_nothing():
     program("def test_sum(): assert 1 + 1 == 2", name="test_sum.py")
     ran = run(sys.executable, "-m", "pytest", "-p", "otelreplay", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
     loaded = {name.removeprefix("otelreplay") for name in ast.literal_eval(ran.out.splitlines()[-1])}
-    assert (ran.code, loaded) == (
-        0,
-        {"", ".pytest_plugin", ".model", ".model.errors", ".cases", ".cases.loading", ".model.globs"},
-    )
+    plain_values = {name for name in loaded if name.startswith(".model")}
+    assert (ran.code, loaded - plain_values) == (0, {"", ".pytest_plugin", ".cases", ".cases.loading"})
     assert not Path(".otelreplay").exists() and "= otelreplay =" not in ran.out

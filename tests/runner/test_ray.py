@@ -176,11 +176,11 @@ def test_a_worker_with_other_code_or_without_the_store_is_refused(cluster, fault
         def before(*_):
             pass
 
-        def faulty(self, *arguments, map=cluster.Cluster.map):
+        def faulty(self, *arguments, map=ray_cluster.Cluster.map):
             {fault}
             return map(self, *arguments)
 
-        cluster.Cluster.map = faulty
+        ray_cluster.Cluster.map = faulty
     """
     on_ray(before, "main", "pr").refused("on a Ray worker", said)
 
@@ -195,7 +195,7 @@ def test_after_a_failure_no_task_is_left_in_flight(cluster):
                 time.sleep(0.05)
 
         def fail(self, function, promise, argument):
-            raise cluster.OtelreplayError("broken")
+            raise ray_cluster.OtelreplayError("broken")
 
         def wait(*arguments, wait=ray.wait, **options):
             (here / "go").touch()
@@ -207,13 +207,13 @@ def test_after_a_failure_no_task_is_left_in_flight(cluster):
             (here / "go").touch()
             shutdown(*arguments, **options)
 
-        def remember(self, *arguments, start=cluster.Cluster.__init__):
+        def remember(self, *arguments, start=ray_cluster.Cluster.__init__):
             start(self, *arguments)
             send = self._task.remote
             self._task.remote = lambda *arguments: sent.append(send(*arguments)) or sent[-1]
 
         sent = []
-        cluster.Cluster.__init__, cluster.Cluster._result = remember, fail
+        ray_cluster.Cluster.__init__, ray_cluster.Cluster._result = remember, fail
         ray.wait, ray.shutdown = wait, shutdown
     """
     on_ray(before, "main", "pr").refused("broken")
