@@ -39,16 +39,23 @@ def set_error(span: Span, kind: str, message: str) -> None:
     span.set_status(StatusCode.ERROR, message)
 
 
+def current_labels() -> dict[str, Any]:
+    return carriers.inherited_labels() | carriers.labels_in(None)
+
+
 class CallSpans:
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, is_bypassed: bool = False) -> None:
         self._call = call
         self._claimed = open_spans.claim(call.kind, {call.name, *call.handles[:1]})
+        if is_bypassed:
+            open_spans.release(self._claimed)
+            call.bypassed, self._claimed = [_key(span) for span in self._claimed], []
         self._own: Span | None = None
         self._sdk_span = (
             next(filter(_is_anthropics, self._claimed), None) if providers.is_complete() else None
         )
         self.failure: str | None = None
-        if not self._claimed:
+        if not self._claimed and not is_bypassed:
             self._step = step = step_of(call)
             if call.kind == "tool":
                 step.call_id = next(iter(call.handles), None) or None
@@ -57,7 +64,7 @@ class CallSpans:
             self._own = start_span(step)
         self._spans: list[Span] = [self._own] if self._own else list(self._claimed)
         call.spans = [_key(span) for span in self._spans]
-        labels = carriers.inherited_labels() | carriers.labels_in(None)
+        labels = current_labels()
         self.case = labels.get(names.CASE)
         self.trial = labels.get(names.TRIAL) or self._trace()
 

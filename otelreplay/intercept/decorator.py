@@ -53,11 +53,11 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
 
 
 def _begin(name: str, signature: inspect.Signature, args: Any, kwargs: Any) -> "Exchange | None":
-    from otelreplay.intercept.exchange import enclosing, is_wanted
+    from otelreplay.intercept.exchange import is_wanted, open_call
     from otelreplay.intercept.tools import tool_exchange
 
-    outer = enclosing.get()
-    if not is_wanted() or (outer and outer.is_open and outer.call.name == name and outer.owner is not None):
+    outer = open_call()
+    if not is_wanted() or (outer and outer.call.name == name and outer.owner is not None):
         return None  # a framework's adapter has already intercepted this call
     try:
         bound = signature.bind(*args, **kwargs)

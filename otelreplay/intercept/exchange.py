@@ -25,6 +25,10 @@ enclosing: "ContextVar[Exchange | None]" = ContextVar("otelreplay_call", default
 class Hook(turns.TurnHook):
     """Sees each call, in the agent's own thread or task. `exchange.call` is not redacted."""
 
+    def bypasses(self, exchange: "Exchange") -> bool:
+        """Return true to run a call of a new kind as the first release did: with no span and no answer."""
+        return False
+
     def before(self, exchange: "Exchange") -> Answer | None:
         """Return an answer, return `None` to let the call go on, or raise to refuse it.
 
@@ -48,7 +52,12 @@ class Exchange:
         self.is_live = True
         self.output: Callable[[], Any] | None = None  # set when the call ends with a Python value
         self.flush: Callable[[], None] = lambda: self.finish(None)  # ends a stream with what was read
-        self.report = CallSpans(call)
+        self.is_bypassed = call.is_new_kind and any(hook.bypasses(self) for hook in self.hooks)
+        if self.is_bypassed:  # the call is only written down, so that it is counted
+            self.hooks = [hook for hook in self.hooks if hook.role == "recorder"]
+        if (around := enclosing.get()) and around.is_bypassed and _is_same_call(around.call, call):
+            around.hooks = []  # this exchange stands for the call, so that it is counted once
+        self.report = CallSpans(call, self.is_bypassed)
         # The arguments that print as a repr, and their content.
         self._objects: tuple[list[Any], list[Any]] = [], []
         if call.kind == "llm" and call.request.get("stream"):
@@ -149,9 +158,14 @@ class Exchange:
             )
 
 
+def _is_same_call(outer: Call, inner: Call) -> bool:
+    return outer.kind == inner.kind and (inner.kind != "tool" or outer.name == inner.name)
+
+
 def open_call() -> Exchange | None:
     outer = enclosing.get()
-    while outer is not None and not outer.is_open:  # a thread may outlive the call that started it
+    # A thread may outlive the call that started it.
+    while outer is not None and (not outer.is_open or outer.is_bypassed):
         outer = outer.outer
     return outer
 

@@ -5,7 +5,9 @@ import threading
 from collections import Counter
 from typing import NoReturn
 
+from otelreplay.conventions import names
 from otelreplay.intercept import rewriting
+from otelreplay.intercept.call_spans import current_labels
 from otelreplay.intercept.exchange import Exchange, Hook
 from otelreplay.model.call import Answer, Miss
 from otelreplay.playback.answering import Context, answer, replayer_for
@@ -28,6 +30,10 @@ class Player(Hook):
         self._lock = threading.Lock()
         if plan.overrides and plan.overrides.rewrites:
             rewriting.install()
+
+    def bypasses(self, exchange: Exchange) -> bool:
+        case = current_labels().get(names.CASE)
+        return self._replayer.bypasses(exchange.call, case, is_wrapper=exchange.owner is not None)
 
     def before(self, exchange: Exchange) -> Answer | None:
         if exchange.call.answer is not None:  # an outer hook has answered it

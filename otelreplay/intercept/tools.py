@@ -14,12 +14,15 @@ def tool_exchange(
     owner: object = None,
     handles: Sequence[str | None] = (),
     defaults: Callable[[], Any] = dict,
+    *,
+    is_new_kind: bool = False,
 ) -> Exchange:
     """Handles are ids that the tool's result may quote. The first is the id of the model's tool call."""
     known = [str(handle or "") for handle in handles] if any(handles) else []
     with typed.collecting() as objects:
         request = typed.as_json(arguments)
-    exchange = Exchange(Call(kind="tool", name=name, request=request, handles=known), owner, defaults)
+    call = Call(kind="tool", name=name, request=request, handles=known, is_new_kind=is_new_kind)
+    exchange = Exchange(call, owner, defaults)
     exchange.note_arguments(objects)
     return exchange
 

@@ -74,6 +74,10 @@ class Call(Struct, kw_only=True, omit_defaults=True):
     clock: tuple[int, int] | None = None  # when the answer was recorded, if it was replayed
     miss: str | None = None  # why a replay refused it
     miss_fields: Miss | None = None  # the same as fields; the first release stored only the text
+    is_new_kind: bool = False  # the first release did not intercept calls of this kind
+    # This is set if the call ran as it did in the first release, since that made its recording. It holds the
+    # keys of the spans that report it, and `spans` is then empty, so that the call changes no step.
+    bypassed: list[str] | None = None
 
     def set_miss(self, miss: Miss) -> None:
         self.miss, self.miss_fields = miss.text(), miss

@@ -28,6 +28,7 @@ class Recorded(Struct, kw_only=True, eq=False):
     clocks: list[tuple[int, int]] = []  # the periods that count as "now"; the trial's own is first
     utc_offsets: list[int] = []  # the time zones that it was recorded in
     may_hide_data: bool = False  # the first release redacted it, and took some ordinary data for secrets
+    is_first_release: bool = False  # the first release recorded it; that is never true of a trace
     given: list[str] = []  # the ids in the case's input, which are data
     beneath: list[str] = []  # the tools in whose bodies it was made
     lanes: dict[str, str] = {}  # batch -> the member that holds the call; members have no order

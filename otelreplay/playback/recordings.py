@@ -44,6 +44,7 @@ def _placed(trial: Trial, calls: list[Call]) -> Iterator[Recorded]:
             clocks=[(info.start_ns, info.end_ns), *info.clocks],
             utc_offsets=info.utc_offsets,
             may_hide_data=hides_data,
+            is_first_release=bool(calls) and not info.utc_offsets and not info.secrets_only,
             given=given,
             beneath=beneath,
             lanes={above.batch: above.key for above in _upwards(step, steps) if above.batch},

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from otelreplay.content.redaction.redactor import REDACTED, Redactor
 from otelreplay.content.values import to_json
 from otelreplay.model.call import Answer, Call, Miss, live_option
+from otelreplay.playback.first_release import FirstRelease
 from otelreplay.playback.matcher import Matcher, Query
 from otelreplay.playback.misses import described, explain
 from otelreplay.playback.plan import Plan, Recorded, Used
@@ -37,6 +38,8 @@ class Replayer:
         self._matcher = Matcher(plan, Used(folder))
         self.lock = threading.RLock()
         self._followed: dict[str, Recorded] = {}  # the last match of each live trial
+        self._latest: Recorded | None = None  # the last match of any trial
+        self._first_release = FirstRelease(plan.recordings)
         self._live_tools: dict[str, Recorded] = {}  # the recording of each tool call that is running live
         self._started = time.time_ns()
         self._secret_from: Call | None = None  # the first call whose answer held a redaction placeholder
@@ -56,6 +59,7 @@ class Replayer:
         query = Query(asked, self._now(), case, self._followed.get(trial), defaults)
         if recorded := self._take(query):
             self._followed[trial], call.source = recorded, recorded.call.id
+            self._latest = recorded
             call.clock = recorded.call.clock or next(iter(recorded.clocks), None)
         if recorded and not self._runs_again(call, recorded):
             if (result := self._out_of_order(recorded) or self._answer(call, recorded)) is not None:
@@ -67,6 +71,12 @@ class Replayer:
         if recorded and call.kind == "tool":
             self._live_tools[call.id] = recorded
         return Live()
+
+    def bypasses(self, call: Call, case: str | None, is_wrapper: bool = False) -> bool:
+        """Tells whether a call is to run as if it were not intercepted, as it did in the first release."""
+        if case is None and self._latest is not None:
+            case = self._latest.case
+        return self._policy.mode != "full" and self._first_release.lacks(call, case, is_wrapper)
 
     def observe(self, call: Call) -> None:
         """Takes a call that has ended. If a tool ran live, the ids that it returned are learned."""

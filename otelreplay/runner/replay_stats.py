@@ -1,5 +1,6 @@
 """Adds a replay's statistics to its comparison, and fails the comparison if a call missed."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from otelreplay.model.call import Call, Miss, as_flag, live_option
@@ -7,6 +8,7 @@ from otelreplay.model.comparison import Comparison, ReplayStats
 from otelreplay.model.errors import OtelreplayError, did_you_mean
 from otelreplay.model.globs import matches
 from otelreplay.model.step import Step, Trial
+from otelreplay.playback.misses import described
 from otelreplay.playback.plan import Plan, Policy
 from otelreplay.playback.recordings import calls_by_trial
 from otelreplay.reports.figures import counted
@@ -65,7 +67,7 @@ def _fail(comparison: Comparison, cases: set[str]) -> None:
 
 def escaped_steps(trials: list[Trial], calls: list[Call]) -> Iterator[tuple[Trial, Step]]:
     """Yields the steps that ran live without being intercepted. A failed tool may never have started."""
-    seen = {key for call in calls for key in call.spans}
+    seen = {key for call in calls for key in (*call.spans, *(call.bypassed or ()))}
     for trial in trials:
         inside: set[str | None] = set()  # intercepted steps, and their descendants of the same kind
         kinds = {step.key: step.kind for step in trial.steps}
@@ -116,6 +118,16 @@ def _unused(plan: Plan, calls: list[Call], glob: str | None) -> int:
 def _warnings(plan: Plan, calls: list[Call], escaped: list[Step]) -> Iterator[str]:
     for name in sorted({step.name for step in escaped if not plan.policy.is_live("tool", step.name)}):
         yield f"the tool {name} really ran, since it is not intercepted; put @otelreplay.tool on its function"
+    bypassed = Counter(
+        f"the tool {call.name}" if call.kind == "tool" else described(call)
+        for call in calls
+        if call.bypassed is not None and not plan.policy.is_live(call.kind, call.name)
+    )
+    for what, times in sorted(bypassed.items()):
+        yield (
+            f"{what} really ran ({counted(times, 'live call')}), since the recording is from a release "
+            "that did not intercept it; record it again"
+        )
     tools = {call.name for call in (*calls, *(r.call for r in plan.recordings)) if call.kind == "tool"}
     for glob in plan.policy.tools:
         if not any(matches(name, glob) for name in tools):
