@@ -5,6 +5,8 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from otelreplay.model.comparison import Cause, Field, ReplayStats, Shift
 from otelreplay.reports import html
@@ -199,3 +201,112 @@ def test_hostile_content_stays_text(page, view):
     assert page.title() != "run"
     shown = page.locator(".otelreplay").text_content()
     assert "<script>document.title='run'</script>" in shown and "\\x1b[31m" in shown and "{{7*7}}" in shown
+
+
+def test_the_filter_finds_a_causes_cases_and_passed_ones(page):
+    def side(n):
+        both = case(tool("price", {}, n), tool("send", {"to": f"user-{n}"}), name="both")
+        others = [
+            case(tool("price", {"of": f"item-{n}"}), name="input"),
+            case(tool("price", {}, n), name="one"),
+        ]
+        return [both, *others, *(ticket(name=f"city {k}") for k in range(3))]
+
+    comparison = compared(side(1), side(2))
+    open_report(page, html.comparison_page(comparison))
+    number = next(
+        at for at, it in enumerate(comparison.causes, 1) if (it.name, it.change) == ("price", "input")
+    )
+    for query, names in (
+        ("tool price changed its input", ["input"]),
+        ("price input", ["input"]),
+        ("tool price changed its output", ["both", "one"]),
+        (f"root cause {number}", ["input"]),
+        (f"#{number}", ["input"]),
+        ("city 1", ["city 1"]),
+        ("pass", ["city 0", "city 1", "city 2"]),
+        ("", ["both", "input", "one"]),
+    ):
+        page.get_by_label("Filter the cases").fill(query)
+        assert sorted(page.locator(".name:visible").all_text_contents()) == names, query
+
+
+def with_variations(*names):
+    old, new = ([case(tool(name, {}, n), name=name) for name in "abc"] for n in (1, 2))
+    comparison = compared(old, new)
+    for item in (*comparison.causes, *comparison.divergences):
+        if item.name in names:
+            item.nature = "variation"
+    return html.comparison_page(comparison)
+
+
+def test_changes_come_first_and_variations_are_one_line_that_opens(page):
+    open_report(page, with_variations("a", "b"))
+    assert page.locator(".cause:visible h3 code").all_inner_texts() == ["c"]
+    assert page.locator(".variations > summary").inner_text().startswith("2 variations in 2 cases")
+    assert page.locator(".advice").count() == 0
+    page.locator(".case[open] .its-causes a").click()
+    assert page.locator(".cause:visible h3 code").all_inner_texts() == ["c", "a", "b"]
+    open_report(page, with_variations("a", "b", "c"))
+    assert page.locator(".cause:visible").count() == 0
+    assert all(word in page.locator(".advice").inner_text() for word in ("replay", "trials", "actions"))
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+@pytest.mark.parametrize("edited", [(2, 20, 39), range(0, 40, 3)])
+def test_a_cause_shows_each_edit_of_a_prompt_or_counts_it(page, width, edited):
+    old = [f"Rule {n}: answer a question about topic {n} politely and in full." for n in range(40)]
+    new = [f"{line} NEVER refund." if n in edited else line for n, line in enumerate(old)]
+    page.set_viewport_size({"width": width, "height": 700})
+    sides = (case(llm("Hi", "Hello", system="\n".join(lines))) for lines in (old, new))
+    open_report(page, html.comparison_page(compared(*sides)))
+    assert page.locator(".cause *").evaluate_all(
+        "all => all.every(it => it.scrollHeight <= it.clientHeight + 1)"
+    )
+    hidden = len(edited) - page.locator(".cause ins:visible").count()
+    labels = page.locator(".cause .rest > summary")
+    assert labels.all_inner_texts() == ([f"{hidden} more changes"] if len(edited) > 3 else [])
+    for label in labels.all():
+        label.click()
+    assert page.locator(".cause ins:visible").count() == len(edited)
+
+
+@given(
+    *[st.lists(st.sampled_from(["a ", "bc ", "\n", " ", "明", "日", "x" * 40]), max_size=60).map("".join)] * 2
+)
+def test_a_shortened_diff_loses_no_text_and_counts_what_it_hides(old, new):
+    marks = marked(Field("x", old, new))
+    shown, rest, label = marks.split(40, 3)
+    assert "".join(text for _, text in shown + rest) == "".join(text for _, text in marks.pieces)
+    assert bool(label) == any(kind in ("removed", "added") for kind, _ in rest) == bool(rest)
+    assert (
+        old == new
+        or any(kind in ("removed", "added") and text.strip() for kind, text in marks.pieces)
+        or (marks.form == "lines")
+    )
+
+
+def test_small_changes_are_marked_and_a_new_error_is_red(page):
+    def side(eur, day, gap, error):
+        result = {
+            "a": eur,
+            "b": f"ご注文の商品は{day}の午前中に発送される予定です。" * 2,
+            "c": f"発送は{day}の予定です",
+        }
+        result["d"] = f"Your order has been shipped.{gap}Thank you for waiting."
+        return case(tool("look", {}, result), tool("send", error=error))
+
+    open_report(
+        page, html.comparison_page(compared(side(100, "明日", " ", None), side(50, "来週", "\n", "down")))
+    )
+    diffs = page.locator(".cause", has=page.locator("h3", has_text="look")).locator(".diff")
+    assert diffs.first.inner_text() == "100 → 50"
+    marks = [diff.locator("del, ins").all_text_contents() for diff in diffs.all()[1:]]
+    assert marks == [["明日", "来週"] * 2, ["明日", "来週"], ["·", "↵\n"]]
+    colour = "it => getComputedStyle(it).color"
+    red = diffs.first.locator("del").evaluate(colour)
+    assert page.locator(".cause ins", has_text="down").evaluate(colour) == red
+    open_report(
+        page, html.comparison_page(compared(*(case(tool("send", error=e)) for e in ("busy", "down"))))
+    )
+    assert set(page.get_by_text('"down"').evaluate_all(f"all => all.map({colour})")) == {red}

@@ -22,7 +22,9 @@ from otelreplay.reports.comparison import own_fields
 from otelreplay.reports.fields import short_path
 from otelreplay.reports.figures import counted, dollars, duration
 from otelreplay.reports.html.aligned import aligned
-from otelreplay.reports.html.marks import marked, marked_gist, pretty
+from otelreplay.reports.html.cross_index import CrossIndex, TraceUrl
+from otelreplay.reports.html.marks import is_error, marked, marked_gist, pretty
+from otelreplay.reports.html.usage import step_tokens, trial_tokens
 from otelreplay.reports.lint import gate_note, list_notes, list_summary, tool_summary
 from otelreplay.reports.outline import Outline
 from otelreplay.reports.trial import in_tree_order, path_to
@@ -34,6 +36,7 @@ _HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u206
 _HELPERS = (
     *(aligned, counted, dollars, duration, marked_gist, in_tree_order, is_messages),
     *(marked, own_fields, path_to, pretty, short_path, to_json),
+    *(is_error, step_tokens, trial_tokens),
 )
 
 
@@ -113,25 +116,25 @@ def _fragment(body: Markup) -> str:
     return _own().get_template("fragment.html").render(body=body)
 
 
-def comparison_body(comparison: Comparison, room: int = _ROOM) -> Markup:
+def comparison_body(comparison: Comparison, room: int = _ROOM, trace_url: TraceUrl | None = None) -> Markup:
     """Renders the report.
 
-    Cases are drawn until `room` characters are used, starting with each cause's example.
+    Cases are drawn until `room` characters are used, starting with each cause's example. With
+    `trace_url`, each case links to its traces and each step to its span.
     """
     outline, macros = Outline(comparison), _macros("comparison.html")
     cases = outline.notable_cases()
+    index = CrossIndex(outline, cases, trace_url)
     examples = {cause.example_case for cause in comparison.causes}
     drawn: dict[str, Markup] = {}
     used = 0
     for case in sorted(cases, key=lambda case: case.case_name not in examples):
         if used < room and case.case_name in outline.by_case:
-            trees = _macros("case.html").aligned_case(outline, case)
+            trees = _macros("case.html").aligned_case(outline, case, index)
             # A browser with scripts treats <noscript> as cheap text, and report.js builds it when the case
             # is opened.
             drawn[case.case_name] = (
                 trees if used < _ROOM_AT_ONCE else Markup("<noscript>%s</noscript>") % trees
             )
             used += len(trees)
-    # Anchors include the comparison's id, because a notebook shows several reports in one document.
-    links = {case.case_name: f"#case-{comparison.id}-{at}" for at, case in enumerate(cases, 1)}
-    return Markup(macros.report(outline, cases, drawn, links))
+    return Markup(macros.report(outline, cases, drawn, index))

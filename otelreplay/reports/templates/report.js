@@ -14,8 +14,8 @@ function reveal(hash) {
   const target = document.getElementById(hash.slice(1));
   if (!target) return;
   target.hidden = false;
-  if (target.matches("details")) target.open = true;
-  target.querySelector("summary")?.focus({ preventScroll: true });
+  for (let above = target; above; above = above.parentElement) if (above.matches("details")) above.open = true;
+  if (target.matches("details")) target.querySelector("summary").focus({ preventScroll: true });
   target.scrollIntoView();
 }
 
@@ -28,14 +28,35 @@ addEventListener("click", (event) => {
   reveal(link.hash);
 });
 
+const plain = (text) => text.toLowerCase().split(/\s+/).join(" ").trim();
+
+// Returns a test of a case's own text and its causes' numbers. `titles` holds each cause's title, in order.
+function matcher(query, titles) {
+  const number = query.match(/^[●○]? ?(?:(?:root )?cause|variation) ?#?(\d+)\b|^#(\d{1,4})$/);
+  if (number) return (_, causes) => causes.includes(Number(number[1] ?? number[2]));
+  if (titles.includes(query)) return (_, causes) => causes.some((at) => titles[at - 1] === query);
+  const hasAll = (text) => query.split(" ").every((word) => text.includes(word));
+  // The words must be found in one cause, since those of two would add up to a cause that the case lacks.
+  return (text, causes) =>
+    hasAll(text) || causes.some((at) => String(at) === query || hasAll(`${text} ${titles[at - 1]}`));
+}
+
 addEventListener("input", ({ target }) => {
   if (!target.matches("[data-filter]")) return;
-  const words = target.value.toLowerCase().split(/\s+/);
-  const cases = [...target.closest("section").querySelectorAll(".case")];
+  const section = target.closest("section");
+  const query = plain(target.value);
+  const matches = matcher(query, JSON.parse(section.dataset.titles).map(plain));
+  const cases = [...section.querySelectorAll("[data-causes]")];
   for (const item of cases) {
-    const title = item.firstElementChild.textContent.toLowerCase();
-    item.hidden = !words.every((word) => title.includes(word));
+    const parts = (item.querySelector(".title") ?? item).querySelectorAll(".badge, .name, .reason");
+    const text = plain([...parts].map((part) => part.textContent).join(" "));
+    item.hidden = !matches(text, item.dataset.causes.split(" ").filter(Boolean).map(Number));
+  }
+  const passed = section.querySelector(".passed");
+  if (passed) {
+    passed.hidden = !passed.querySelector("li:not([hidden])");
+    passed.open = Boolean(query);
   }
   const shown = cases.filter((item) => !item.hidden).length;
-  target.nextElementSibling.value = target.value ? `${shown} of ${cases.length}` : "";
+  target.nextElementSibling.value = query ? `${shown} of ${cases.length}` : "";
 });
