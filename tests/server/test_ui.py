@@ -14,7 +14,7 @@ from otelreplay.cli.commands.serve import _is_loopback
 from otelreplay.model.span import LogRecord, Resource, Scope, Span
 from otelreplay.server.ui import routes
 from otelreplay.server.ui.pages import runs as runs_page
-from otelreplay.server.ui.pages import traces as traces_page
+from otelreplay.server.ui.pages import trace_list as traces_page
 from tests.support import shop
 from tests.support.commands import ROOT, cli
 from tests.support.receivers import numbered, receiver

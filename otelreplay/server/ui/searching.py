@@ -1,6 +1,7 @@
 """Searches traces. It scans the stored text first, so that steps are derived only for traces that match."""
 
 import json
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
@@ -10,7 +11,7 @@ import msgspec
 import polars as pl
 import pyarrow as pa
 
-from otelreplay.model.step import Trial
+from otelreplay.model.step import Trial, TrialInfo
 from otelreplay.store.spans import parquet
 from otelreplay.store.spans.snapshot import Snapshot
 
@@ -71,6 +72,19 @@ def holding(snapshot: Snapshot, text: str) -> pl.Series:
     return _joined([*parts, *_in_logs(snapshot, pattern)])
 
 
+def named(snapshot: Snapshot, infos: list[TrialInfo], text: str) -> pl.Series:
+    """Returns the ids of the traces whose case's name has this text.
+
+    A name that was made from a long input ends in a hash, which no span holds. If the run's trials are not
+    known, the rest of such a name is searched for.
+    """
+    if not infos and (shortened := re.fullmatch(r"(?s)(.+) #[0-9a-f]{8}", text)):
+        return holding(snapshot, shortened[1])
+    names = pl.Series([info.case_name.encode(errors="replace").decode() for info in infos], dtype=pl.String)
+    ids = pl.Series([info.trace_id for info in infos], dtype=pl.String)
+    return ids.filter(names.str.contains(_pattern(text)))
+
+
 def needs_steps(search: dict[str, str]) -> bool:
     return any(name in search for name in _EXACT)
 
@@ -79,8 +93,9 @@ def fits(trials: list[Trial], search: dict[str, str]) -> bool:
     """Matches the tool, user and session on steps, because producers name these attributes differently."""
     steps = [step for trial in trials for step in trial.steps]
     found: dict[str, set[str | None]] = {
-        "tool": {step.name for step in steps if step.kind == "tool"},
+        "tool": {step.name.casefold() for step in steps if step.kind == "tool"},
         "user": {step.user_id for step in steps},
         "session": {step.session_id for step in steps},
     }
-    return all(search[name] in found[name] for name in _EXACT if name in search)
+    wanted = {name: text.casefold() if name == "tool" else text for name, text in search.items()}
+    return all(wanted[name] in found[name] for name in _EXACT if name in wanted)

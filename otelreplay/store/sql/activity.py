@@ -1,11 +1,14 @@
 """When runs and comparisons were written, from listings alone: no file is read or fetched."""
 
+import re
 from contextlib import suppress
 from typing import NamedTuple
 
 from otelreplay.content.values import digest
 from otelreplay.store.files import listing
 from otelreplay.store.root import Run, StoreRoot
+
+_BEGUN = re.compile(r"([0-9a-f]{16})-")  # how `unique_name` begins
 
 
 class _FileState(NamedTuple):
@@ -25,11 +28,15 @@ def _on_disk(run: Run) -> list[_FileState]:
     return states
 
 
-def last_written_ns(run: Run) -> int:
-    """Prefers the bucket's times to local ones, since fetching a run changes the spool's times."""
+def last_file_begun_ns(run: Run) -> int:
+    """When the run's newest file of spans was begun, or 0 if it has none.
+
+    The time is read from the file's name, which stays the same through a flush, an upload and a fetch.
+    """
+    names = [*listing(run.path / "spans"), *listing(run.path / "journal")]
     uploaded = run.store_root.backend.uploaded().get(run.path.name, {})
-    sent = [int(written * 1e9) for _, written in uploaded.values()]
-    return max(sent or [state.written_ns for state in _on_disk(run)], default=0)
+    names += [key.rpartition("/")[2] for key in uploaded if key.endswith(".parquet")]
+    return max((int(found[1], 16) for name in names if (found := _BEGUN.match(name))), default=0)
 
 
 def stamp(store_root: StoreRoot) -> str:

@@ -1,5 +1,6 @@
 """Compares two runs, baselines or traces, and shows the stored comparisons."""
 
+import re
 from contextlib import ExitStack
 from functools import lru_cache
 from typing import Any
@@ -13,9 +14,11 @@ from otelreplay.model.comparison import LEVELS, Comparison
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.step import Side, Trial
 from otelreplay.reports.html import comparison_body
+from otelreplay.reports.html.cross_index import SideName
 from otelreplay.runner.comparing import side_of, side_of_trials
 from otelreplay.runner.sources import open_source
 from otelreplay.server.ui.catalog import Catalog
+from otelreplay.server.ui.evidence import SIDES, TraceLinks, origin_of
 from otelreplay.server.ui.site import PageError, Visit, go_to
 from otelreplay.settings import load_settings
 from otelreplay.store.root import StoreRoot
@@ -36,20 +39,25 @@ def compare(visit: Visit) -> Response:
     # The error is shown under the form, where the user can correct the input.
     except OtelreplayError as error:
         fault = error
-    sources = [f"run:{run.name}" for run in visit.store_root.runs()]
-    sources += [f"baseline:{baseline.name}" for baseline in all_baselines()]
-    sources += [visit[side] for side in ("baseline", "candidate") if visit[side] not in ("", *sources)]
-    body = comparison and comparison_body(comparison)
+    chosen = {side: visit[side] for side in SIDES}
+    body = comparison and comparison_body(comparison, trace_url=TraceLinks(chosen))
     status = 400 if fault else 200
     return visit.show(
         "compare.html",
         status,
-        sources=sources,
+        sources=_sources(visit, chosen),
+        chosen=chosen,
         levels=LEVELS,
         comparison=comparison,
         body=body,
         fault=fault and str(fault),
     )
+
+
+def _sources(visit: Visit, chosen: dict[SideName, str]) -> list[str]:
+    sources = [f"run:{run.name}" for run in visit.store_root.runs()]
+    sources += [f"baseline:{baseline.name}" for baseline in all_baselines()]
+    return list(dict.fromkeys(filter(None, [*sources, *chosen.values()])))
 
 
 def _ticked(picks: list[str], which: str) -> Response:
@@ -60,10 +68,11 @@ def _ticked(picks: list[str], which: str) -> Response:
 
 
 def _compared(visit: Visit) -> Comparison:
-    settings = load_settings(store=visit.store_root.path, level=visit["level"] or None)
+    effects = re.findall(r"[^\s,]+", visit["effects"]) or None
+    settings = load_settings(store=visit.store_root.path, level=visit["level"] or None, effects=effects)
     # The error that `Rules` raises advises a flag, which a page cannot give.
     if settings.level == "effects" and not settings.effects:
-        fix = 'add `effects = ["cancel_*"]` to [tool.otelreplay] in pyproject.toml'
+        fix = "name them above, such as `cancel_*, refund`, or set `effects` in pyproject.toml"
         raise OtelreplayError("level 'effects' needs the tools that change things", fix=fix)
     rules = Rules(settings, case_glob=visit["case"] or None)
     names = visit["baseline"], visit["candidate"]
@@ -119,4 +128,15 @@ def stored(visit: Visit) -> Response:
     if visit["id"] not in comparison_ids(visit.store_root):
         raise PageError(404, f"no comparison '{visit['id'][:40]}'; the history lists them")
     comparison = find_comparison(visit.store_root, visit["id"])
-    return visit.show("stored.html", comparison=comparison, body=comparison_body(comparison))
+    origins = {side: origin_of(visit, comparison, side) for side in SIDES}
+    links = TraceLinks({side: "" if it.is_replaced else it.source for side, it in origins.items()})
+    chosen = {side: origin.source for side, origin in origins.items()}
+    return visit.show(
+        "stored.html",
+        comparison=comparison,
+        body=comparison_body(comparison, trace_url=links),
+        origins=origins,
+        chosen=chosen,
+        sources=_sources(visit, chosen),
+        levels=LEVELS,
+    )
