@@ -266,9 +266,10 @@ def test_a_large_trace_and_a_long_name_are_listed_and_found(page, site, request,
 
 
 def test_a_large_run_joins_its_conversations_once_it_has_been_compared(site, no_deriving):
-    for trace in conversation(120):
-        site.send(trace)
+    first, second = conversation(120)
+    site.send(first + second)
     assert get(site, "/traces").text.count('href="/trace?') == 2
+    assert "eur" in get(site, "/trace", run="main", id=first[0].trace_id, span=second[-1].span_id).text
     get(site, "/compare", baseline="run:main", candidate="run:main")
     assert get(site, "/traces").text.count('href="/trace?') == 1
 

@@ -112,6 +112,10 @@ class Catalog:
             pl.Series(list(trace_ids), dtype=pl.String).is_in(self._places["trace_id"].implode()).all()
         )
 
+    def trace_with(self, span_id: str) -> str | None:
+        is_held = pl.col("span_id").list.contains(pl.lit(span_id, pl.String).hash())
+        return next(iter(self._places.filter(is_held)["trace_id"]), None)
+
     def counts(self) -> pl.DataFrame:
         """Returns each trace's `trace_id`, `start_ns` and `spans`. A span that was resent counts once."""
         is_split = self._places["trace_id"].is_duplicated()

@@ -26,7 +26,12 @@ def one(visit: Visit) -> Response:
     trace_id = visit["id"] or first_trace_of(catalog, visit["case"])
     if not trace_id and visit["case"]:
         return go_to("/traces", run=visit["run"], text=visit["case"])
-    return _shown(visit, catalog.trace(trace_id or ""))
+    trace = catalog.trace(trace_id or "")
+    # A large run's conversations may not be joined here, so a link's span can be in another trace.
+    is_elsewhere = visit["span"] and all(span.span_id != visit["span"] for span in trace.spans)
+    if is_elsewhere and (other := catalog.trace_with(visit["span"])):
+        trace = catalog.trace(other)
+    return _shown(visit, trace)
 
 
 def _shown(visit: Visit, trace: Trace) -> Response:

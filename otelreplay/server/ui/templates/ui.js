@@ -59,7 +59,7 @@ function showSides() {
   if (submit.value === "lower") ticks.reverse();
   picked.classList.toggle("ready", ticks.length === 2);
   swap.hidden = ticks.length !== 2;
-  if (swap.hidden) return said.replaceChildren(ticks.length ? `Tick two rows, not ${ticks.length}.` : "");
+  if (swap.hidden) return said.replaceChildren(ticks.length > 2 ? "Tick only two rows." : "Tick two rows.");
   const [baseline, candidate] = ticks.map((tick) => {
     const name = document.createElement("strong");
     const [kind, id, ...run] = tick.value.split(":");
