@@ -1,48 +1,92 @@
-"""Turns an HTTP request into a call, and a response into an answer and back, for the HTTP adapters."""
+"""Takes an HTTP request through the hooks, for the adapters of every HTTP client."""
 
+import binascii
 import functools
-import json
-import re
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from otelreplay.content import typed
-from otelreplay.content.values import parse, plain, to_json
 from otelreplay.conventions import names
 from otelreplay.conventions.providers import wire
-from otelreplay.conventions.providers.wire_answers import is_whole
+from otelreplay.conventions.providers.transport import endpoints, responses
+from otelreplay.conventions.providers.transport.requests import Headers, Request, call_of
+from otelreplay.intercept import connections, hooks
 from otelreplay.intercept.exchange import Exchange, is_wanted
-from otelreplay.model.call import Answer, Call
+from otelreplay.model.call import Answer
 
-_LINES = re.compile(r"\r\n|\r|\n")
+# This variable is set in a subprocess whose own environment kept the first release out of it.
+ADOPTED = "_OTELREPLAY_ADOPTED"
 
 
 def may_intercept(method: str, path: str) -> bool:
     return wire.may_be_model_call(method, path) and is_wanted()
 
 
-def begin(path: str, body: Any) -> Exchange | None:
-    """Starts an exchange, or returns `None` if the request is not a model call."""
-    text = body.decode("utf-8", "replace") if isinstance(body, bytes | bytearray) else body
-    if (found := wire.model_call(path, parse(text))) is None:
+def begin(path: str, body: bytes) -> Exchange | None:
+    """Starts the exchange of a request that otelreplay sends itself, such as a judge's."""
+    return exchange_for(Request.to("POST", path, {}), body)
+
+
+def answer_of(status: int, content_type: str, body: bytes) -> Answer:
+    return responses.answer_of(status, {"content-type": content_type}, body)
+
+
+def needs_body(request: Request) -> bool:
+    """Tells whether an adapter must read a streamed body before it calls `exchange_for`."""
+    return request.needs_body and is_wanted()
+
+
+def exchange_for(request: Request, body: object, is_new_client: bool = False) -> Exchange | None:
+    """Starts an exchange, or returns `None` if the request is no model call that can be answered.
+
+    `is_new_client` says that the first release did not intercept the library that sends it.
+    """
+    if not is_wanted():
         return None
-    api, request = found
-    exchange = Exchange(
-        Call(kind="embedding" if wire.is_embedding(api) else "llm", name=api, request=request)
-    )
-    if deployment := wire.deployment_in(path):
+    if request.is_websocket:
+        if request.is_for_model or endpoints.is_model_socket(request.host, request.path):
+            connections.unanswerable("a WebSocket", request.host, request.port, request.path)
+        return None
+    if (call := call_of(request, as_bytes(body) or b"")) is None:
+        return None
+    is_opaque = wire.is_opaque(call.name)
+    if is_opaque and not any(hook.role == "recorder" for hook in hooks.current()):
+        return None
+    call.is_new_kind |= is_new_client or ADOPTED in os.environ
+    exchange = Exchange(call)
+    if is_opaque:  # it may be a poll or an upload, which a guard would take for a loop or an unpriced model
+        exchange.hooks = [hook for hook in exchange.hooks if hook.role not in (None, "guard")]
+    elif deployment := wire.deployment_in(request.path):
         exchange.report.note(names.DEPLOYMENT, deployment)
     return exchange
 
 
-def ask(exchange: Exchange) -> Answer | None:
+def as_bytes(body: object) -> bytes | None:
+    """Returns `None` for a body that is a stream."""
+    if isinstance(body, str):
+        return body.encode("utf-8", "replace")
+    return bytes(body) if isinstance(body, bytes | bytearray | memoryview) else None
+
+
+def read_whole(body: Any) -> Any:
+    """Reads a body that is a file or an iterable. The result is sent in its place."""
+    if body is None or as_bytes(body) is not None:
+        return body
+    return b"".join(as_bytes(piece) or b"" for piece in ([body.read()] if hasattr(body, "read") else body))
+
+
+def ask(exchange: Exchange, request: Request | None = None) -> Answer | None:
     """Asks the hooks for an answer. A recorded failure to connect is raised here."""
     try:
         answer = exchange.ask()
     except Exception as error:
         # Anthropic's SDK retries any error but its own, and reports it as a connection error.
-        if exchange.call.name == wire.MESSAGES and (sdk := sys.modules.get("anthropic")):
+        client = request.header("user-agent") if request else ""
+        if (exchange.call.name == wire.MESSAGES or "Anthropic" in client) and (
+            sdk := sys.modules.get("anthropic")
+        ):
             kind: Any = type(error)
             raise _with_base(kind, sdk.AnthropicError)(*error.args) from None
         raise
@@ -57,56 +101,33 @@ def _with_base(kind: Any, base: Any) -> type[Exception]:
     return type(kind.__name__, (kind, base), {"__module__": kind.__module__})
 
 
-def answer_of(status: int, content_type: str, body: bytes, error: BaseException | None = None) -> Answer:
-    """Builds an answer from as much of the decoded body as the agent read."""
-    text = body.decode("utf-8", "replace")
-    failure = typed.encode_error(error) if isinstance(error, Exception) else None
-    if "text/event-stream" not in content_type.lower():
-        return Answer(status=status, body=parse(text), error=failure)
-    return Answer(status=status, events=list(_events(text)), error=failure)
-
-
-def finish(exchange: Exchange, answer: Answer, has_ended: bool) -> None:
-    if not has_ended and not answer.error and (answer.status or 0) < 300:
-        answer.left = isinstance(answer.body, str) if answer.events is None else not is_whole(answer.events)
+def finish(
+    exchange: Exchange,
+    status: int,
+    headers: Headers,
+    body: bytes,
+    has_ended: bool,
+    error: Exception | None = None,
+) -> None:
+    """Ends a live call with as much of the decompressed body as the agent read."""
+    answer = responses.answer_of(status, headers, body)
+    if error is not None:
+        answer.error = typed.encode_error(error)
+    elif not has_ended and status < 300:
+        answer.left = responses.is_unfinished(answer)
     exchange.finish(answer)
 
 
-def _events(text: str) -> Iterator[dict[str, Any]]:
-    name, data = None, []
-    lines = _LINES.split(text)
-    for line in lines:
-        field, _, value = line.partition(":")
-        if field == "event":
-            name = value.strip()
-        elif field == "data":
-            data.append(value.removeprefix(" "))
-        elif not line:
-            if data:
-                yield ({"event": name} if name else {}) | {"data": parse("\n".join(data))}
-            name, data = None, []
-    # The event is whole, though no empty line follows.
-    if data and not isinstance(last := parse("\n".join(data)), str):
-        yield ({"event": name} if name else {}) | {"data": last}
-
-
 def headers_for(exchange: Exchange, answer: Answer) -> dict[str, str]:
-    kind = "text/plain" if isinstance(answer.body, str) else "application/json"
-    headers = {"content-type": kind if answer.events is None else "text/event-stream"}
-    if (answer.status or 0) >= 400:  # a recorded retry need not wait, and a trace holds no retries
-        is_rebuilt = exchange.call.origin == "reconstructed"
-        headers |= {"x-should-retry": "false"} if is_rebuilt else {"retry-after-ms": "1"}
-    return headers
+    return responses.headers_for(answer, is_rebuilt=exchange.call.origin == "reconstructed")
 
 
 def pieces(exchange: Exchange, answer: Answer) -> Iterator[bytes]:
     """Yields the body one event at a time, and ends as the recorded body did."""
-    if answer.events is None:
-        yield _text(answer.body).encode()
-    for event in answer.events or ():
-        lines = [f"event: {event['event']}"] if "event" in event else []
-        lines += [f"data: {line}" for line in _text(event["data"]).split("\n")]
-        yield ("\n".join(lines) + "\n\n").encode()
+    try:
+        yield from responses.pieces(answer)
+    except binascii.Error:
+        exchange.miss("a part of its file was redacted as a secret", "make the `redact` patterns narrower")
     if answer.left:
         exchange.miss("the agent reads more of the stream than it did in the recording; record it again")
     exchange.finish(answer)
@@ -114,9 +135,5 @@ def pieces(exchange: Exchange, answer: Answer) -> Iterator[bytes]:
         raise typed.decode_error(answer.error)
 
 
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else to_json(value)
-
-
-def serialised(value: Any) -> str:
-    return json.dumps(plain(value), default=str)
+def lowered(headers: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
+    return {(name.decode() if isinstance(name, bytes) else name).lower(): value for name, value in headers}

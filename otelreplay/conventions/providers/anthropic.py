@@ -85,6 +85,7 @@ def _chunks(body: Json) -> Iterator[Json]:
     yield {"type": "message_stop"}
 
 
+REBUILDER = Rebuilder(_body, lambda body: named_events(_chunks(body)))
 MESSAGES = WireFormat(
     name="anthropic.messages",
     provider="anthropic",
@@ -93,7 +94,7 @@ MESSAGES = WireFormat(
     read_facts=_read_facts,
     join_stream=_join_stream,
     is_last_event=lambda data: isinstance(data, dict) and data.get("type") in ("message_stop", "error"),
-    rebuilder=Rebuilder(_body, lambda body: named_events(_chunks(body))),
+    rebuilder=REBUILDER,
     with_system_prompt=lambda body, text: body | {"system": text},
 )
 FORMATS = (MESSAGES,)

@@ -12,12 +12,19 @@ from otelreplay.model.step import Step
 Json = dict[str, Any]
 
 CONTENT_KEYS = ("messages", "input", "contents", "prompt", "content", "requests")
-_MODEL_IN_PATH = re.compile(r"/(?:models|deployments)/([^/:]+)")
+# The `framing` of an event that is not a server-sent event: one of an AWS event stream, or a line of JSON.
+AWS_FRAMING, LINE_FRAMING = "aws", "line"
+# The first pattern that matches decides. Bedrock's model may be an ARN, and a tuned model is an endpoint.
+_MODEL_IN_PATH = (
+    re.compile(r"/(?:models|deployments)/([^/:]+)"),
+    re.compile(r"/model/(.+)/(?:converse|invoke|count-tokens)[\w-]*/?$"),
+    re.compile(r"/((?:endpoints|tunedModels)/[^/:]+):"),
+)
 
 
 def model_in_path(path: str, body: Json) -> Json:
     """Adds the model that the URL's path names, unless the body names one."""
-    named = _MODEL_IN_PATH.search(path)
+    named = next(filter(None, (pattern.search(path) for pattern in _MODEL_IN_PATH)), None)
     return {"model": named[1], **body} if named else body
 
 
@@ -61,8 +68,10 @@ class WireFormat(Struct, kw_only=True, frozen=True):
     name: str
     # The value of `gen_ai.provider.name`.
     provider: str
-    # A regular expression for the end of each URL path, and a key that a request to it must have.
+    # A regular expression for the end of each URL path, and a key that a request to it must have, if any.
     endpoints: dict[str, str]
+    # Tells whether a body is meant for a model. An app's own API may have the same path and key.
+    names_model: Callable[[Json], bool] = lambda body: "model" in body
 
     # Returns the request's body with what the path says, such as the model.
     with_path: Callable[[str, Json], Json] = model_in_path
@@ -74,10 +83,14 @@ class WireFormat(Struct, kw_only=True, frozen=True):
     # Converts the messages and the system prompt to a shape that `messages.conversation` reads.
     request_messages: Callable[[Any, Any], tuple[Any, Any]] = lambda content, system: (content, system)
     tools: Callable[[Json], list[Json]] = listed_tools
+    # Removes from the parameters what `tools` has read, where the two share a key.
+    parameters: Callable[[Json], Json] = lambda given: given
 
     # Returns a response's messages, in a shape that `messages.conversation` reads.
     response_messages: Callable[[Json], list[Any]]
     read_facts: Callable[[Step, Json], None] = read_facts
+    # A response's keys that only hold times or usage, besides those that every provider uses.
+    answer_bookkeeping: tuple[str, ...] = ()
     # Joins the data of a stream's events into the body that the response would have had unstreamed.
     join_stream: Callable[[list[Any]], Json]
     # Returns whether an event's data ends a stream. It is also given the events of other formats.

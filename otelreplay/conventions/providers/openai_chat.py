@@ -114,6 +114,7 @@ CHAT = replace(
     _COMPLETIONS,
     name="openai.chat",
     endpoints={"/chat/completions": "messages"},
+    names_model=lambda body: True,  # a server with one model needs no name
     rebuilder=Rebuilder(_body, _events),
     with_system_prompt=_with_system_prompt,
 )

@@ -3,6 +3,7 @@
 from typing import Any
 
 from otelreplay.conventions import hosted_tools
+from otelreplay.conventions.attributes import table
 from otelreplay.conventions.providers.base import CONTENT_KEYS, Json, Rebuilder, WireFormat
 from otelreplay.conventions.providers.openai_chat import starts_with_system, with_system_message
 from otelreplay.conventions.providers.rebuilding import (
@@ -124,7 +125,8 @@ def _with_system_prompt(body: Json, text: str) -> Json:
 RESPONSES = WireFormat(
     name="openai.responses",
     provider="openai",
-    endpoints={"/responses": "model"},
+    endpoints={"/responses": ""},
+    names_model=lambda body: "model" in body or "id" in table(body.get("prompt")),
     content_keys=tuple(key for key in CONTENT_KEYS if key != "prompt"),  # `prompt` names a stored prompt.
     request_messages=_request_messages,
     response_messages=lambda body: responses_messages(body.get("output") or []),

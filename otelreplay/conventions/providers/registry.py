@@ -1,6 +1,15 @@
 """The list of providers' wire formats."""
 
-from otelreplay.conventions.providers import anthropic, gemini, openai_chat, openai_responses
+from otelreplay.conventions.providers import (
+    anthropic,
+    bedrock,
+    cohere,
+    gemini,
+    ollama,
+    opaque,
+    openai_chat,
+    openai_responses,
+)
 from otelreplay.conventions.providers.base import WireFormat
 
 FORMATS: tuple[WireFormat, ...] = (
@@ -8,6 +17,10 @@ FORMATS: tuple[WireFormat, ...] = (
     *openai_responses.FORMATS,
     *anthropic.FORMATS,
     *gemini.FORMATS,
+    *bedrock.FORMATS,
+    *ollama.FORMATS,
+    *cohere.FORMATS,
+    *opaque.FORMATS,
 )
 
 _BY_NAME = {each.name: each for each in FORMATS}

@@ -5,13 +5,14 @@ from typing import Any
 
 from otelreplay.conventions.attributes import table, text
 from otelreplay.conventions.messages import conversation, definitions
-from otelreplay.conventions.providers import anthropic, gemini, openai_chat, openai_responses
+from otelreplay.conventions.providers import anthropic, gemini, opaque, openai_chat, openai_responses
 from otelreplay.conventions.providers.base import Json, listed_tools
 from otelreplay.conventions.providers.registry import FORMATS, format_of
 from otelreplay.model.step import Step
 
 CHAT, RESPONSES = openai_chat.CHAT.name, openai_responses.RESPONSES.name
 MESSAGES, GEMINI = anthropic.MESSAGES.name, gemini.GENERATE.name
+OPAQUE = opaque.OPAQUE.name
 LANGCHAIN = "langchain"  # a model with no HTTP API, whose request is stored in OpenAI's chat format
 
 responses_messages = openai_responses.responses_messages
@@ -35,7 +36,8 @@ def model_call(path: str, body: Any) -> tuple[str, Json] | None:
         return None
     _, wire_format, needed = _BY_GROUP[str(found.lastgroup)]
     body = wire_format.with_path(path, body)
-    return (wire_format.name, body) if needed in body and "model" in body else None
+    is_call = (not needed or needed in body) and wire_format.names_model(body)
+    return (wire_format.name, body) if is_call else None
 
 
 def deployment_in(path: str) -> str:
@@ -45,6 +47,10 @@ def deployment_in(path: str) -> str:
 
 def is_embedding(api: str) -> bool:
     return api.endswith(".embeddings")
+
+
+def is_opaque(api: str) -> bool:
+    return any(api == each.name for each in opaque.FORMATS)
 
 
 def provider_of(api: str) -> str:
@@ -70,7 +76,7 @@ def asked(api: str, body: Json) -> Step:
         start_ns=0,
         end_ns=0,
         model=str(body.get("model") or "") or None,
-        parameters={key: value for key, value in body.items() if key not in read},
+        parameters=wire_format.parameters({key: value for key, value in body.items() if key not in read}),
         continues=text(body, "previous_response_id"),
         thread_id=text(table(body.get("conversation")), "id") or text(body, "conversation"),
         tools=definitions(wire_format.tools(body)),

@@ -4,9 +4,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from otelreplay.content.values import parse
 from otelreplay.conventions import endings, extras
 from otelreplay.conventions.messages import conversation
-from otelreplay.conventions.providers import wire
+from otelreplay.conventions.providers import opaque, wire
 from otelreplay.conventions.providers.base import Json
 from otelreplay.conventions.providers.registry import FORMATS, format_of
 from otelreplay.model.step import Step
@@ -27,9 +28,12 @@ def read_answer(step: Step, api: str, body: Any, events: list[Json] | None) -> N
 
 
 def whole_body(api: str, body: Any, events: list[Json] | None) -> Any:
-    if events is None:
-        return format_of(api).join_stream(body) if isinstance(body, list) else body
-    return format_of(api).join_stream([event["data"] for event in events])
+    wire_format = format_of(api)
+    if events is not None:
+        return wire_format.join_stream([event["data"] for event in events])
+    if opaque.is_file(body) and not wire.is_opaque(api):  # a server that gives JSON a wrong content type
+        body = parse(body.get("text", ""))
+    return wire_format.join_stream(body) if isinstance(body, list) else opaque.shown(body)
 
 
 def read_body(step: Step, api: str, body: Any) -> None:
@@ -47,6 +51,8 @@ def unread(step: Step, request: Json, body: Any) -> dict[str, Any]:
     if not isinstance(body, dict):
         return {}
     own = {key: value for key, value in body.items() if key not in request or value != request[key]}
+    for key in format_of(step.name).answer_bookkeeping:
+        own.pop(key, None)
     repeated = [
         request[key] for key in ("tools", "text", "reasoning", "prompt", "conversation") if key in request
     ]

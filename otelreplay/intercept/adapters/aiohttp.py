@@ -3,12 +3,15 @@
 import asyncio
 import functools
 import inspect
+import json
 from collections.abc import Callable
-from http import HTTPStatus
 from types import SimpleNamespace
 from typing import Any
 
-from otelreplay.intercept import hooks, http
+from otelreplay.content.values import plain
+from otelreplay.conventions.providers.transport.requests import Request
+from otelreplay.intercept import connections, hooks, http
+from otelreplay.intercept.adapters.network.bodies import reason_for
 from otelreplay.intercept.exchange import Exchange
 from otelreplay.model.call import Answer
 
@@ -20,15 +23,27 @@ def patch(module: Any) -> None:
 
     @functools.wraps(usual)
     async def request(session: Any, method: str, str_or_url: Any, **options: Any) -> Any:
-        exchange = None
-        if hooks.current() and http.may_intercept(method, (url := session._build_url(str_or_url)).path):
-            body = options.get("data") or options.get("json")
-            exchange = http.begin(url.path, http.serialised(body) if isinstance(body, dict) else body)
-        if exchange is None:
+        if not hooks.current():
             return await usual(session, method, str_or_url, **options)
-        if (answer := http.ask(exchange)) is not None:
-            return _response(module, session, url, exchange, answer)
-        with exchange.running():
+        url = session._build_url(str_or_url)
+        url = url.extend_query(options["params"]) if options.get("params") else url
+        headers = http.lowered([*session.headers.items(), *dict(options.get("headers") or {}).items()])
+        asked = Request(
+            method.upper(), url.host or "", url.port or 0, url.path, url.raw_query_string, headers
+        )
+        body = options.get("data")
+        if options.get("json") is not None:
+            body = json.dumps(plain(options["json"]), default=str)
+        elif body is not None and http.as_bytes(body) is None and http.needs_body(asked):
+            body, content_type = await _read_whole(module, body)
+            options["data"] = module.BytesPayload(body, content_type=content_type)
+            headers.setdefault("content-type", content_type)
+        if (exchange := http.exchange_for(asked, body)) is None:
+            with connections.reaching(asked.host, asked.port):
+                return await usual(session, method, str_or_url, **options)
+        if (answer := http.ask(exchange, asked)) is not None:
+            return _response(module, session, asked.method, url, exchange, answer)
+        with exchange.running(), connections.reaching(asked.host, asked.port):
             response = await usual(session, method, str_or_url, **options)
         _tap(module, exchange, response)
         return response
@@ -36,33 +51,47 @@ def patch(module: Any) -> None:
     module.ClientSession._request = request
 
 
+async def _read_whole(module: Any, data: Any) -> tuple[bytes, str]:
+    """Returns the bytes and the content type of a form, a file or a stream."""
+    try:
+        payload = data() if isinstance(data, module.FormData) else module.get_payload(data, disposition=None)
+    except module.payload.LookupError:
+        payload = module.FormData(data)()
+    written = bytearray()
+
+    async def write(piece: bytes) -> None:
+        written.extend(piece)
+
+    await payload.write(SimpleNamespace(write=write))
+    return bytes(written), payload.content_type
+
+
 def _tap(module: Any, exchange: Exchange, response: Any) -> None:
     read = bytearray()
 
     def finish(has_ended: bool, error: Exception | None) -> None:
         if exchange.is_open:
-            answer = http.answer_of(response.status, response.content_type, bytes(read), error)
-            http.finish(exchange, answer, has_ended)
+            http.finish(exchange, response.status, response.headers, bytes(read), has_ended, error)
 
     response.content = _Reader(module, response.content, read.extend, finish)
     exchange.flush = lambda: finish(False, None)
 
 
-def _response(module: Any, session: Any, url: Any, exchange: Exchange, answer: Answer) -> Any:
+def _response(module: Any, session: Any, method: str, url: Any, exchange: Exchange, answer: Answer) -> Any:
     from multidict import CIMultiDict, CIMultiDictProxy
 
     loop = asyncio.get_running_loop()
     parts = {
-        "request_info": module.RequestInfo(url, "POST", CIMultiDictProxy(CIMultiDict()), url),
+        "request_info": module.RequestInfo(url, method, CIMultiDictProxy(CIMultiDict()), url),
         "traces": [],
         "loop": loop,
         "session": session,
         "stream_writer": SimpleNamespace(output_size=0),
     }
     wanted = list(inspect.signature(module.ClientResponse).parameters)[2:]  # the parameters differ by version
-    response = module.ClientResponse("POST", url, **{name: parts.get(name) for name in wanted})
+    response = module.ClientResponse(method, url, **{name: parts.get(name) for name in wanted})
     response.status, response.version = answer.status, module.HttpVersion11
-    response.reason = next((known.phrase for known in HTTPStatus if known == answer.status), "Unknown")
+    response.reason = reason_for(answer.status)
     headers = http.headers_for(exchange, answer)
     response._headers = CIMultiDictProxy(CIMultiDict(headers))
     response._raw_headers = tuple((name.encode(), value.encode()) for name, value in headers.items())

@@ -1,10 +1,11 @@
 """Intercepts httpx and httpx2 at whichever transport a client picks, so custom transports are covered too."""
 
 from collections.abc import AsyncIterator, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
-from otelreplay.intercept import hooks, http
+from otelreplay.conventions.providers.transport.requests import Request
+from otelreplay.intercept import connections, hooks, http
 from otelreplay.intercept.exchange import Exchange
 from otelreplay.model.call import Answer
 
@@ -21,11 +22,21 @@ def patch(module: Any) -> None:
             transport = usual(self, url)
             if not hooks.current() or isinstance(transport, _Transport):
                 return transport
-            if type(transport).__name__ in _IN_PROCESS or not http.may_intercept("POST", url.path):
+            if type(transport).__name__ in _IN_PROCESS:
                 return transport
             return _Transport(transport, module, *streams)
 
         client._transport_for_url = transport_for_url
+
+
+def _request(request: Any) -> Request:
+    url = request.url
+    port = url.port or (443 if url.scheme in ("https", "wss") else 80)
+    return Request(request.method, url.host, port, url.path, url.query.decode(), request.headers)
+
+
+def _body_at_hand(request: Any) -> bytes | None:
+    return getattr(request, "_content", None)
 
 
 class _Transport:
@@ -36,22 +47,34 @@ class _Transport:
         return getattr(self._usual, name)
 
     def handle_request(self, request: Any) -> Any:
-        exchange = http.begin(request.url.path, request.read()) if request.method == "POST" else None
+        asked = _request(request)
+        exchange = http.exchange_for(
+            asked, request.read() if http.needs_body(asked) else _body_at_hand(request)
+        )
         if exchange is None:
-            return self._usual.handle_request(request)
-        if (answer := http.ask(exchange)) is not None:
+            with self._reaching(asked):
+                return self._usual.handle_request(request)
+        if (answer := http.ask(exchange, asked)) is not None:
             return self._response(exchange, answer)
-        with exchange.running():
+        with exchange.running(), self._reaching(asked):
             return self._tap(exchange, self._usual.handle_request(request))
 
     async def handle_async_request(self, request: Any) -> Any:
-        exchange = http.begin(request.url.path, await request.aread()) if request.method == "POST" else None
-        if exchange is None:
-            return await self._usual.handle_async_request(request)
-        if (answer := http.ask(exchange)) is not None:
+        asked = _request(request)
+        body = await request.aread() if http.needs_body(asked) else _body_at_hand(request)
+        if (exchange := http.exchange_for(asked, body)) is None:
+            with self._reaching(asked):
+                return await self._usual.handle_async_request(request)
+        if (answer := http.ask(exchange, asked)) is not None:
             return self._response(exchange, answer)
-        with exchange.running():
+        with exchange.running(), self._reaching(asked):
             return self._tap(exchange, await self._usual.handle_async_request(request))
+
+    def _reaching(self, request: Request) -> AbstractContextManager[None]:
+        """A custom transport may be a mock, so only the sockets that it opens count as connections."""
+        if isinstance(self._usual, self._module.HTTPTransport | self._module.AsyncHTTPTransport):
+            return connections.reaching(request.host, request.port)
+        return nullcontext()
 
     def _response(self, exchange: Exchange, answer: Answer) -> Any:
         headers = http.headers_for(exchange, answer)
@@ -59,8 +82,7 @@ class _Transport:
 
     def _tap(self, exchange: Exchange, response: Any) -> Any:
         if response.is_closed:  # the response came with its content already read
-            kind = response.headers.get("content-type", "")
-            exchange.finish(http.answer_of(response.status_code, kind, response.content))
+            http.finish(exchange, response.status_code, response.headers, response.content, has_ended=True)
         else:
             response.stream = self._tapped(exchange, response, self._module)
         return response
@@ -105,8 +127,7 @@ class _Tapped:
 
     def _finish(self, has_ended: bool = False, error: Exception | None = None) -> None:
         if self._exchange.is_open:
-            kind = self._headers.get("content-type", "")
-            http.finish(self._exchange, http.answer_of(self._status, kind, self._decoded(), error), has_ended)
+            http.finish(self._exchange, self._status, self._headers, self._decoded(), has_ended, error)
 
     def _decoded(self) -> bytes:
         encoding = {"content-encoding": self._headers.get("content-encoding", "identity")}
