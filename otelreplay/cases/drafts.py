@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,7 @@ from ruamel.yaml.representer import SafeRepresenter
 
 from otelreplay.baselines.folders import find_baseline
 from otelreplay.cases.check_proposals import proposed_checks, usual_checks
+from otelreplay.cases.names import free_name
 from otelreplay.cases.schema import FORMAT
 from otelreplay.checks.base import BadArgument, has_steps, run_check
 from otelreplay.checks.code import check_reference
@@ -83,16 +85,25 @@ def _newest(found: list[tuple[TrialInfo, Derived]], given: str, glob: str | None
 
 
 def draft_case(
-    trial: Trial, settings: Settings, *, agent: str | None = None, model: str | None = None
+    trial: Trial,
+    settings: Settings,
+    *,
+    agent: str | None = None,
+    model: str | None = None,
+    taken: Collection[str] = (),
 ) -> Draft:
-    """Builds the text of a case without writing it. A `model` is sent the trial and proposes more checks."""
+    """Builds the text of a case without writing it. A `model` is sent the trial and proposes more checks.
+
+    The case gets a name that is not among those `taken`.
+    """
     if agent is not None:
         check_reference("agent", agent)
     evidence, redactor = Evidence(trial, settings=settings), Redactor(settings.redact)
     if not has_steps(evidence):
         fix = "run `otelreplay doctor` to check the recording setup"
         raise OtelreplayError("the trace has no model or tool call", fix=fix)
-    name = redactor.text(trial.info.case_name).strip() or "case"
+    recorded_name = redactor.text(trial.info.case_name).strip() or "case"
+    name = free_name(recorded_name, taken)
     warnings = [f"the trace is incomplete: {loss}" for loss in trial.info.losses]
     if not evidence.input:
         warnings.append("the input was not recorded; add `input`")
@@ -114,7 +125,7 @@ def draft_case(
         parts += [f"  # Proposed by {safe(model or '')}:\n", *entries]
     if REDACTED in (text := "".join(parts)):
         warnings.append(f"secrets were removed; see whether each {REDACTED} needs a made-up value")
-    return Draft(name, _file_name(name), text, list(dict.fromkeys(warnings)))
+    return Draft(name, _file_name(recorded_name), text, list(dict.fromkeys(warnings)))
 
 
 def _file_name(name: str) -> str:

@@ -58,7 +58,7 @@ def find_cases(paths: Sequence[str]) -> "list[Case]":
     cases: dict[str, Case] = {}
     for case in (case for file in files.values() for case in load_cases(file)):
         if (other := cases.setdefault(case.name, case)) is not case:
-            raise case.error("name", f"{other.file}:{other.line} has this name too", fix="rename one")
+            raise case.clash_with(f"{other.file}:{other.line}")
     return list(cases.values())
 
 

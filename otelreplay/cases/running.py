@@ -1,5 +1,6 @@
 """Runs one case: its agent for each trial, then its checks. The result is a plain value."""
 
+import shlex
 import time
 from dataclasses import dataclass, field
 from glob import escape
@@ -8,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from otelreplay.baselines.cassettes import Cassette
-from otelreplay.baselines.folders import Baseline, baseline_named
+from otelreplay.baselines.folders import Baseline, all_baselines, baseline_named
 from otelreplay.cases import trials as case_trials
 from otelreplay.cases.schema import Case, PlacedCheck, pointing_at
 from otelreplay.cases.trials import CaseTrial, input_text
@@ -25,7 +26,7 @@ from otelreplay.conventions import names
 from otelreplay.model.call import Miss
 from otelreplay.model.checks import CaseRun, CheckResult
 from otelreplay.model.comparison import Comparison, Verdict, worst
-from otelreplay.model.errors import OtelreplayError
+from otelreplay.model.errors import OtelreplayError, suggestion
 from otelreplay.model.step import Trial
 from otelreplay.playback.plan import Plan, Policy, Recorded
 from otelreplay.playback.recordings import recordings_of
@@ -132,6 +133,21 @@ def _named(case: Case) -> Baseline:
         raise case.error("baseline", f"no such trace file, and {error.fault}", error.fix) from error
 
 
+def check_baseline(case: Case) -> None:
+    """Refuses an agent's case if the baseline that it names does not exist."""
+    if case.agent is None or (baseline := _to_save(case)) is None or baseline.exists():
+        return
+    fix = f"{_command(case, '--record')} records it"
+    if nearest := suggestion(baseline.name, [known.name for known in all_baselines()]):
+        fix = f"{nearest} If it is new, {fix}"
+    raise case.error("baseline", f"there is no baseline '{baseline.name}'", fix)
+
+
+def _command(case: Case, flag: str) -> str:
+    """Advice gives the whole command, because pytest and the web UI run cases too and lack the flags."""
+    return f"`otelreplay test {flag} {shlex.quote(case.file)}`"
+
+
 def _recording(case: Case, settings: Settings, live: bool, saving: bool) -> _Recording:
     unrecorded = Plan(_LIVE, settings, [])
     if case.baseline is None and not live:
@@ -139,6 +155,7 @@ def _recording(case: Case, settings: Settings, live: bool, saving: bool) -> _Rec
         return _Recording(Plan(Policy("locked", ("model",)), settings, answers), unrecorded)
     if case.baseline is None or saving:
         return _Recording(unrecorded, unrecorded)
+    check_baseline(case)
     if (baseline := _to_save(case)) is None:
         opening = open_source(located(case.baseline, case.path.parent), settings)
     else:
@@ -149,7 +166,7 @@ def _recording(case: Case, settings: Settings, live: bool, saving: bool) -> _Rec
     judged = [trial for trial in trials if trial.info.case_name == judges_of(case.name)]
     own = same_case(trials, case.name, input_text(case))
     if not own and case.agent is not None:
-        fix = f"`otelreplay test --record {case.file}` records it" if baseline else "name the case as it does"
+        fix = f"{_command(case, '--record')} records it" if baseline else "name the case as it does"
         raise case.error("baseline", f"'{case.baseline}' has no case '{case.name}'", fix)
 
     def plan(recordings: list[Recorded]) -> Plan:
@@ -190,7 +207,8 @@ def _attempt(case: Case, settings: Settings, recording: _Recording, saving: bool
         with case_trials.case_trial(judges_of(case.name), recording.judges) as attempt.judges, set_apart():
             _run_checks(case, checks, evidence, recording, attempt, saving)
         if attempt.verdict == "pass" and any(call.miss for call in attempt.judges.calls):
-            why = "a check made a call that the baseline has no answer to, and went on; run it with --record"
+            why = "a check made a call that the baseline has no answer to, and went on"
+            why += f"; run {_command(case, '--record')}"
             attempt.results["judges"] = _line(case, "baseline", "inconclusive", why, "judges")
     else:
         _run_checks(case, checks, evidence, recording, attempt, saving)
@@ -212,11 +230,11 @@ def _run_agent(case: Case, recording: _Recording, attempt: _Attempt) -> Trial:
     misses = add_replay_stats(stats, recording.agent, done.trials, done.calls, None)
     attempt.warnings += stats.warnings
     if misses:
-        fix = (
-            "run it with --record" if case.baseline else "add the answer under `tools`, or run it with --live"
-        )
+        fix = f"run {_command(case, '--record')}"
+        if not case.baseline:
+            fix = f"add the answer under `tools`, or run {_command(case, '--live')}"
         if case.baseline and _to_save(case) is None:
-            fix = "name a newer trace under `baseline`, or a baseline that --record then saves"
+            fix = f"name a newer trace under `baseline`, or name a baseline and {fix}"
         miss = misses[0]
         if miss.may_be_intended:  # a case is recorded again in its own way, so the usual advice is left out
             miss = Miss(miss.problem, miss.details)

@@ -71,6 +71,11 @@ class Case:
         """Returns an error that points at the line of one of the case's keys."""
         return self.tree.error(self.keys.get(key, (key,)), problem, fix)
 
+    def clash_with(self, place: str) -> CaseFileError:
+        """Returns the error for a name that the case at `place` has too."""
+        fix = "rename one" if "name" in self.keys else "add a `name`, since this case is named after its file"
+        return self.error("name", f"{place} has this name too", fix)
+
 
 @contextmanager
 def pointing_at(tree: Tree, keys: Keys) -> Iterator[None]:

@@ -6,9 +6,10 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, ScalarNode
 
+from otelreplay.cases.yaml_mistakes import find_mistake
 from otelreplay.content.paths import Path, spell
 from otelreplay.content.values import valid_text
-from otelreplay.model.errors import OtelreplayError, first_line
+from otelreplay.model.errors import OtelreplayError
 
 _TAG = "tag:yaml.org,2002:"
 _MOST_VALUES = 500_000  # nested aliases can grow exponentially
@@ -27,10 +28,10 @@ class Tree:
         try:
             node = self._yaml.compose(text)
         except (YAMLError, RecursionError, AssertionError) as error:
-            mark = getattr(error, "problem_mark", None)
-            why = getattr(error, "problem", None) or first_line(error)
-            problem, line = f"this is not valid YAML: {why}", mark.line + 1 if mark else 1
-            raise CaseFileError(problem, place=file, line=line, fix=_syntax_fix(text, line)) from error
+            line, problem, fix = find_mistake(text, error)
+            raise CaseFileError(
+                f"this is not valid YAML: {problem}", place=file, line=line, fix=fix
+            ) from error
         self.value = None if node is None else self._plain(node, ())
 
     def line(self, path: Path) -> int:
@@ -83,15 +84,3 @@ class Tree:
                     raise self.error((*path, key.value), "only a mapping can be merged")
                 merged = other | merged
         return merged | own
-
-
-def _syntax_fix(text: str, line: int) -> str:
-    """Names the causes that come from pasting, which the parser's own message does not explain."""
-    written = "".join(text.split("\n")[line - 1 : line])
-    if written.lstrip(" ").startswith("\t"):
-        return "indent with spaces, not tabs"
-    if written.startswith("```"):
-        return "remove the Markdown fence"
-    if ":\xa0" in text:  # the parser notices this only on a later line
-        return "replace each no-break space (U+00A0) after a key with a plain space"
-    return "correct the syntax"

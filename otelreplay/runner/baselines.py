@@ -24,6 +24,7 @@ from otelreplay.model.step import Trial, TrialDigest
 from otelreplay.playback.recordings import calls_by_trial
 from otelreplay.playback.secrets import redacted_call
 from otelreplay.playback.shapes import answer_shape, call_shape, is_id
+from otelreplay.runner.baseline_reasons import reasons_for
 from otelreplay.runner.comparing import side_of_trials
 from otelreplay.runner.sources import Source, open_cassettes, trials_of
 from otelreplay.settings import Settings
@@ -45,6 +46,8 @@ class CassetteChange:
     unchanged: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     difference: Comparison | None = None  # compares the old and the new recording of the changed cases
+    # For each changed case, these say what differs that `difference` does not show.
+    reasons: dict[str, list[str]] = field(default_factory=dict)
 
     def apply(self) -> None:
         self.baseline.update([*self.new, *self.changed], self.unchanged, self.removed)
@@ -72,8 +75,11 @@ def plan_change(
     with open_cassettes(baseline.name, [c for c in olds.values() if c.case in fresh], settings) as old:
         before, after = _by_case(trials_of(old)), _by_case(trials)
     for case, cassette in sorted(fresh.items()):
-        if case not in olds:
-            (change.changed if baseline.file_for(case).exists() else change.new).append(cassette)
+        if case not in olds and baseline.file_for(case).exists():
+            change.changed.append(cassette)
+            change.reasons[case] = ["its saved cassette is damaged, so the two cannot be compared"]
+        elif case not in olds:
+            change.new.append(cassette)
         elif _is_same(olds[case], before[case], cassette, after[case], rules.masks):
             change.unchanged.append(case)
         else:
@@ -82,6 +88,15 @@ def plan_change(
         old_side = side_of_trials(baseline.name, [trial for case in cases for trial in before[case]], rules)
         new_side = side_of_trials(source.name, [trial for case in cases for trial in after[case]], rules)
         change.difference = compare_sides(old_side, new_side, rules)
+        shown = {
+            result.case_name for result in change.difference.cases if result.verdict == "fail" and result.rows
+        }
+        if change.difference.verdict == "pass":
+            shown.clear()
+        for case in cases:
+            change.reasons[case] = reasons_for(
+                olds[case], before[case], fresh[case], after[case], rules.masks, case in shown
+            )
     return change
 
 

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from otelreplay.server.refusal_page import refusal_page
 from otelreplay.server.refusals import Reason, Refusal
 
 HEALTH = "/health"
@@ -68,5 +69,7 @@ class AccessMiddleware:
                 if scope["path"] != HEALTH:
                     self._access.check_token(headers.get("authorization", ""))
             except Refusal as refusal:
-                app = refusal.response(headers)
+                is_page = scope["path"] != HEALTH and not scope["path"].startswith("/v1/")
+                is_visit = scope.get("method") == "GET" or "text/html" in headers.get("accept", "")
+                app = refusal_page(refusal) if is_page and is_visit else refusal.response(headers)
         await app(scope, receive, send)

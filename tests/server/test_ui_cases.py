@@ -70,7 +70,10 @@ def test_saving_keeps_what_was_not_edited_and_never_overwrites_unasked(site):
     for stale in (key_in(opened), ""):
         refused = save(site, CASE, "shop/a.yaml", stale)
         assert (refused.status, text_in(refused), b"Rome" in path.read_bytes()) == (409, CASE, True)
-    assert save(site, CASE, "shop/a.yaml", key_in(refused)).status == 303
+        assert save(site, CASE, "shop/a.yaml", key_in(refused)).status == 409
+    seen = re.search(r'name="seen" value="(\w*)"', refused.text)[1]
+    assert save(site, CASE, "shop/a.yaml", key_in(opened), "replace", seen=key_in(opened)).status == 409
+    assert save(site, CASE, "shop/a.yaml", key_in(opened), "replace", seen=seen).status == 303
     assert path.read_text() == CASE
 
 

@@ -21,6 +21,7 @@ from otelreplay.settings import Settings
 
 _TAIL = 20_000  # characters of what the agent printed
 _GRACE_SECONDS = 2.0
+_DOUBLE_CLICK_NS = 10**9
 
 
 class Job:
@@ -83,3 +84,12 @@ def _tail(log: BinaryIO, redactor: Redactor) -> str:
 
 
 jobs: dict[Path, Job] = {}
+
+
+def start_job(path: Path, text: str, settings: Settings) -> None:
+    """Ends the file's earlier run and starts another. A double click starts only one."""
+    if job := jobs.get(path):
+        if job.outcome is None and job.text == text and time.time_ns() - job.started_ns < _DOUBLE_CLICK_NS:
+            return
+        job.stop()
+    jobs[path] = Job(path, text, settings)
