@@ -73,7 +73,9 @@ def _difference_text(change: CassetteChange, cases: dict[str, list[str]], width:
         yield from comparison_text(change.difference, width)
         yield line()
     for state, style in (("new", "green"), ("changed", "yellow"), ("removed", "red")):
-        yield from (line((state.ljust(9), style), case) for case in cases[state])
+        for case in cases[state]:
+            yield line((state.ljust(9), style), case)
+            yield from (line(" " * 11, reason) for reason in change.reasons.get(case, ()))
 
 
 def _list(arguments: Namespace) -> int:

@@ -31,13 +31,15 @@ def _run(arguments: Namespace) -> int:
     from pathlib import Path
 
     from otelreplay.cases.drafts import draft_case, trial_to_draft
+    from otelreplay.cases.names import names_in_use
     from otelreplay.checks.endpoints import MODEL
     from otelreplay.reports.terminal import line
     from otelreplay.settings import load_settings
 
     settings = load_settings(store=arguments.store)
     trial = trial_to_draft(arguments.trace, arguments.case, settings)
-    made = draft_case(trial, settings, agent=arguments.agent, model=arguments.model or os.environ.get(MODEL))
+    model = arguments.model or os.environ.get(MODEL)
+    made = draft_case(trial, settings, agent=arguments.agent, model=model, taken=names_in_use())
     path = None if arguments.output == "-" else Path(arguments.output or Path("cases", made.file_name))
     if path is not None:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -70,7 +70,7 @@ def _on_first_visit(name: str) -> Callable[[Visit], Response]:
 
 def _asset(visit: Visit) -> Response:
     stem, _, ending = (name := visit["name"]).partition(".")
-    if stem not in ("report", "ui") or ending not in _TYPES:
+    if stem not in ("report", "ui", "editor") or ending not in _TYPES:
         raise PageError(404, f"no asset '{name[:40]}'")
     text = asset(name) if stem == "report" else (files(__package__) / "templates" / name).read_text("utf-8")
     return Response(text, media_type=_TYPES[ending])

@@ -1,20 +1,10 @@
-// Refreshes lists and results, and validates a case as it is typed. Every page works without this script.
+// Keeps lists up to date. Every page works without this script.
 "use strict";
 const POLL_MS = 1000;
-const PAUSE_MS = 400;
 
 const byId = (id) => document.getElementById(id);
 const textOf = async (address, options) => (await fetch(address, options)).text();
 const pageAt = async (address, options) => new DOMParser().parseFromString(await textOf(address, options), "text/html");
-
-function replaceFrom(page, ...ids) {
-  for (const id of ids) {
-    const fresh = page.getElementById(id);
-    // DOMParser reads <noscript> as elements, and report.js would mistake their text for markup.
-    fresh?.querySelectorAll("noscript").forEach((it) => it.remove());
-    if (fresh) byId(id).replaceWith(fresh);
-  }
-}
 
 // A list that is in use is not refreshed, so that no checked box or keyboard focus is lost.
 const isInUse = (list) => list.querySelector(":checked, :focus-visible");
@@ -27,20 +17,12 @@ async function refreshList(list) {
   showSides();
 }
 
-async function refreshResult(result) {
-  const page = await pageAt(result.dataset.address);
-  if (!page.querySelector("#result:not([data-live])")) return;
-  replaceFrom(page, "result", "compared");
-  if (isEdited()) await check();
-  else replaceFrom(page, "gutter");
-}
-
 async function refresh() {
   const live = document.querySelector("[data-live]");
   if (!live) return;
   const began = performance.now();
   try {
-    if (!document.hidden) await (live.id === "result" ? refreshResult : refreshList)(live);
+    if (!document.hidden) await refreshList(live);
   } catch {
     // The server is unreachable, so try again at the next poll.
   }
@@ -108,36 +90,4 @@ addEventListener("load", () => {
   if (!line || !new URLSearchParams(location.search).has("span")) return;
   const { top, bottom } = line.getBoundingClientRect();
   if (top < 0 || bottom > innerHeight * 0.8) line.scrollIntoView();
-});
-
-const isEdited = () => byId("text")?.value !== byId("text")?.defaultValue;
-let pause;
-let isSaving = false;
-
-async function check() {
-  const form = byId("editor");
-  const text = byId("text").value;
-  const body = new URLSearchParams({ do: "check", text });
-  const page = await pageAt(form.action, { method: "POST", body });
-  if (text === byId("text").value) replaceFrom(page, "fault", "gutter", "result", "compared");
-}
-
-addEventListener("input", ({ target }) => {
-  if (target.id !== "text") return;
-  target.rows = target.value.split("\n").length + 2;
-  clearTimeout(pause);
-  pause = setTimeout(() => check().catch(() => {}), PAUSE_MS);
-});
-
-addEventListener("submit", ({ target }) => (isSaving = target.id === "editor"));
-addEventListener("beforeunload", (event) => isEdited() && !isSaving && event.preventDefault());
-
-addEventListener("click", ({ target }) => {
-  const number = Number(target.dataset?.line);
-  if (!number) return;
-  const lines = byId("text").value.split("\n").slice(0, number);
-  const end = lines.join("\n").length;
-  byId("text").focus({ preventScroll: true });
-  byId("text").setSelectionRange(end - lines.at(-1).length, end);
-  byId("gutter").children[number - 1]?.scrollIntoView({ block: "center" });
 });
