@@ -10,7 +10,7 @@ from otelreplay.comparison.pairing import PairedCase, pair_cases
 from otelreplay.comparison.rules import Rules, allowance
 from otelreplay.comparison.verdicts.findings import CaseFindings
 from otelreplay.comparison.verdicts.suggestions import masks_for_all
-from otelreplay.model.comparison import CaseResult, Comparison, Verdict, worst
+from otelreplay.model.comparison import CaseResult, Comparison, Divergence, Verdict, worst
 from otelreplay.model.step import Side, Totals
 
 _BUDGETS = {"tokens": "tokens", "cost": "cost_usd", "time": "duration_ns", "steps": "steps"}
@@ -36,6 +36,7 @@ def compare_sides(
     is_empty = not any(case.candidate for case in cases) and (not candidate.digests or not cases)
     comparison.cases = [_case_result(finding, is_empty) for finding in findings.values()]
     comparison.not_exercised = sum(result.not_exercised for result in results)
+    comparison.divergences += [step for it in findings.values() for step in _example_steps(it, comparison)]
     _add_totals(comparison, paired)
     verdicts = [case.verdict for case in comparison.cases]
     for verdict, reason in (*_doubts(baseline, candidate, cases, rules), *_over_budget(comparison, rules)):
@@ -50,6 +51,27 @@ def compare_sides(
     return comparison
 
 
+def _example_steps(finding: CaseFindings, comparison: Comparison) -> Iterator[Divergence]:
+    """Yields the steps of a case's example that none of its results has.
+
+    A step that shows a shift is a root cause of that shift, since only noise comes before it.
+    """
+    if finding.example is None:
+        return
+    shifts = {(it.kind, it.name, it.change): at for at, it in enumerate(comparison.causes) if it.shift}
+    known = {(d.baseline_span_id, d.candidate_span_id): d for it in finding.results for d in it.divergences}
+    for step in finding.example.divergences:
+        if same := known.get((step.baseline_span_id, step.candidate_span_id)):
+            same.fails |= step.fails
+            continue
+        if step.fails and finding.is_shifted and (key := (step.kind, step.name, step.change)) in shifts:
+            step.role, step.link, step.caused_by = "root_cause", None, []
+            step.cause, step.nature = shifts[key], "change"
+        elif step.role == "root_cause" and (step.kind, step.change) == ("llm", "output"):
+            step.nature = "variation"
+        yield step
+
+
 def _case_result(finding: CaseFindings, is_empty: bool) -> CaseResult:
     case = finding.case
     verdict, reason = finding.verdict()
@@ -58,19 +80,19 @@ def _case_result(finding: CaseFindings, is_empty: bool) -> CaseResult:
     elif not case.baseline:
         reason = "new: the baseline lacks this case"
     first = max(finding.results, key=lambda result: (result.fails, bool(result.divergences)), default=None)
-    whole = (
-        int(case.baseline[0].info.totals.steps)
-        if case.baseline and case.candidate and not finding.is_noisy
-        else 0
-    )
+    matching = int(case.baseline[0].info.totals.steps) if case.baseline and case.candidate else 0
+    matching, names = (first.matching, first.matching_names) if first else (matching, [])
+    if finding.is_noisy:  # Steps that match in one pair of trials may differ in another.
+        matching, names = 0, []
+    first = finding.example or first
     return CaseResult(
         case_name=case.name,
         verdict=verdict,
         reason=reason,
         baseline_trials=len(case.baseline),
         candidate_trials=len(case.candidate),
-        matching_steps=first.matching if first else whole,
-        matching_names=first.matching_names if first and first.divergences else [],
+        matching_steps=matching,
+        matching_names=names if first and first.divergences else [],
         paired_with=case.paired_with,
         rows=first.rows if first and first.divergences else [],
     )

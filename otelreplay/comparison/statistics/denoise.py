@@ -46,12 +46,14 @@ def _keep_signal(root: Divergence, key: CauseKey, noisy: set[Trait], changed: se
     if change not in ("input", "output") or not changed:
         return False
     root.fields = [
-        field for field in root.fields if not field.path.startswith(change) or is_signal(change, _part(field))
+        field
+        for field in root.fields
+        if not field.path.startswith(change) or is_signal(change, part_of(field))
     ]
     return any(field.path.startswith(change) for field in root.fields)
 
 
-def _part(field: Field) -> str:
+def part_of(field: Field) -> str:
     return SHAPE if field.absent else re.sub(r"^\w+|\[\d+\]", "", field.path)
 
 

@@ -14,7 +14,7 @@ from otelreplay.comparison.alignment.pairs import align_trials
 from otelreplay.comparison.pairing import PairedCase
 from otelreplay.comparison.preparing import prepared
 from otelreplay.comparison.rules import Rules
-from otelreplay.comparison.statistics import profiles
+from otelreplay.comparison.statistics import examples, profiles
 from otelreplay.comparison.statistics.denoise import SETUP, shows, without_noise
 from otelreplay.comparison.statistics.profiles import OUTCOME, Profile, Trait, is_judged, shown
 from otelreplay.comparison.verdicts.findings import CaseFindings
@@ -35,6 +35,7 @@ class _Sampled:
     profiles: tuple[list[Profile], list[Profile]]
     is_steady: tuple[bool, bool]  # whether each side's trials agree with each other at this level
     result: TrialResult | None  # compares one trial of each side, if both sides are steady
+    has_failed: bool = False  # Its outcomes fail the case.
 
 
 class NoisyCases:
@@ -58,7 +59,7 @@ class NoisyCases:
         result = compare_trials(olds[0], news[0], self._rules) if olds and all(is_steady) else None
         self._noisy.update(trait for trait in _traits(old) if len(set(shown(old, trait))) > 1)
         ids = [digest.info.id for digest in live[0]], [digest.info.id for digest in live[1]]
-        finding.is_noisy |= not all(is_steady)
+        finding.is_noisy |= not all(is_steady) or any(profile != found[0] for profile in found)
         self._cases.append(_Sampled(finding, ids, (old, new), is_steady, result))
 
     def extend(self, other: "NoisyCases") -> None:
@@ -84,6 +85,12 @@ class NoisyCases:
             shifted = [found for found in tested.found if case.finding.case.name in found.cases]
             self._settle_outcome(case, is_quiet, needed)
             self._settle_case(case, shifted, is_quiet, needed, (baseline, candidate))
+        causes = [_cause(found) for found in tested.found if not self._is_cascade(found)]
+        for case in self._cases:
+            measures = [
+                (f.kind, f.name, f.measure) for f in tested.found if case.finding.case.name in f.cases
+            ]
+            self._add_example(case, measures, (baseline, candidate))
         varying = [sample for sample, case in zip(samples, self._cases, strict=True) if _varies(case)]
         if any(map(_needs_test, self._cases)) and not shifts.could_show_a_shift(samples, varying):
             comparison.verdict = "inconclusive"
@@ -91,6 +98,9 @@ class NoisyCases:
             comparison.reasons.append(
                 f"too few trials to tell a real change from noise; record at least {fewest} per side"
             )
+            for case in filter(_needs_test, self._cases):
+                case.finding.doubts.append("its trials differ, and are too few to tell whether by chance")
+        self._suggest_actions(comparison)
         comparison.statistics = Statistics(
             alpha=shifts.ALPHA,
             tests=tested.tests,
@@ -99,7 +109,50 @@ class NoisyCases:
             baseline_pass_k=_pass_k([case.profiles[0] for case in self._cases]),
             candidate_pass_k=_pass_k([case.profiles[1] for case in self._cases]),
         )
-        return [_cause(found) for found in tested.found if not self._is_cascade(found)]
+        return causes
+
+    def _suggest_actions(self, comparison: Comparison) -> None:
+        varying = len({case.finding.case.name for case in self._cases if not case.is_steady[0]})
+        if varying and self._rules.level in ("exact", "meaning"):
+            comparison.warnings.append(
+                f"the baseline's own trials differ in {varying:,} {'case' if varying == 1 else 'cases'}; "
+                "if a live model made them, use `--level actions`, which judges only tool calls and errors"
+            )
+
+    def _add_example(
+        self, case: _Sampled, measures: list[examples.Measure], sides: tuple[Side, Side]
+    ) -> None:
+        """Gives a case that fails by a shift or by its outcome a pair of trials that shows the difference."""
+        finding = case.finding
+        if finding.example or any(result.fails for result in finding.results):
+            return
+        if measures := measures or ([OUTCOME[:3]] if case.has_failed else []):
+            old, new = _pair(case, examples.best_pair(*case.profiles, measures), sides)
+            finding.example = examples.measure_example(old, new, measures, self._rules)
+            if measures == [OUTCOME[:3]] and not finding.faults:
+                before, after = (shown(side, OUTCOME) for side in case.profiles)
+                finding.faults.append(
+                    f"it fails in {after.count(1)} of {len(after)} candidate trials, "
+                    f"and in {before.count(1)} of {len(before)} baseline trials"
+                )
+
+    def _fail_for(self, case: _Sampled, changed: list[Trait], sides: tuple[Side, Side]) -> None:
+        """Fails a case for traits that no baseline case varies in, and says what differs."""
+        loaded = [
+            {trial.info.id: trial for trial in side.load(ids)}
+            for side, ids in zip(sides, case.ids, strict=True)
+        ]
+        olds, news = ([by_id[key] for key in ids] for by_id, ids in zip(loaded, case.ids, strict=True))
+        if found := examples.departure_example(changed, olds, news, self._rules):
+            reason, example = found
+        else:
+            measures = [trait[:3] for trait in changed]
+            old, new = examples.best_pair(*case.profiles, measures)
+            example = examples.measure_example(olds[old], news[new], measures, self._rules)
+            step = next((f"{d.kind} {d.name}" for d in example.divergences if d.fails), "a step")
+            reason = f"{step} differs between a baseline trial and a candidate trial"
+        case.finding.faults.append(reason)
+        case.finding.example = example
 
     def _is_cascade(self, found: "Found") -> bool:
         """Marks a shift's steps as failing, and returns whether another root cause explains it."""
@@ -127,7 +180,9 @@ class NoisyCases:
         if old != {0} or 1 not in new:
             return
         if OUTCOME not in self._noisy and (new == {1} or (is_quiet and self._rules.level == "exact")):
-            case.finding.faults.append("its outcome went from pass to fail")
+            case.has_failed = True
+            some = "" if new == {1} else " in some trials"
+            case.finding.faults.append(f"its outcome went from pass to fail{some}")
         elif new == {1} or is_quiet:
             case.finding.doubts.append(
                 f"the case fails where the baseline passed, but that may be chance; {needed}"
@@ -144,7 +199,8 @@ class NoisyCases:
         if case.result is not None:
             if case.result.fails and not is_sure:
                 finding.doubts.append(
-                    f"the case differs in every trial, but other cases vary, so this may be chance; {needed}"
+                    f"the case differs in every trial, but {self._noise_beside(case)}, "
+                    f"so this may be chance; {needed}"
                 )
             else:
                 finding.add(
@@ -161,15 +217,19 @@ class NoisyCases:
         if is_exact and changed:
             finding.add(self._example(case, changed, [], sides))
             if not finding.results[-1].fails and not shifted:
-                finding.faults.append(
-                    f"{changed[0].name}: its {changed[0].measure} changed, and never varies in the baseline"
-                )
+                self._fail_for(case, changed, sides)
         elif shifted or any(trait.measure in SETUP for trait in changed):
             finding.add(self._example(case, changed, shifted, sides))
         if is_quiet and not all(case.is_steady):
             finding.doubts.append(
-                f"some trials differ from a baseline that never varies, but that may be chance; {needed}"
+                "some trials differ from a baseline whose trials agree at this level, "
+                f"but that may be chance; {needed}"
             )
+
+    def _noise_beside(self, case: _Sampled) -> str:
+        """Says what varies in the baseline, for a case whose own steps do not."""
+        others = (other for other in self._cases if other.finding is not case.finding)
+        return "other cases vary" if any(map(_varies, others)) else "its baseline trials vary in other ways"
 
     def _example(
         self, case: _Sampled, changed: list[Trait], shifted: "list[Found]", sides: tuple[Side, Side]
@@ -183,12 +243,14 @@ class NoisyCases:
             return -sum(trait in changed or trait[:3] in moved for trait in differing), len(differing)
 
         best = min(
-            ((i, j) for i in range(min(len(case.ids[0]), 20)) for j in range(len(case.ids[1]))), key=score
+            (
+                (i, j)
+                for i in range(min(len(case.ids[0]), examples.MOST_TRIALS))
+                for j in range(len(case.ids[1]))
+            ),
+            key=score,
         )
-        old, new = (
-            next(iter(side.load([ids[at]]))) for side, ids, at in zip(sides, case.ids, best, strict=True)
-        )
-        result = compare_trials(old, new, self._rules)
+        result = compare_trials(*_pair(case, best, sides), self._rules)
         return without_noise(result, self._noisy, set(changed), self._rules.level == "exact")
 
     def _profiles(self, digests: list[TrialDigest], olds: list[Trial], news: list[Trial]) -> list[Profile]:
@@ -217,6 +279,13 @@ class NoisyCases:
             return False
         alignments = (align_trials(trials[0], trial, self._rules) for trial in trials[1:])
         return not any(failing(evidence_in(alignment), self._rules) for alignment in alignments)
+
+
+def _pair(case: _Sampled, places: tuple[int, int], sides: tuple[Side, Side]) -> tuple[Trial, Trial]:
+    old, new = (
+        next(iter(side.load([ids[at]]))) for side, ids, at in zip(sides, case.ids, places, strict=True)
+    )
+    return old, new
 
 
 def _varies(case: _Sampled) -> bool:

@@ -97,21 +97,21 @@ def _add_extras(values: dict[Trait, set[Hashable]], view: CanonicalStep, extras:
 
 def _add_fields(values: dict[Trait, set[Hashable]], trait: Trait, value: Any) -> None:
     values[trait].add(digest(value))
-    fields = list(islice(_fields(value, ""), _MOST_FIELDS + 1)) if isinstance(value, dict | list) else []
+    fields = list(islice(fields_of(value, ""), _MOST_FIELDS + 1)) if isinstance(value, dict | list) else []
     if 1 < len(fields) <= _MOST_FIELDS:
         for part, leaf in fields:
             values[trait._replace(part=part)].add(digest(leaf))
             values[trait._replace(part=SHAPE)].add(part)
 
 
-def _fields(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+def fields_of(value: Any, path: str) -> Iterator[tuple[str, Any]]:
     """Yields each scalar with its path. The items of a list share one path."""
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from _fields(item, f"{path}.{key}")
+            yield from fields_of(item, f"{path}.{key}")
     elif isinstance(value, list):
         for item in value:
-            yield from _fields(item, path)
+            yield from fields_of(item, path)
     else:
         yield path, value
 
