@@ -20,7 +20,7 @@ from otelreplay.settings import Settings
 
 _ANSWERS = ("output", "error")
 _SETTINGS = ["model", "parameters", "tools"]
-_NOT_BY_ANSWER = {"added": "was added", "removed": "was removed", "order": "moved"}
+NOT_BY_ANSWER = {"added": "was added", "removed": "was removed", "order": "moved"}
 
 
 @dataclass(eq=False)
@@ -91,8 +91,8 @@ class Recordings:
             return "it shows only over several trials, and a rerun follows one trial of each case"
         for pair, root in found:
             olds, news = pair.recordings_at(root)
-            if root.change in _NOT_BY_ANSWER:
-                return f"the step {_NOT_BY_ANSWER[root.change]}, which no answer can undo; revert the code"
+            if root.change in NOT_BY_ANSWER:
+                return f"the step {NOT_BY_ANSWER[root.change]}, which no answer can undo; revert the code"
             if root.kind in ("agent", "workflow"):
                 return "the change is in the code between the calls, which no answer can undo"
             if not olds or not news:
@@ -206,7 +206,7 @@ def _add_examples(edit: Edit, pair: CasePair, undone: frozenset[int]) -> None:
     steps = set()
     for divergence in pair.occurrences(edit.cause):
         olds, news = pair.recordings_at(divergence)
-        if olds and news and divergence.change not in (*_ANSWERS, *_NOT_BY_ANSWER):
+        if olds and news and divergence.change not in (*_ANSWERS, *NOT_BY_ANSWER):
             staying = pair.upstream(divergence) - undone - {edit.cause}
             edit.examples.append((olds[-1], news[-1], _own_facets(pair, divergence, staying)))
             old = pair.old_steps[divergence.baseline_span_id or ""]

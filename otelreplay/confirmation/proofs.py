@@ -34,6 +34,39 @@ def proof_of(cause: int, symptoms: list[Symptom], reruns: Reruns) -> tuple[Proof
     return "undecided", f"the rerun does not show what becomes of {_names(blamed)}"
 
 
+def step_proof(steps: list[Symptom], above: frozenset[int], reruns: Reruns) -> tuple[Proof, str] | None:
+    """Decides an added, removed or moved step from the reruns that put back the decisions `above` it.
+
+    If the step goes back with them, it was their effect. If it stays, it is a change in the code.
+    """
+    assert steps[0].divergence is not None
+    state = {"added": "added", "removed": "missing", "order": "out of order"}[steps[0].divergence.change]
+    if any(reruns[frozenset()].steps.get(step) != "stays" for step in steps):
+        return None
+    for undone in sorted(reruns, key=len):
+        if all(reruns[undone].steps.get(step) == "gone" for step in steps):
+            return "refuted", (
+                f"with {_causes(undone)} undone, the step is no longer {state}, "
+                "so it is an effect and no cause of its own"
+            )
+    # With a later cause left in, another step of the same name could be taken for this one.
+    most = max(reruns, key=len)
+    if above <= most and any(reruns[most].steps.get(step) == "stays" for step in steps):
+        still = f"with {_causes(most)} undone, the step is still {state}"
+        if any(
+            steps[0].causes & symptom.causes for symptom, now in reruns[most].states.items() if now == "stays"
+        ):
+            return "confirmed", f"{still} and the case still fails, so the change is in the code"
+        if reruns[most].passes:
+            return "refuted", f"{still}, but nothing fails"
+    return None
+
+
+def _causes(places: frozenset[int]) -> str:
+    numbers = ", ".join(str(place + 1) for place in sorted(places))
+    return f"cause {numbers}" if len(places) == 1 else f"causes {numbers}"
+
+
 def link_proof(symptom: Symptom, reruns: Reruns) -> Proof:
     """An inferred link holds if undoing a cause that it names ends the step's failure."""
     for cause in symptom.causes:

@@ -8,7 +8,14 @@ from msgspec.structs import replace
 from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.rules import Rules
 from otelreplay.confirmation.pairs import Recordings
-from otelreplay.confirmation.symptoms import State, Symptom, state_of, symptoms_of
+from otelreplay.confirmation.symptoms import (
+    State,
+    Symptom,
+    one_sided_steps,
+    presence_of,
+    state_of,
+    symptoms_of,
+)
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.model.call import Call, Miss
 from otelreplay.model.comparison import Comparison
@@ -27,6 +34,7 @@ from otelreplay.store.root import Run
 class Rerun:
     undone: frozenset[int]
     states: dict[Symptom, State] = field(default_factory=dict)
+    steps: dict[Symptom, State] = field(default_factory=dict)  # of the added, removed and moved root causes
     passes: bool = False
     miss: Miss | None = None  # the first call that no recording could answer
     fault: str | None = None  # why the rerun proves nothing
@@ -48,6 +56,7 @@ class Rerunner:
 
     def __post_init__(self) -> None:
         self.symptoms = [symptom for pair in self.recordings.pairs for symptom in symptoms_of(pair)]
+        self.one_sided = [step for pair in self.recordings.pairs for step in one_sided_steps(pair)]
         self._baseline = side_of_trials("baseline", [p.baseline for p in self.recordings.pairs], self.rules)
 
     def rerun(self, undone: frozenset[int]) -> Rerun:
@@ -81,15 +90,17 @@ class Rerunner:
         judged = compare_sides(self._baseline, candidate, self.rules)
         by_name = {trial.info.case_name: trial for trial in trials}
         cases = {case.case_name: case for case in judged.cases}
-        for symptom in self.symptoms:
+        watched = [(symptom, state_of, rerun.states) for symptom in self.symptoms]
+        watched += [(step, presence_of, rerun.steps) for step in self.one_sided]
+        for symptom, read_state, states in watched:
             case = cases[symptom.pair.case]
             trial = by_name.get(case.paired_with or case.case_name)
             if trial is None or case.candidate_trials != 1 or symptom.after & rerun.ignored_causes:
                 continue
             divergences = [d for d in judged.divergences if d.case_name == case.case_name]
-            state = state_of(symptom, trial, divergences, trial.info.id not in cut)
+            state = read_state(symptom, trial, divergences, trial.info.id not in cut)
             is_doubtful = case.verdict == "inconclusive" or _is_unknown(symptom, trial)
-            rerun.states[symptom] = "unknown" if state == "gone" and is_doubtful else state
+            states[symptom] = "unknown" if state == "gone" and is_doubtful else state
         is_clean = not has_failed and not rerun.miss and _all_pass(judged)
         rerun.passes = is_clean and all(rerun.state(symptom) == "gone" for symptom in self.symptoms)
 

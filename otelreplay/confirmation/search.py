@@ -1,4 +1,4 @@
-"""Chooses the reruns: a control, each cause alone, then sets of causes, within a limit."""
+"""Chooses the reruns: a control, each change, each variation, and then sets of causes, within a limit."""
 
 from collections.abc import Callable, Sequence
 from itertools import combinations, count
@@ -6,9 +6,9 @@ from itertools import combinations, count
 from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.rules import Rules
 from otelreplay.confirmation.pairs import Recordings
-from otelreplay.confirmation.proofs import link_proof, proof_of
+from otelreplay.confirmation.proofs import link_proof, proof_of, step_proof
 from otelreplay.confirmation.reruns import Rerun, Rerunner
-from otelreplay.model.comparison import Comparison
+from otelreplay.model.comparison import Comparison, Proof
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.playback.plan import Policy
 from otelreplay.runner.comparing import side_of
@@ -69,22 +69,33 @@ class _Search:
         self._reruns: dict[frozenset[int], Rerun] = {}
         self._obstacles = {at: runner.recordings.obstacle(at) for at in range(len(comparison.causes))}
         self._open = frozenset(at for at, obstacle in self._obstacles.items() if obstacle is None)
+        self._changes = frozenset(at for at in self._open if comparison.causes[at].nature != "variation")
 
     def run(self) -> None:
         comparison, symptoms = self._comparison, self._runner.symptoms
         invalid = self._run_control() if self._open else None
         if self._open and invalid is None:
-            for cause in sorted(self._open):
+            for cause in sorted(self._changes):
+                self._run(frozenset({cause}))
+            if self._changes != self._open:  # Many variations could use up the limit before this is tried.
+                self._run(self._changes)
+            for cause in sorted(self._open - self._changes):
                 self._run(frozenset({cause}))
             self._find_smallest()
+            if any(
+                step.after & self._open and not self._step_proof(*step.causes)
+                for step in self._runner.one_sided
+            ):
+                self._run(self._open)
             for cause in sorted(self._open - self._having("confirmed", "refuted")):
                 if self._run(self._open):
                     self._run(self._open - {cause})
         for at, found in enumerate(comparison.causes):
-            why = self._obstacles[at] or invalid
-            found.proof, found.proof_reason = (
-                ("undecided", why) if why else proof_of(at, symptoms, self._reruns)
-            )
+            if why := self._obstacles[at] or invalid:
+                decided = None if invalid else self._step_proof(at)
+                found.proof, found.proof_reason = decided or ("undecided", why)
+            else:
+                found.proof, found.proof_reason = proof_of(at, symptoms, self._reruns)
         links = {id(s.divergence): s for s in symptoms if s.divergence and s.divergence.link == "inferred"}
         for divergence in comparison.divergences:
             if divergence.cause is not None:
@@ -92,6 +103,14 @@ class _Search:
             elif id(divergence) in links:
                 divergence.proof = "undecided" if invalid else link_proof(links[id(divergence)], self._reruns)
         comparison.reruns = len(self._reruns)
+
+    def _step_proof(self, cause: int) -> tuple[Proof, str] | None:
+        """Decides a cause that no answer can undo, if it is a step below a decision that can be put back."""
+        steps = [step for step in self._runner.one_sided if cause in step.causes]
+        above = frozenset(other for step in steps for other in step.after)
+        # Another added or removed step cannot be put back, but it is in the code or follows from the rest.
+        above -= {other for step in self._runner.one_sided for other in step.causes}
+        return step_proof(steps, above, self._reruns) if above & self._open else None
 
     def _run_control(self) -> str | None:
         """Runs the control, and returns why it is invalid, if it is.

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from otelreplay.confirmation.pairs import CasePair
+from msgspec.structs import replace
+
+from otelreplay.confirmation.pairs import NOT_BY_ANSWER, CasePair
 from otelreplay.model.comparison import Divergence
 from otelreplay.model.step import CONTAINERS, Trial
 
@@ -42,6 +44,17 @@ def symptoms_of(pair: CasePair) -> list[Symptom]:
     return found
 
 
+def one_sided_steps(pair: CasePair) -> list[Symptom]:
+    """Returns the root causes that were added, removed or moved, whether or not they fail at the level."""
+    roots = [d for d in pair.divergences if d.cause is not None]
+    others = {root.cause for root in roots if root.cause is not None}
+    return [
+        Symptom(pair, d, {d.cause}, {c for c in others - {d.cause} if _begins_before(pair, c, roots, d)})
+        for d in roots
+        if d.cause is not None and d.change in NOT_BY_ANSWER
+    ]
+
+
 def _begins_before(pair: CasePair, cause: int, roots: list[Divergence], other: Divergence) -> bool:
     for root in (root for root in roots if root.cause == cause):
         sides = [
@@ -74,3 +87,10 @@ def state_of(symptom: Symptom, trial: Trial, divergences: list[Divergence], is_w
     if now is not None and now.change == "removed" and not is_whole:
         return "unknown"
     return "stays" if now is not None and now.fails else "gone"
+
+
+def presence_of(step: Symptom, trial: Trial, divergences: list[Divergence], is_whole: bool) -> State:
+    """Tells whether a step is still added, removed or moved, whatever the level makes of that."""
+    assert step.divergence is not None
+    alike = [replace(d, fails=True) for d in divergences if d.change == step.divergence.change]
+    return state_of(step, trial, alike, is_whole)

@@ -3,6 +3,7 @@ import os
 import runpy
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from opentelemetry import trace
@@ -170,10 +171,59 @@ def test_causes_that_meet_in_one_request_are_undecided_until_the_model_may_go_li
     assert len(result["smallest_set"]) == 2
 
 
-def test_an_added_step_cannot_be_undone(confirm):
+def test_an_added_step_with_no_decision_above_it_cannot_be_undone(confirm):
     result = confirm("audit")
     assert (proofs(result), result["reruns"]) == ({"audit": "undecided"}, 0)
     assert "was added" in reason(result, "audit")
+
+
+def approval(*changes):
+    """No value of the limit reaches the steps below it, so the traces cannot link them to it."""
+    with otelreplay.case("approve"):
+        limit = shop.tool("get_limit", lambda: {"limit": 731 if "limit" in changes else 512})()["limit"]
+        shop.tool("note", lambda: "noted")()
+        if limit < 600 and "never" not in changes:
+            shop.tool("ask_manager", lambda: "agreed")()
+        shop.tool("pay", lambda: "paid")()
+        if limit > 600 or "audit" in changes:
+            shop.tool("audit", lambda: "filed")()
+
+
+def test_added_and_removed_steps_that_go_back_with_the_decision_above_them_are_its_effects(confirm):
+    result = confirm("limit", agent=approval)
+    assert proofs(result) == {"get_limit": "confirmed", "ask_manager": "refuted", "audit": "refuted"}
+    assert "no longer added" in reason(result, "audit")
+    assert "no longer missing" in reason(result, "ask_manager")
+    assert smallest(result) == {"get_limit"} and shop.ran == []
+
+
+@pytest.mark.parametrize(
+    ("edit", "own", "effect"), [("audit", "audit", "ask_manager"), ("never", "ask_manager", "audit")]
+)
+def test_a_step_that_stays_when_the_decision_is_put_back_is_a_change_in_the_code(confirm, edit, own, effect):
+    result = confirm("limit", edit, agent=approval)
+    assert (proofs(result)[own], proofs(result)[effect]) == ("confirmed", "refuted")
+    assert "the change is in the code" in reason(result, own)
+    assert result["smallest_set"] is None and shop.ran == []
+
+
+def test_changes_are_tried_before_variations(confirm):
+    words = iter(["Hello.", "Good day."])
+
+    def agent(*changes):
+        with otelreplay.case("greet"):
+            shop.ask("Greet.", "Ann")
+            shop.tool("greet", lambda: "done")()
+        shop.shop(*changes)
+
+    usual = shop.script
+    with mock.patch.object(
+        shop, "script", lambda r: {"content": next(words)} if "Greet." in str(r) else usual(r)
+    ):
+        result = confirm("price", agent=agent, flags=["--max-reruns", "2"])
+    found = [(cause["nature"], cause["proof"]) for cause in result["causes"]]
+    assert found == [("change", "confirmed"), ("variation", "undecided")]
+    assert smallest(result) == {"get_price"}
 
 
 def test_a_command_that_does_not_fail_as_the_candidate_did_proves_nothing(confirm):
