@@ -1,6 +1,7 @@
 """Reads and writes the records that mark a run as a branch or as the default branch.
 
 runs/run=NAME/branch.json       is removed when its run is deleted or recorded again
+runs/run=NAME/ranked.json       holds what the latest `rank` found for the run
 runs/run=NAME/default.json      marks the run that was switched to; if several exist, the latest wins
 """
 
@@ -32,6 +33,14 @@ class Point(Struct, kw_only=True):
     span_id: str
     kind: str
     name: str
+    trial: str | None = None  # the trial's id; the first release stored neither this nor `call`
+    call: tuple[int, int] | None = None  # (2, 4) for the second of the trial's four steps of this name
+
+    @property
+    def label(self) -> str:
+        """Tells the step apart from the others of its name."""
+        place = f", call {self.call[0]} of {self.call[1]}" if self.call and self.call[1] > 1 else ""
+        return f"{self.name}{place} ({self.span_id[:8]})"
 
 
 class Branch(Struct, kw_only=True):

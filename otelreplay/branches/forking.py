@@ -37,7 +37,7 @@ from otelreplay.store.calls import read_calls
 from otelreplay.store.root import Run, StoreRoot
 from otelreplay.store.sql.history import save_comparison
 
-_LONGEST_CHANGE = 200
+_LONGEST_CHANGE = 20_000
 
 
 @dataclass
@@ -78,7 +78,9 @@ def _branch(
         plan = fork.plan(recordings_of(trials, calls), policy, settings)
         point = point_at(step, trial, parent.name, is_run(parent, store_root))
         old = side_of_trials(parent.name, [trial], rules, parent.run)
-    words = redactor.value(change.in_words())[:_LONGEST_CHANGE] or ("go on" if checkpoint else "run again")
+    words = redactor.value(change.in_words()) or ("go on" if checkpoint else "run again")
+    if len(words) > _LONGEST_CHANGE:
+        words = words[:_LONGEST_CHANGE] + "…"
     branch = Branch(format=branch_records.FORMAT, created=branch_records.now(), at=point, change=words)
     _reserve(run, replace(branch, stopped="it has not ended"))
     with ExitStack() as stack:

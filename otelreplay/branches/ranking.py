@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from otelreplay.branches.branch_records import read_branch
-from otelreplay.branches.step_lookup import chosen_trials
+from otelreplay.branches import rank_records
+from otelreplay.branches.branch_records import now, read_branch
+from otelreplay.branches.rank_records import Ranked, Ranking
+from otelreplay.branches.step_lookup import chosen_trials, is_run
 from otelreplay.branches.tree import list_branches
 from otelreplay.cases.loading import find_cases
 from otelreplay.cases.schema import Case, pointing_at
@@ -16,35 +17,17 @@ from otelreplay.checks.evidence import Evidence
 from otelreplay.checks.source_checks import NoRegression, same_case
 from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.rules import Rules
-from otelreplay.model.checks import CheckResult
-from otelreplay.model.comparison import Comparison, Divergence, Verdict, worst
+from otelreplay.model.comparison import Comparison, worst
 from otelreplay.model.errors import OtelreplayError
-from otelreplay.model.step import CONTAINERS, Side, Totals, Trial
+from otelreplay.model.step import CONTAINERS, Side, Trial
 from otelreplay.runner.comparing import side_of_trials
 from otelreplay.runner.sources import open_source, trials_of
 from otelreplay.settings import Settings
 from otelreplay.store.opening import open_store
-from otelreplay.store.root import StoreRoot
+from otelreplay.store.root import Run, StoreRoot
 from otelreplay.store.sql.history import save_comparison
 
 _BEST_FIRST = {"pass": 0, "inconclusive": 1, "fail": 2}
-
-
-class Ranked(Struct, kw_only=True):
-    rank: int = 0  # the rank within its case; tied trials share a rank
-    source: str
-    trial: str
-    case_name: str
-    verdict: Verdict = "pass"
-    closeness: float | None = None  # the share of calls that do not fail against the baseline
-    checks_passed: int | None = None
-    checks: int | None = None
-    totals: Totals
-    reason: str | None = None  # why the trial stopped, or could not be judged
-    failed_check: CheckResult | None = None  # the first check that failed
-    failed_step: Divergence | None = None  # the first step that failed
-    root_cause: Divergence | None = None  # the root cause of `failed_step`
-    comparison: str | None = None  # the comparison's id, if it was stored
 
 
 @dataclass
@@ -54,6 +37,7 @@ class _Entry:
     losses: list[str]
     failures: list[str]
     is_alone: bool  # whether this is the only trial of its source
+    run: Run | None  # the run whose row in the tree of branches this trial stands for
     similarity: float = 0.0  # the mean similarity of the failing steps, which breaks ties
 
     @property
@@ -81,10 +65,11 @@ def rank(
         raise OtelreplayError(
             "there is no branch to rank", fix="name the sources, or make one with `otelreplay fork`"
         )
-    entries = _entries(sources, settings, case)
+    entries = _entries(sources, settings, case, store_root)
     if baseline is not None:
         with open_source(baseline, settings) as opened:
             baseline_trials = chosen_trials(trials_of(opened), None, opened.name)
+            baseline = opened.name
             sides = {
                 old.info.id: side_of_trials(opened.name, [old], rules, opened.run) for old in baseline_trials
             }
@@ -101,16 +86,33 @@ def rank(
     for entry in entries:
         (before := places.setdefault(entry.row.case_name, [])).append(entry.order)
         entry.row.rank = before.index(entry.order) + 1
+    # A run with several trials is shown by its worst, so that one good trial cannot make it pass.
+    worst_last = sorted(entries, key=lambda entry: (_BEST_FIRST[entry.row.verdict], entry.order))
+    created = now()
+    for run, row in {entry.run: entry.row for entry in worst_last if entry.run}.items():
+        ranking = Ranking(
+            format=rank_records.FORMAT,
+            created=created,
+            baseline=baseline,
+            level=rules.level,
+            checks=list(checks),
+            trials=len(places[row.case_name]),
+            row=row,
+        )
+        rank_records.write_ranking(run, ranking)
     return [entry.row for entry in entries]
 
 
-def _entries(sources: Sequence[str], settings: Settings, glob: str | None) -> list[_Entry]:
+def _entries(
+    sources: Sequence[str], settings: Settings, glob: str | None, store_root: StoreRoot
+) -> list[_Entry]:
     """For a branch, only the forked case is ranked, because its other cases are unchanged replays."""
     entries = []
     for given in dict.fromkeys(sources):
         with open_source(given, settings) as source:
             branch, trials = read_branch(source.run), chosen_trials(trials_of(source), glob, source.name)
             losses, failures = source.run.notes("loss"), source.run.notes("failure")
+            run = source.run if is_run(source, store_root) and not store_root.is_remote else None
         if branch and glob is None:
             trials = [trial for trial in trials if trial.info.case_name == branch.at.case_name] or trials
         for trial in trials:
@@ -120,7 +122,10 @@ def _entries(sources: Sequence[str], settings: Settings, glob: str | None) -> li
                 row.verdict, row.reason = "fail", f"it stopped: {branch.stopped}"
             elif info.outcome == "fail":
                 row.verdict = "fail"
-            entries.append(_Entry(row, trial, losses, failures, len(trials) == 1))
+            is_other_case = branch and glob is not None and info.case_name != branch.at.case_name
+            entries.append(
+                _Entry(row, trial, losses, failures, len(trials) == 1, None if is_other_case else run)
+            )
     return entries
 
 

@@ -51,6 +51,7 @@ def find_call(trials: Sequence[Trial], given: str, source: str) -> tuple[Step, T
 
 
 def point_at(step: Step, trial: Trial, source: str, is_run: bool) -> Point:
+    alike = [other.key for other in trial.steps if (other.kind, other.name) == (step.kind, step.name)]
     return Point(
         source=valid_text(source),
         is_run=is_run,
@@ -59,6 +60,8 @@ def point_at(step: Step, trial: Trial, source: str, is_run: bool) -> Point:
         span_id=step.span_id,
         kind=step.kind,
         name=step.name,
+        trial=trial.info.id,
+        call=(alike.index(step.key) + 1, len(alike)),
     )
 
 

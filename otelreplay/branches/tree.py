@@ -2,24 +2,21 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
-from datetime import datetime
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from otelreplay.branches import branch_records
-from otelreplay.branches.branch_records import Point
+from otelreplay.branches.branch_records import Branch, Point
+from otelreplay.branches.parents import Gone, Sources
+from otelreplay.branches.rank_records import Ranking, read_ranking
 from otelreplay.content.redaction.redactor import Redactor
-from otelreplay.model.comparison import Comparison, Verdict
+from otelreplay.model.comparison import Verdict
 from otelreplay.model.errors import OtelreplayError, suggestion
 from otelreplay.model.step import Totals
 from otelreplay.settings import Settings
-from otelreplay.store.cache.derived import Derived
 from otelreplay.store.opening import open_store
 from otelreplay.store.root import Run, StoreRoot
-from otelreplay.store.spans.snapshot import Snapshot
-from otelreplay.store.sql.history import all_comparisons
 
 
 class BranchInfo(Struct, kw_only=True):
@@ -41,7 +38,7 @@ def list_branches(store_root: StoreRoot) -> list[BranchInfo]:
             name=run.name,
             parent=branch.at.source,
             at=branch.at,
-            change=branch.change,
+            change=_change_of(branch),
             created=branch.created,
             stopped=branch.stopped,
             abandoned=branch.abandoned,
@@ -51,6 +48,12 @@ def list_branches(store_root: StoreRoot) -> list[BranchInfo]:
         if (branch := branch_records.read_branch(run))
     ]
     return sorted(found, key=lambda info: info.created)
+
+
+def _change_of(branch: Branch) -> str:
+    """The first release cut a change at 200 characters, and left no mark."""
+    is_cut = branch.at.trial is None and len(branch.change) == 200
+    return branch.change + "…" if is_cut else branch.change
 
 
 def switch(name: str | None, settings: Settings) -> None:
@@ -100,60 +103,70 @@ class Node(Struct, kw_only=True):
     depth: int
     is_default: bool = False
     branch: BranchInfo | None = None
-    totals: Totals | None = None  # `None` for a parent that is not a run, or was deleted
+    gone: Gone | None = None  # what became of a root that no longer holds the trial that was forked
+    parent_gone: Gone | None = None
+    totals: Totals | None = None  # `None` for a parent that is not a run, or is gone
+    trace_id: str | None = None  # of a branch's trial of the forked case, if it has just one
     verdict: Verdict | None = None
+    measure: str | None = None  # what the verdict rests on
+    ranking: Ranking | None = None
 
 
-def tree(settings: Settings, with_abandoned: bool) -> list[Node]:
-    """Lists each parent before its children. An abandoned branch is shown if it has a visible descendant."""
+def tree(settings: Settings, with_abandoned: bool, best_first: bool = False) -> list[Node]:
+    """Lists each parent before its children. An abandoned branch is shown if it has a visible descendant.
+
+    Siblings are oldest first, or with `best_first` in the order of their latest ranking.
+    """
     store_root = branch_records.local_store(settings.store, "branches")
     infos = {info.name: info for info in list_branches(store_root)}
-    children: dict[tuple[str, bool], list[BranchInfo]] = defaultdict(list)
+    sources, default = Sources(store_root, settings), branch_records.default_run(store_root)
+    children: dict[tuple[str, bool, Gone | None], list[BranchInfo]] = defaultdict(list)
     for info in infos.values():
-        # A parent that is newer than its child is another run, which reuses a deleted run's name.
-        parent = infos.get(info.parent) if info.at.is_run else None
-        children[info.parent, parent is not None and parent.created < info.created].append(info)
-    default = branch_records.default_run(store_root)
-    comparisons = all_comparisons(store_root) if infos else []
-    own = {
-        branch.comparison for name in infos if (branch := branch_records.read_branch(store_root.run(name)))
-    }
-    judged = [comparison for comparison in comparisons if comparison.id not in own]
+        children[info.parent, info.at.is_run, sources.gone(info.at)].append(info)
 
-    def beneath(key: tuple[str, bool], depth: int) -> Iterator[Node]:
+    def beneath(key: tuple[str, bool, Gone | None], depth: int) -> list[Node]:
+        families = []
         for info in children.get(key, ()):
-            below = list(beneath((info.name, True), depth + 1))
+            below = beneath((info.name, True, None), depth + 1)
             if below or with_abandoned or info.abandoned is None:
                 node = Node(name=info.name, depth=depth, is_default=info.is_default, branch=info)
-                yield from (_measured(node, store_root.run(info.name), judged), *below)
+                node.parent_gone = key[2]
+                families.append([_measured(node, store_root.run(info.name), sources), *below])
+        if best_first:
+            families.sort(key=lambda family: family[0].ranking.row.rank if family[0].ranking else 0)
+            families.sort(key=lambda it: it[0].ranking.created if it[0].ranking else "", reverse=True)
+        return [node for family in families for node in family]
 
     nodes = []
-    for (name, is_branch), its in children.items():
-        if not is_branch and (below := list(beneath((name, False), 1))):
-            root = Node(name=name, depth=0)
-            if its[0].at.is_run and name not in infos and (run := store_root.run(name)).exists():
-                root.is_default = run == default
-                _measured(root, run, judged)
+    for key in children:
+        name, is_run, gone = key
+        is_branch = is_run and not gone and name in infos
+        if not is_branch and (below := beneath(key, 1)):
+            root = Node(name=name, depth=0, gone=gone)
+            root.is_default = is_run and gone != "recorded again" and store_root.run(name) == default
+            if is_run and not gone:
+                _measured(root, store_root.run(name), sources)
             nodes += [root, *below]
     return nodes
 
 
-def _measured(node: Node, run: Run, comparisons: list[Comparison]) -> Node:
-    """Fills in a node's totals and verdict.
-
-    The verdict comes from the latest comparison since the run was recorded, or else from the outcomes of
-    its trials.
-    """
-    infos, node.totals = Derived(Snapshot.of(run)).infos, Totals()
+def _measured(node: Node, run: Run, sources: Sources) -> Node:
+    """Fills in a node's totals and its verdict, which is from its latest ranking or else its outcomes."""
+    infos, node.totals = sources.trials(run.name), Totals()
     for info in infos:
         node.totals = node.totals.plus(info.totals)
-    ended = max((info.end_ns for info in infos), default=0) / 1e9
-    latest = next((it for it in comparisons if it.candidate == node.name), None)
-    outcomes = {info.outcome for info in infos}
-    if (node.branch and node.branch.stopped) or "fail" in outcomes:
-        node.verdict = "fail"
-    elif latest and datetime.fromisoformat(latest.created).timestamp() >= ended:
-        node.verdict = latest.verdict
+    forked = [info for info in infos if node.branch and info.case_name == node.branch.at.case_name]
+    node.trace_id = forked[0].trace_id if len(forked) == 1 else None
+    ranking = read_ranking(run)
+    if ranking and any(info.id == ranking.row.trial for info in infos):
+        node.ranking = ranking
+    outcomes = {info.outcome for info in forked or infos}
+    if node.branch and node.branch.stopped:
+        node.verdict, node.measure = "fail", "because it stopped"
+    elif "fail" in outcomes:
+        node.verdict, node.measure = "fail", "by its test's outcome"
+    elif node.ranking:
+        node.verdict, node.measure = node.ranking.row.verdict, node.ranking.measure
     elif outcomes == {"pass"}:
-        node.verdict = "pass"
+        node.verdict, node.measure = "pass", "by its test's outcome"
     return node

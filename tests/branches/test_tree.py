@@ -179,3 +179,23 @@ def test_branches_and_checkpoints_of_format_1_still_open():
     checkpoint = otelreplay.restore_checkpoint("priced")
     assert (checkpoint.state, checkpoint.source) == ({"turn": 3}, "pr")
     assert Path("notes.txt").read_text() == "a lamp\n"
+
+
+def test_a_verdict_goes_when_its_run_is_recorded_again(forks):
+    ranked("pr", "--baseline", "main")
+    assert listed()["pr"]["measure"] == "against main at level exact"
+    with otelreplay.record("pr"):
+        till(120)
+    with otelreplay.fork("pr", at="get_price", name="next", answer=1, live="tools"):
+        till()
+    roots = [row for row in cli("branch", "list", "--format", "json").json if row["name"] == "pr"]
+    assert [(row["gone"], row["verdict"]) for row in roots] == [("recorded again", None), (None, None)]
+
+
+def test_a_baseline_that_was_replaced_is_no_longer_the_parent(forks):
+    assert cli("baseline", "set", "v1", "main").code == 0
+    with otelreplay.fork("baseline:v1", at="get_price", name="next", answer=1, live="tools"):
+        till()
+    assert listed()["v1"]["gone"] is None
+    assert cli("baseline", "set", "v1", "pr").code == 0
+    assert listed()["v1"]["gone"] == "recorded again"

@@ -39,6 +39,7 @@ def _list(arguments: Namespace) -> int:
     rows = [
         (msgspec.structs.asdict(node.branch) if node.branch else {"name": node.name, "parent": None})
         | {"is_default": node.is_default, "depth": node.depth, "totals": node.totals, "verdict": node.verdict}
+        | {"measure": node.measure, "gone": node.gone}
         for node in nodes
     ]
     emit(arguments.format, rows, lambda width: tree_text(nodes, width))

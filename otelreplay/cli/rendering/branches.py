@@ -7,7 +7,7 @@ from typing import Any
 from rich.text import Text
 
 from otelreplay.branches import tree
-from otelreplay.branches.ranking import Ranked
+from otelreplay.branches.rank_records import Ranked, percent
 from otelreplay.model.comparison import Comparison, Divergence, ReplayStats
 from otelreplay.model.step import Totals
 from otelreplay.reports.figures import counted, dollars, duration
@@ -20,7 +20,7 @@ _FIGURES = ("steps", "tokens", "cost", "time")
 
 def fork_text(info: tree.BranchInfo, comparison: Comparison, width: int) -> Iterator[Text]:
     at, stats = info.at, comparison.replay or ReplayStats(mode="")
-    title = f"'{info.name}' of '{info.parent}', at {at.kind} {at.name} ({at.span_id[:8]}): {info.change}"
+    title = f"'{info.name}' of '{info.parent}', at {at.kind} {at.label}: {info.change}"
     yield line(("Branch ", "bold"), fit(title, 2 * width))
     steps = [divergence for divergence in comparison.divergences if divergence.link != "parent"]
     differ = f"{counted(len(steps), 'step differs', 'steps differ')}{':' if steps else '.'}"
@@ -53,6 +53,7 @@ def tree_text(nodes: list[tree.Node], width: int) -> Iterator[Text]:
         (
             (stem and stem[:-3] + ("└─ " if stem.endswith("   ") else "├─ "))
             + node.name
+            + (f" ({node.gone})" if node.gone else "")
             + (" *" if node.is_default else ""),
             *_figures(node.totals),
             node.verdict or "",
@@ -63,14 +64,18 @@ def tree_text(nodes: list[tree.Node], width: int) -> Iterator[Text]:
     yield head
     for at, (node, stem, text) in enumerate(zip(nodes, stems, lines, strict=True)):
         yield text
+        notes = []
         if info := node.branch:
-            notes = [f"at {info.at.name} ({info.at.span_id[:8]}): {info.change}"]
+            notes.append(f"at {info.at.label}: {info.change}")
             if info.stopped:
                 notes.append(f"stopped: {info.stopped}")
             if info.abandoned:
                 notes.append(f"abandoned: {info.abandoned}")
-            indent = stem + ("│ " if has_later_node(at, node.depth + 1) else "  ")
-            yield from (line(indent, (fit(note, width - len(indent)), "dim")) for note in notes)
+        if node.verdict and not (info and info.stopped):
+            score = f": {node.ranking.score}" if node.ranking and node.ranking.score else ""
+            notes.append(f"{node.verdict} {node.measure}{score}")
+        indent = stem + ("│ " if has_later_node(at, node.depth + 1) else "  ")
+        yield from (line(indent, (fit(note, width - len(indent)), "dim")) for note in notes)
 
 
 def _figures(totals: Totals | None) -> tuple[str, ...]:
@@ -93,7 +98,7 @@ def rank_text(ranked: list[Ranked], width: int) -> Iterator[Text]:
             "source": sources,
             "trial": [row.trial[-8:] if sources.count(row.source) > 1 else "" for row in rows],
             "verdict": [row.verdict for row in rows],
-            "close": ["" if row.closeness is None else f"{int(row.closeness * 100 + 1e-6)}%" for row in rows],
+            "close": ["" if row.closeness is None else percent(row.closeness) for row in rows],
             "checks": [f"{row.checks_passed}/{row.checks}" if row.checks else "" for row in rows],
         }
         columns |= zip(
