@@ -89,8 +89,8 @@ def state_of(symptom: Symptom, trial: Trial, divergences: list[Divergence], is_w
     return "stays" if now is not None and now.fails else "gone"
 
 
-def presence_of(step: Symptom, trial: Trial, divergences: list[Divergence], is_whole: bool) -> State:
+def presence_of(symptom: Symptom, trial: Trial, divergences: list[Divergence], is_whole: bool) -> State:
     """Tells whether a step is still added, removed or moved, whatever the level makes of that."""
-    assert step.divergence is not None
-    alike = [replace(d, fails=True) for d in divergences if d.change == step.divergence.change]
-    return state_of(step, trial, alike, is_whole)
+    assert symptom.divergence is not None
+    alike = [replace(d, fails=True) for d in divergences if d.change == symptom.divergence.change]
+    return state_of(symptom, trial, alike, is_whole)

@@ -40,10 +40,13 @@ def departure_example(
     return found.reason, result
 
 
-def best_pair(olds: list[Profile], news: list[Profile], measures: list[Measure]) -> tuple[int, int]:
+def best_pair(
+    olds: list[Profile], news: list[Profile], measures: list[Measure], known: tuple[int, int] | None = None
+) -> tuple[int, int]:
     """Returns the two trials that differ most in the measures, and least in all else.
 
-    A count must differ in the direction in which its mean moved.
+    A count must differ in the direction in which its mean moved. The `known` pair is preferred if it
+    shows as much, because it need not be compared again.
     """
     traits = {trait for profile in (*olds, *news) for trait in profile if trait[:3] in measures}
     trends = {t: _mean(news, t) - _mean(olds, t) for t in traits if t.measure in COUNTS}
@@ -59,11 +62,12 @@ def best_pair(olds: list[Profile], news: list[Profile], measures: list[Measure])
         differing = sum(old.get(t) != new.get(t) for t in (old.keys() | new.keys()) - {OUTCOME})
         return -moved, not differing, differing  # Two trials that differ only in their outcomes show nothing.
 
-    return min(((i, j) for i in range(min(len(olds), MOST_TRIALS)) for j in range(len(news))), key=score)
+    best = min(((i, j) for i in range(min(len(olds), MOST_TRIALS)) for j in range(len(news))), key=score)
+    return known if known and score(known)[:2] == score(best)[:2] else best
 
 
-def measure_example(old: Trial, new: Trial, measures: list[Measure], rules: Rules) -> TrialResult:
-    result = compare_trials(old, new, rules)
+def measure_example(result: TrialResult, measures: list[Measure]) -> TrialResult:
+    """Reduces a comparison of two trials to the steps that show the measures."""
     _keep_first_match(result, *_showing(measures))
     return result
 

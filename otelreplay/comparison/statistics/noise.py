@@ -5,9 +5,8 @@ compared as usual. Otherwise the trials are reduced to profiles, `shifts` tests 
 that best shows a change is attributed as the example.
 """
 
-from collections import Counter
-from dataclasses import dataclass
-from math import comb
+from copy import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from otelreplay.comparison.alignment.pairs import align_trials
@@ -17,6 +16,7 @@ from otelreplay.comparison.rules import Rules
 from otelreplay.comparison.statistics import examples, profiles
 from otelreplay.comparison.statistics.denoise import SETUP, shows, without_noise
 from otelreplay.comparison.statistics.profiles import OUTCOME, Profile, Trait, is_judged, shown
+from otelreplay.comparison.statistics.sampled import SampledCase, pass_k
 from otelreplay.comparison.verdicts.findings import CaseFindings
 from otelreplay.comparison.verdicts.levels import evidence_in, failing
 from otelreplay.comparison.verdicts.trials import TrialResult, compare_trials
@@ -28,20 +28,10 @@ if TYPE_CHECKING:
     from otelreplay.comparison.statistics.shifts import Found
 
 
-@dataclass
-class _Sampled:
-    finding: CaseFindings
-    ids: tuple[list[str], list[str]]
-    profiles: tuple[list[Profile], list[Profile]]
-    is_steady: tuple[bool, bool]  # whether each side's trials agree with each other at this level
-    result: TrialResult | None  # compares one trial of each side, if both sides are steady
-    has_failed: bool = False  # Its outcomes fail the case.
-
-
 class NoisyCases:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
-        self._cases: list[_Sampled] = []
+        self._cases: list[SampledCase] = []
         self._noisy: set[Trait] = set()  # the traits that vary within any baseline case
 
     def add(self, finding: CaseFindings, case: PairedCase, olds: list[Trial], news: list[Trial]) -> None:
@@ -60,7 +50,7 @@ class NoisyCases:
         self._noisy.update(trait for trait in _traits(old) if len(set(shown(old, trait))) > 1)
         ids = [digest.info.id for digest in live[0]], [digest.info.id for digest in live[1]]
         finding.is_noisy |= not all(is_steady) or any(profile != found[0] for profile in found)
-        self._cases.append(_Sampled(finding, ids, (old, new), is_steady, result))
+        self._cases.append(SampledCase(finding, ids, (old, new), is_steady, result))
 
     def extend(self, other: "NoisyCases") -> None:
         self._cases += other._cases
@@ -91,14 +81,14 @@ class NoisyCases:
                 (f.kind, f.name, f.measure) for f in tested.found if case.finding.case.name in f.cases
             ]
             self._add_example(case, measures, (baseline, candidate))
-        varying = [sample for sample, case in zip(samples, self._cases, strict=True) if _varies(case)]
-        if any(map(_needs_test, self._cases)) and not shifts.could_show_a_shift(samples, varying):
+        varying = [sample for sample, case in zip(samples, self._cases, strict=True) if case.varies()]
+        if any(map(SampledCase.needs_test, self._cases)) and not shifts.could_show_a_shift(samples, varying):
             comparison.verdict = "inconclusive"
             fewest = shifts.trials_for_power(len(samples), len(varying))
             comparison.reasons.append(
                 f"too few trials to tell a real change from noise; record at least {fewest} per side"
             )
-            for case in filter(_needs_test, self._cases):
+            for case in filter(SampledCase.needs_test, self._cases):
                 case.finding.doubts.append("its trials differ, and are too few to tell whether by chance")
         self._suggest_actions(comparison)
         comparison.statistics = Statistics(
@@ -106,8 +96,8 @@ class NoisyCases:
             tests=tested.tests,
             permutations=shifts.PERMUTATIONS,
             detectable=tested.detectable,
-            baseline_pass_k=_pass_k([case.profiles[0] for case in self._cases]),
-            candidate_pass_k=_pass_k([case.profiles[1] for case in self._cases]),
+            baseline_pass_k=pass_k([case.profiles[0] for case in self._cases]),
+            candidate_pass_k=pass_k([case.profiles[1] for case in self._cases]),
         )
         return causes
 
@@ -120,15 +110,18 @@ class NoisyCases:
             )
 
     def _add_example(
-        self, case: _Sampled, measures: list[examples.Measure], sides: tuple[Side, Side]
+        self, case: SampledCase, measures: list[examples.Measure], sides: tuple[Side, Side]
     ) -> None:
         """Gives a case that fails by a shift or by its outcome a pair of trials that shows the difference."""
         finding = case.finding
         if finding.example or any(result.fails for result in finding.results):
             return
         if measures := measures or ([OUTCOME[:3]] if case.has_failed else []):
-            old, new = _pair(case, examples.best_pair(*case.profiles, measures), sides)
-            finding.example = examples.measure_example(old, new, measures, self._rules)
+            known, result = case.compared or (None, None)
+            best = examples.best_pair(*case.profiles, measures, known)
+            if result is None or best != known:
+                result = compare_trials(*case.pair(best, sides), self._rules)
+            finding.example = examples.measure_example(result, measures)
             if measures == [OUTCOME[:3]] and not finding.faults:
                 before, after = (shown(side, OUTCOME) for side in case.profiles)
                 finding.faults.append(
@@ -136,7 +129,7 @@ class NoisyCases:
                     f"and in {before.count(1)} of {len(before)} baseline trials"
                 )
 
-    def _fail_for(self, case: _Sampled, changed: list[Trait], sides: tuple[Side, Side]) -> None:
+    def _fail_for(self, case: SampledCase, changed: list[Trait], sides: tuple[Side, Side]) -> None:
         """Fails a case for traits that no baseline case varies in, and says what differs."""
         loaded = [
             {trial.info.id: trial for trial in side.load(ids)}
@@ -148,7 +141,7 @@ class NoisyCases:
         else:
             measures = [trait[:3] for trait in changed]
             old, new = examples.best_pair(*case.profiles, measures)
-            example = examples.measure_example(olds[old], news[new], measures, self._rules)
+            example = examples.measure_example(compare_trials(olds[old], news[new], self._rules), measures)
             step = next((f"{d.kind} {d.name}" for d in example.divergences if d.fails), "a step")
             reason = f"{step} differs between a baseline trial and a candidate trial"
         case.finding.faults.append(reason)
@@ -175,7 +168,7 @@ class NoisyCases:
                 )
         return traced >= 0.8 * len(found.cases)
 
-    def _settle_outcome(self, case: _Sampled, is_quiet: bool, needed: str) -> None:
+    def _settle_outcome(self, case: SampledCase, is_quiet: bool, needed: str) -> None:
         old, new = (set(shown(side, OUTCOME)) for side in case.profiles)
         if old != {0} or 1 not in new:
             return
@@ -189,7 +182,7 @@ class NoisyCases:
             )
 
     def _settle_case(
-        self, case: _Sampled, shifted: "list[Found]", is_quiet: bool, needed: str, sides: tuple[Side, Side]
+        self, case: SampledCase, shifted: "list[Found]", is_quiet: bool, needed: str, sides: tuple[Side, Side]
     ) -> None:
         """`is_quiet` means that no baseline case varies at this level, so that no noise has been seen."""
         finding, is_exact = case.finding, self._rules.level == "exact"
@@ -226,13 +219,17 @@ class NoisyCases:
                 f"but that may be chance; {needed}"
             )
 
-    def _noise_beside(self, case: _Sampled) -> str:
+    def _noise_beside(self, case: SampledCase) -> str:
         """Says what varies in the baseline, for a case whose own steps do not."""
         others = (other for other in self._cases if other.finding is not case.finding)
-        return "other cases vary" if any(map(_varies, others)) else "its baseline trials vary in other ways"
+        return (
+            "other cases vary"
+            if any(map(SampledCase.varies, others))
+            else "its baseline trials vary in other ways"
+        )
 
     def _example(
-        self, case: _Sampled, changed: list[Trait], shifted: "list[Found]", sides: tuple[Side, Side]
+        self, case: SampledCase, changed: list[Trait], shifted: "list[Found]", sides: tuple[Side, Side]
     ) -> TrialResult:
         """Compares the two trials that differ most in the changed traits and least in all others."""
         moved = {(found.kind, found.name, found.measure) for found in shifted}
@@ -250,7 +247,8 @@ class NoisyCases:
             ),
             key=score,
         )
-        result = compare_trials(*_pair(case, best, sides), self._rules)
+        result = compare_trials(*case.pair(best, sides), self._rules)
+        case.compared = best, replace(result, divergences=[copy(row) for row in result.divergences])
         return without_noise(result, self._noisy, set(changed), self._rules.level == "exact")
 
     def _profiles(self, digests: list[TrialDigest], olds: list[Trial], news: list[Trial]) -> list[Profile]:
@@ -281,23 +279,6 @@ class NoisyCases:
         return not any(failing(evidence_in(alignment), self._rules) for alignment in alignments)
 
 
-def _pair(case: _Sampled, places: tuple[int, int], sides: tuple[Side, Side]) -> tuple[Trial, Trial]:
-    old, new = (
-        next(iter(side.load([ids[at]]))) for side, ids, at in zip(sides, case.ids, places, strict=True)
-    )
-    return old, new
-
-
-def _varies(case: _Sampled) -> bool:
-    return not all(case.is_steady) or any(len(set(shown(side, OUTCOME))) > 1 for side in case.profiles)
-
-
-def _needs_test(case: _Sampled) -> bool:
-    """Whether only a statistical test can decide: the trials vary, and differently on the two sides."""
-    old, new = (Counter(frozenset(profile.items()) for profile in side) for side in case.profiles)
-    return _varies(case) and old != new
-
-
 def _traits(found: list[Profile]) -> list[Trait]:
     return sorted({trait for profile in found for trait in profile})
 
@@ -322,13 +303,3 @@ def _cause(found: "Found") -> Cause:
         example_case=found.cases[0],
         shift=shift,
     )
-
-
-def _pass_k(cases: list[list[Profile]]) -> list[float]:
-    """Returns pass^k for each k: the chance that k trials of a case all pass, averaged over the cases."""
-    tallies = [(outcomes.count(0), len(outcomes)) for case in cases if (outcomes := shown(case, OUTCOME))]
-    most = min((size for _, size in tallies), default=0)
-    return [
-        round(sum(comb(passes, k) / comb(size, k) for passes, size in tallies) / len(tallies), 4)
-        for k in range(1, most + 1)
-    ]
