@@ -7,6 +7,7 @@ from rich.text import Text
 
 from otelreplay.model.comparison import Cause, Comparison, Divergence, Field, Shift
 from otelreplay.model.step import CONTAINERS
+from otelreplay.reports.case_pairs import trial_pair_lines
 from otelreplay.reports.fields import field_line, field_lines
 from otelreplay.reports.figures import counted
 from otelreplay.reports.notes import notes
@@ -37,6 +38,8 @@ def comparison_text(comparison: Comparison, width: int, in_full: bool = False) -
     lines.append(Text())
     for label, text, style in notes(comparison, by_case, in_full):
         lines += wrapped(label.ljust(_LABEL), text, width, style)
+    if in_full:
+        lines += trial_pair_lines(comparison, by_case, width)
     return lines
 
 

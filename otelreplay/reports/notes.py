@@ -66,8 +66,11 @@ def notes(
 
 def _case_notes(cases: list[CaseResult], in_full: bool) -> Iterator[tuple[str, str, str]]:
     groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    noisy = 0
     for case in cases:
-        if case.reason:
+        if case.reason and case.verdict == "pass" and case.baseline_trials:
+            noisy += 1
+        elif case.reason:
             groups[case.verdict, case.reason].append(case.case_name)
     for (verdict, reason), names in list(groups.items())[: None if in_full else _MOST_CASES]:
         shown = names if in_full else names[:3]
@@ -82,6 +85,8 @@ def _case_notes(cases: list[CaseResult], in_full: bool) -> Iterator[tuple[str, s
         yield label, listed if verdict == "pass" else f"{listed}: {reason}", style
     if not in_full and len(groups) > _MOST_CASES:
         yield "", f"and {counted(len(groups) - _MOST_CASES, 'more reason')}", "dim"
+    if noisy:
+        yield "Noise", f"the trials of {counted(noisy, 'case')} differ, but only within noise", "dim"
     paired = [case for case in cases if case.paired_with]
     for case in paired if in_full else paired[:2]:
         yield (

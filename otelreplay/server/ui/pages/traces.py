@@ -6,6 +6,7 @@ from typing import Any
 
 from starlette.responses import Response
 
+from otelreplay.branches.sent_requests import as_sent
 from otelreplay.content.canonical import is_messages
 from otelreplay.content.values import to_json
 from otelreplay.conventions.assembly.trials import parents_first
@@ -36,6 +37,8 @@ def one(visit: Visit) -> Response:
 
 def _shown(visit: Visit, trace: Trace) -> Response:
     trial = chosen_trial(visit, trace)
+    if trial and not visit["baseline"]:
+        trial = as_sent(visit.run(trace.run), trial)
     span = next((span for span in trace.spans if span.span_id == visit["span"]), None)
     step = next((s for s in trial.steps if s.span_id == visit["span"]), None) if trial else None
     view = visit["view"] or ("tree" if trial and (step or not span) else "waterfall")
