@@ -46,7 +46,7 @@ def origin_of(visit: Visit, comparison: Comparison, side: SideName) -> Origin:
     if run := next((run for run in visit.store_root.runs() if run.name == name), None):
         try:
             found.append(Origin(name, f"run:{name}", not Catalog(run).holds(traces)))
-        except OtelreplayError:  # The stored report is still worth reading if its run is damaged.
+        except (OtelreplayError, OSError):  # The report is still worth reading if its run is damaged.
             found.append(Origin(name, f"run:{name}", True))
     if find_baseline(name):
         found.append(Origin(name, f"baseline:{name}", not _baseline_holds(name, traces)))
