@@ -17,6 +17,8 @@ from otelreplay.conventions.messages import conversation
 from otelreplay.conventions.providers import wire
 from otelreplay.intercept import hooks
 from otelreplay.intercept.exchange import Exchange, Values, athrough, is_wanted, through
+from otelreplay.intercept.frameworks.framework import Framework
+from otelreplay.intercept.frameworks.patching import patch_subclasses
 from otelreplay.intercept.streams import astreamed, streamed
 from otelreplay.intercept.tools import schema_defaults, tool_exchange
 from otelreplay.model.call import Call
@@ -71,27 +73,7 @@ def patch_text_models(module: Any) -> None:
 
 
 def _patch_subclasses(base: Any, names: tuple[str, ...], begin: _Begin) -> None:
-    """Patches the subclasses that already exist and any that are defined later."""
-    done: set[int] = set()
-
-    def patch(kind: Any) -> None:
-        for name in names:
-            found = inspect.getattr_static(kind, name)  # it may come from a mixin
-            if inspect.isfunction(found) and found is not vars(base).get(name) and id(found) not in done:
-                setattr(kind, name, wrapper := _wrapped(found, name, begin))
-                done.add(id(wrapper))
-                kept.append(wrapper)
-        for below in type.__subclasses__(kind):
-            patch(below)
-
-    def init_subclass(kind: Any, /, **options: Any) -> None:
-        (usual.__get__(None, kind) if usual else super(base, kind).__init_subclass__)(**options)
-        patch(kind)
-
-    kept: list[Any] = []  # keeps the wrappers alive, so that their ids are not reused
-    usual = vars(base).get("__init_subclass__")
-    base.__init_subclass__ = classmethod(init_subclass)
-    patch(base)
+    patch_subclasses(base, names, lambda usual, name: _wrapped(usual, name, begin))
 
 
 def _wrapped(usual: Any, name: str, begin: _Begin) -> Any:
@@ -207,3 +189,4 @@ PATCHES = {
     "langchain_core.language_models.chat_models": patch_chat_models,
     "langchain_core.language_models.llms": patch_text_models,
 }
+FRAMEWORK = Framework("LangChain", "langchain_core", ("langchain_core.tools.base",))

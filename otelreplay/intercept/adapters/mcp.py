@@ -8,6 +8,7 @@ from otelreplay.content.values import to_text
 from otelreplay.conventions.messages import tool_result
 from otelreplay.conventions.writing import MCP_ERROR
 from otelreplay.intercept.exchange import Values, athrough, is_wanted
+from otelreplay.intercept.frameworks.framework import Framework
 from otelreplay.intercept.tools import tool_exchange
 
 
@@ -43,3 +44,4 @@ def patch_session(module: Any) -> None:
 
 
 PATCHES = {"mcp.client.session": patch_session}
+FRAMEWORK = Framework("the MCP SDK", "mcp", tuple(PATCHES), sign="ClientSession")

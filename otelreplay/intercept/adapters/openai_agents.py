@@ -11,7 +11,9 @@ from otelreplay.conventions.messages import conversation
 from otelreplay.conventions.providers.wire import responses_messages
 from otelreplay.conventions.writing import MCP_ERROR, attributes_for
 from otelreplay.intercept import call_spans
+from otelreplay.intercept.adapters.openai_agents_actions import patch_actions
 from otelreplay.intercept.exchange import Values, athrough, is_wanted, new_turn
+from otelreplay.intercept.frameworks.framework import Framework
 from otelreplay.intercept.tools import tool_exchange
 from otelreplay.model.step import Step
 
@@ -42,8 +44,10 @@ def patch_tools(module: Any) -> None:
     )
 
     @functools.wraps(usual)
-    async def invoke(*, function_tool: Any, context: Any, arguments: str) -> Any:
-        run = functools.partial(usual, function_tool=function_tool, context=context, arguments=arguments)
+    async def invoke(*, function_tool: Any, context: Any, arguments: str, **more: Any) -> Any:
+        run = functools.partial(
+            usual, function_tool=function_tool, context=context, arguments=arguments, **more
+        )
         if not is_wanted():
             return await run()
         given = parse(arguments or "{}")
@@ -120,4 +124,9 @@ def _end_agent_span(span: Any, result: Any, error: BaseException | None) -> None
     span.end()
 
 
-PATCHES = {"agents.run_internal.tool_execution": patch_tools, "agents.run": patch_runner}
+_TOOLS = {
+    "agents.run_internal.tool_execution": patch_tools,
+    "agents.run_internal.tool_actions": patch_actions,
+}
+PATCHES = _TOOLS | {"agents.run": patch_runner}
+FRAMEWORK = Framework("OpenAI Agents", "agents", tuple(_TOOLS), sign="function_tool")

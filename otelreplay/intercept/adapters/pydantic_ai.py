@@ -7,6 +7,7 @@ from typing import Any
 
 from otelreplay.intercept import turns
 from otelreplay.intercept.exchange import athrough, is_wanted, new_turn
+from otelreplay.intercept.frameworks.framework import Framework
 from otelreplay.intercept.tools import schema_defaults, tool_exchange
 
 
@@ -51,3 +52,4 @@ async def _iterated(agent: Any, given: Any, block: Any) -> AsyncIterator[Any]:
 
 
 PATCHES = {"pydantic_ai.toolsets.function": patch_tools, "pydantic_ai.agent": patch_agents}
+FRAMEWORK = Framework("pydantic-ai", "pydantic_ai", ("pydantic_ai.toolsets.function",))
