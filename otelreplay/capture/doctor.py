@@ -21,6 +21,9 @@ _LOW_DISK = 200 << 20
 _OR_RECORD = ", or use `otelreplay record`"
 # For each library that emits no spans itself, this names the package that instruments it.
 _NEED_INSTRUMENTING = {"openai": "opentelemetry-instrumentation-genai-openai"}
+_WITH_OWN_SPANS = ("pydantic_ai", "anthropic", "strands", "google.adk", "agent_framework")
+# Under `record`, otelreplay itself reports the calls of these frameworks.
+_INTERCEPTED = ("agno", "crewai", "dspy", "llama_index", "smolagents")
 
 
 class Diagnosis(Struct):
@@ -75,18 +78,22 @@ def _instrumentation(settings: Settings) -> Iterator[Diagnosis]:
         if len(entries) > 1:
             detail = f"{len(entries)} packages instrument {name}, and opentelemetry-instrument loads them all"
             yield Diagnosis("warning", subject, detail, "keep one" + _OR_RECORD)
-    built_in = [name for name in ("pydantic_ai", "anthropic") if find_spec(name)]
+    built_in = [name for name in _WITH_OWN_SPANS if _is_installed(name)]
     for name in built_in:
         yield Diagnosis("ok", subject, f"{name}, by its own spans")
+    intercepted = [name for name in _INTERCEPTED if _is_installed(name)]
+    for name in intercepted:
+        if name not in found:
+            yield Diagnosis("ok", subject, f"{name}, by otelreplay itself under `otelreplay record`")
     for name, package in _NEED_INSTRUMENTING.items():
-        if find_spec(name) and name not in found:
+        if find_spec(name) and name not in found and not intercepted:
             yield Diagnosis(
                 "warning",
                 subject,
                 f"calls made straight through {name} leave no spans",
-                f"pip install {package}",
+                f"pip install {package}{_OR_RECORD}",
             )
-    if not found and not built_in:
+    if not found and not built_in and not intercepted:
         fix = "install otelreplay in the agent's own environment, with an instrumentation for its framework"
         yield Diagnosis(
             "warning", subject, "no instrumented GenAI library here; only the app's own spans are kept", fix
@@ -96,6 +103,11 @@ def _instrumentation(settings: Settings) -> Iterator[Diagnosis]:
     if content.upper() not in ("SPAN_ONLY", "SPAN_AND_EVENT") and (content or "official" in families):
         detail = f"{OFFICIAL_CONTENT} is {content or 'unset'}, so spans hold no messages"
         yield Diagnosis("problem", "content", detail, f"set it to SPAN_ONLY{_OR_RECORD}")
+
+
+def _is_installed(name: str) -> bool:
+    above = name.rpartition(".")[0]
+    return (not above or _is_installed(above)) and find_spec(name) is not None
 
 
 def _is_genai(name: str, module: str) -> bool:

@@ -96,8 +96,15 @@ def _may_be_inside(outer: Step, inner: Step, siblings: int) -> bool:
     if dialect_of(inner).is_protocol and inner.input is None and outer.name.endswith(inner.name):
         return True  # A framework may prefix the tool's name with the server's.
     if outer.kind == "tool":  # A tool that calls itself is two steps.
-        return inner.name == outer.name and (same_input or inner.producer != outer.producer)
+        if inner.producer != outer.producer:
+            return _bare_name(inner.name) == _bare_name(outer.name)
+        return inner.name == outer.name and same_input
     return same_input
+
+
+def _bare_name(name: str) -> str:
+    """CrewAI offers the tool `Issue Refund` to the model as `issue_refund`."""
+    return "".join(filter(str.isalnum, name.lower()))
 
 
 def _merge_across_producers(steps: list[Step], removed: dict[str, Step | None]) -> None:

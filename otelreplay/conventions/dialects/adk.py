@@ -61,4 +61,5 @@ DIALECT = Dialect(
     claims=claims,
     read=read,
     content_fix="set ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS=true",
+    content_on={"ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS": "true"},
 )

@@ -51,6 +51,9 @@ class Dialect(Struct, kw_only=True, frozen=True):
     # The facet ("input", "output", "parameters", "tools", "prompt" or "model") of the attributes with
     # each prefix. It is needed only where `extras.facet_of` would guess wrongly from the name.
     facets: dict[str, str] = {}
+    # Returns whether `read` has taken all that counts from this attribute of the step's span. Without
+    # this, what `read` drops from a value is still compared.
+    has_read: Callable[[str, Step], bool] | None = None
     # Span events whose names have these prefixes are compared.
     events: tuple[str, ...] = ()
 

@@ -303,6 +303,7 @@ DIALECT = Dialect(
     content_fix=f"set {CONTENT_VARIABLE}=SPAN_ONLY",
     scope_fixes={
         "pydantic": "set include_content=True in pydantic-ai's InstrumentationSettings",
+        "agent_framework": "set ENABLE_SENSITIVE_DATA=true",
         "com.anthropic": f"set {_ANTHROPIC_VARIABLE}=content",
     },
     content_on={CONTENT_VARIABLE: "SPAN_ONLY", _ANTHROPIC_VARIABLE: "content"},

@@ -1,6 +1,7 @@
 """OpenInference: flattened `llm.*` keys, and `input.value` and `output.value`."""
 
 import re
+from typing import Any
 
 from otelreplay.conventions import langchain_objects, payloads
 from otelreplay.conventions.attributes import count, indexed, recorded, structure, table, text
@@ -20,6 +21,8 @@ _KINDS: dict[str, Kind] = {
 }
 HIDDEN = "__REDACTED__"
 _OPEN_KINDS: dict[str, Kind] = {"LLM": "llm", "EMBEDDING": "embedding", "TOOL": "tool"}
+_SMOLAGENTS = "openinference.instrumentation.smolagents"
+_DSPY = "openinference.instrumentation.dspy"
 _HIDE = "OPENINFERENCE_HIDE_"
 _UNSET = f"its content was hidden; unset {_HIDE}*"
 
@@ -42,6 +45,10 @@ def read(span: Span) -> Step:
     elif kind == "tool":
         step.name = text(attributes, "tool.name") or span.name
         step.call_id = text(attributes, "tool.id", "tool_call.id") or text(metadata, "lc_tool_call_id")
+        if step.producer == _DSPY:  # It names the span after the method, and wraps the arguments.
+            step.name = step.name.removesuffix(".__call__").removesuffix(".acall")
+            if isinstance(step.input, dict) and step.input.keys() == {"kwargs"}:
+                step.input = step.input["kwargs"]
         step.input = payloads.arguments(step.input)
         if step.output is not None:
             langchain_objects.read_tool_output(step, step.output)
@@ -52,11 +59,25 @@ def read(span: Span) -> Step:
         step.output = _documents(attributes, "reranker.output_documents") or step.output
     else:
         step.input, step.output = payloads.state(step.input), payloads.state(step.output)
+        if step.producer == _SMOLAGENTS:
+            step.output = _final_event(step.output)
     if HIDDEN in attributes.values():
         _drop_hidden(step, attributes)
     else:
         fill_missing(step, span)
     return step
+
+
+def _final_event(output: Any) -> Any:
+    """A streamed run's output is the repr of every event, with ids and times. Other steps hold the rest."""
+    is_stream = isinstance(output, str) and "ActionStep(step_number=" in output
+    at = output.rfind(")FinalAnswerStep(output=") if is_stream else -1
+    return output if at < 0 else output[at + 1 :]
+
+
+def has_read(key: str, step: Step) -> bool:
+    is_final_event = isinstance(step.output, str) and step.output.startswith("FinalAnswerStep(")
+    return key == "output.value" and step.producer == _SMOLAGENTS and is_final_event
 
 
 def _documents(attributes: Attributes, prefix: str) -> list[Attributes]:
@@ -166,6 +187,7 @@ DIALECT = Dialect(
         "transport": ("*.mime_type",),
     },
     facets={"llm.invocation": "parameters", "llm.input_messages.": "input"},
+    has_read=has_read,
     scopes=("openinference.",),
     kind_while_open=lambda attributes: _OPEN_KINDS.get(text(attributes, "openinference.span.kind") or ""),
     tool_keys=("tool.name", "tool.id"),
