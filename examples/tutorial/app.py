@@ -5,18 +5,14 @@ import json
 from model import scripted_model
 from openai import OpenAI
 
-import otelreplay
-
 SYSTEM = "You are a support agent. Look the order up before you refund it."
 
 
-@otelreplay.tool
 def lookup_order(order_id):
     """Gives an order's total in dollars."""
     return {"order_id": order_id, "total": 84}
 
 
-@otelreplay.tool
 def issue_refund(order_id, amount):
     """Pays an amount in dollars back to the customer."""
     print(f"PAID ${amount} for {order_id}")

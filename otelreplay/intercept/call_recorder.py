@@ -1,11 +1,14 @@
 """The hook that writes a run's exact calls."""
 
 import logging
+from collections.abc import Sequence
 
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.intercept import exchange
+from otelreplay.intercept.functions.finder import ToolFinder
 from otelreplay.model.errors import first_line
 from otelreplay.playback.secrets import redacted_call
+from otelreplay.settings import load_settings
 from otelreplay.store.calls import CallFile
 from otelreplay.store.root import Run
 
@@ -17,10 +20,19 @@ class CallRecorder(exchange.Hook):
 
     role = "recorder"
 
-    def __init__(self, run: Run, redactor: Redactor) -> None:
+    def __init__(self, run: Run, redactor: Redactor, tools: Sequence[str] | None = None) -> None:
+        self.finder = ToolFinder(load_settings().tools if tools is None else tools)
         self._run, self._redactor = run, redactor
         self._file = CallFile(run)
         self._has_lost = False
+
+    def begins(self, exchange: exchange.Exchange) -> None:
+        if exchange.call.kind != "llm":
+            return
+        try:
+            self.finder.note_request(exchange.call)
+        except Exception:  # the tools are then not held, which `record` reports and a replay refuses
+            _log.debug("otelreplay: the tools of %s were not found", exchange.call.name, exc_info=True)
 
     def after(self, exchange: exchange.Exchange) -> None:
         try:
@@ -34,4 +46,5 @@ class CallRecorder(exchange.Hook):
 
     def close(self) -> None:
         exchange.flush(self)
+        self.finder.close()
         self._file.close()

@@ -25,6 +25,9 @@ enclosing: "ContextVar[Exchange | None]" = ContextVar("otelreplay_call", default
 class Hook(turns.TurnHook):
     """Sees each call, in the agent's own thread or task. `exchange.call` is not redacted."""
 
+    def begins(self, exchange: "Exchange") -> None:
+        """Every hook is told of a call before any is asked for an answer."""
+
     def bypasses(self, exchange: "Exchange") -> bool:
         """Return true to run a call of a new kind as the first release did: with no span and no answer."""
         return False
@@ -99,6 +102,8 @@ class Exchange:
     def ask(self) -> Answer | None:
         """Returns a hook's answer, or `None` if the call is to go live. A hook's refusal is raised."""
         try:
+            for hook in self.hooks:
+                hook.begins(self)
             for hook in self.hooks:
                 if (answer := hook.before(self)) is not None:
                     self.call.answer = answer

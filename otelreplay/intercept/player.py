@@ -9,6 +9,8 @@ from otelreplay.conventions import names
 from otelreplay.intercept import rewriting
 from otelreplay.intercept.call_spans import current_labels
 from otelreplay.intercept.exchange import Exchange, Hook
+from otelreplay.intercept.functions.finder import ProcessHolds
+from otelreplay.intercept.functions.redirects import Redirect
 from otelreplay.model.call import Answer, Miss
 from otelreplay.playback.answering import Context, answer, replayer_for
 from otelreplay.playback.errors import Stuck, TrajectoryDivergenceError
@@ -25,7 +27,7 @@ class Player(Hook):
     role = "player"
 
     def __init__(self, plan: Plan, folder: str, prints_miss: bool = False) -> None:
-        self._replayer, self._prints_miss = replayer_for(plan, folder), prints_miss
+        self._replayer, self._prints_miss = replayer_for(plan, folder, ProcessHolds()), prints_miss
         self._misses: Counter[Miss] = Counter()
         self._lock = threading.Lock()
         if plan.overrides and plan.overrides.rewrites:
@@ -33,7 +35,8 @@ class Player(Hook):
 
     def bypasses(self, exchange: Exchange) -> bool:
         case = current_labels().get(names.CASE)
-        return self._replayer.bypasses(exchange.call, case, is_wrapper=exchange.owner is not None)
+        is_wrapper = exchange.owner is not None and not isinstance(exchange.owner, Redirect)
+        return self._replayer.bypasses(exchange.call, case, is_wrapper)
 
     def before(self, exchange: Exchange) -> Answer | None:
         if exchange.call.answer is not None:  # an outer hook has answered it

@@ -78,6 +78,8 @@ class Call(Struct, kw_only=True, omit_defaults=True):
     # This is set if the call ran as it did in the first release, since that made its recording. It holds the
     # keys of the spans that report it, and `spans` is then empty, so that the call changes no step.
     bypassed: list[str] | None = None
+    hold: str | None = None  # what intercepted a tool, if a replay can check for it; see `playback.tool_runs`
+    held: list[str] = []  # the tools of a model call that a framework's adapter or the user had declared
 
     def set_miss(self, miss: Miss) -> None:
         self.miss, self.miss_fields = miss.text(), miss

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from otelreplay.model.call import Answer, Call, Miss
+from otelreplay.playback.holds import Holds
 from otelreplay.playback.overrides import OverridingReplayer
 from otelreplay.playback.plan import Plan
 from otelreplay.playback.replayer import Live, Replayer
@@ -24,9 +25,15 @@ class Context:
     defaults: Callable[[], Any] = dict  # returns a tool's default arguments, which a trace leaves out
 
 
-def replayer_for(plan: Plan, folder: str) -> Replayer:
-    """Make one replayer for each process. Those with the same folder use each recording only once."""
-    return OverridingReplayer(plan, plan.overrides, folder) if plan.overrides else Replayer(plan, folder)
+def replayer_for(plan: Plan, folder: str, holds: Holds | None = None) -> Replayer:
+    """Make one replayer for each process. Those with the same folder use each recording only once.
+
+    Without `holds`, no tool can be stopped, so an answer that leads to one is refused unless it may go live.
+    """
+    holds = holds or Holds()
+    if plan.overrides:
+        return OverridingReplayer(plan, plan.overrides, folder, holds)
+    return Replayer(plan, folder, holds)
 
 
 def answer(call: Call, context: Context) -> Answer | Miss | Live:

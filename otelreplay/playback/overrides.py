@@ -10,21 +10,24 @@ from typing import Any
 from msgspec.structs import replace
 
 from otelreplay.content.masking.volatile import VOLATILE
+from otelreplay.conventions.messages import calls
 from otelreplay.conventions.providers import wire, wire_edits
 from otelreplay.model.call import Answer, Call, Miss, live_option
 from otelreplay.model.rewrite import Rewrite
 from otelreplay.model.step import Step
 from otelreplay.playback.edits import Edits
+from otelreplay.playback.holds import Holds
 from otelreplay.playback.matcher import Query
 from otelreplay.playback.misses import described, explain
 from otelreplay.playback.plan import Overrides, Plan, Recorded
 from otelreplay.playback.replayer import Live, Replayer
 from otelreplay.playback.shapes import Clocks
+from otelreplay.playback.tool_runs import ToolRun
 
 
 class OverridingReplayer(Replayer):
-    def __init__(self, plan: Plan, overrides: Overrides, folder: str) -> None:
-        super().__init__(plan, folder)
+    def __init__(self, plan: Plan, overrides: Overrides, folder: str, holds: Holds) -> None:
+        super().__init__(plan, folder, holds)
         self._overrides, self._live = overrides, set(overrides.live)
         self._edits = Edits(overrides.edits, self._matcher, folder)
         self._at = next((recorded for recorded in plan.recordings if recorded.call.id == overrides.at), None)
@@ -72,6 +75,11 @@ class OverridingReplayer(Replayer):
 
     def _runs_again(self, call: Call, recorded: Recorded) -> bool:
         return recorded.call.id in self._live
+
+    def _leads_to(self, recorded: Recorded) -> list[ToolRun]:
+        if recorded is self._at and (said := self._overrides.said):
+            return self._runs_of(call["name"] for call in calls(said.output or []))
+        return super()._leads_to(recorded)
 
     def _answer(self, call: Call, recorded: Recorded) -> Answer | Miss | None:
         said, returned = self._overrides.said, self._overrides.returned

@@ -13,6 +13,7 @@ from otelreplay.model.errors import OtelreplayError, did_you_mean
 from otelreplay.model.globs import matches
 from otelreplay.model.rewrite import Rewrite
 from otelreplay.model.step import Step
+from otelreplay.playback.tool_runs import ToolRun
 from otelreplay.settings import Settings
 
 Mode = Literal["locked", "selective", "full"]
@@ -33,6 +34,7 @@ class Recorded(Struct, kw_only=True, eq=False):
     beneath: list[str] = []  # the tools in whose bodies it was made
     lanes: dict[str, str] = {}  # batch -> the member that holds the call; members have no order
     step: Step | None = None
+    leads_to: list[ToolRun] = []  # the tools that ran on a model's answer
 
 
 class Policy(Struct, frozen=True):

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from otelreplay.content.masking.volatile import VOLATILE
 from otelreplay.content.redaction.first_release import may_hide_data
+from otelreplay.conventions.assembly.inferred_tools import with_inferred_tools
 from otelreplay.model.call import Call
 from otelreplay.model.step import Step, Trial
 from otelreplay.playback.plan import Recorded
+from otelreplay.playback.tool_runs import ToolRun, ToolRuns
 
 
 def calls_by_trial(trials: Sequence[Trial], calls: Iterable[Call]) -> dict[str, list[Call]]:
@@ -25,12 +27,19 @@ def calls_by_trial(trials: Sequence[Trial], calls: Iterable[Call]) -> dict[str, 
 
 
 def recordings_of(trials: Sequence[Trial], calls: Iterable[Call]) -> list[Recorded]:
-    exact = calls_by_trial(trials, calls)
-    found = [recorded for trial in trials for recorded in _placed(trial, exact.get(trial.info.id, []))]
+    calls = list(calls)
+    exact, runs = calls_by_trial(trials, calls), ToolRuns(trials, calls)
+    found = [recorded for trial in trials for recorded in _placed(trial, exact.get(trial.info.id, []), runs)]
     return sorted(found, key=lambda recorded: recorded.call.start_ns)
 
 
-def _placed(trial: Trial, calls: list[Call]) -> Iterator[Recorded]:
+def _placed(trial: Trial, calls: list[Call], runs: ToolRuns) -> Iterator[Recorded]:
+    leads_to: dict[str, dict[ToolRun, None]] = defaultdict(dict)
+    for asker, run in runs.of(trial, is_exact=bool(calls)):
+        leads_to[asker][run] = None
+    if not calls and not any(step.kind == "tool" for step in trial.steps):
+        # A trace with no tool spans still has each tool's result, in the next request to the model.
+        trial = Trial(trial.info, with_inferred_tools(trial.steps, ()))
     info, steps = trial.info, {step.key: step for step in trial.steps}
     given = [match[0] for match in VOLATILE.finditer(info.case_input) if match.lastgroup == "id"]
     hides_data = may_hide_data(trial, [call.request for call in calls])
@@ -49,6 +58,7 @@ def _placed(trial: Trial, calls: list[Call]) -> Iterator[Recorded]:
             beneath=beneath,
             lanes={above.batch: above.key for above in _upwards(step, steps) if above.batch},
             step=None if calls else step,
+            leads_to=list(leads_to.get(step.key, ())) if step else [],
         )
 
     above: dict[str | None, list[str]] = {}

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,13 +13,16 @@ from otelreplay.content.redaction.redactor import REDACTED, Redactor
 from otelreplay.content.values import to_json
 from otelreplay.model.call import Answer, Call, Miss, live_option
 from otelreplay.playback.first_release import FirstRelease
+from otelreplay.playback.holds import Holds, refusal
 from otelreplay.playback.matcher import Matcher, Query
 from otelreplay.playback.misses import described, explain
 from otelreplay.playback.plan import Plan, Recorded, Used
 from otelreplay.playback.reconstruction import reconstructed
 from otelreplay.playback.secrets import redacted, redacted_call
 from otelreplay.playback.shapes import Clocks
+from otelreplay.playback.steps import offered_tools
 from otelreplay.playback.swaps import swapped
+from otelreplay.playback.tool_runs import ToolRun
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +35,8 @@ class Live:
 class Replayer:
     """Decides each call of a plain replay. Use it through `answering.answer`, which holds its lock."""
 
-    def __init__(self, plan: Plan, folder: str) -> None:
+    def __init__(self, plan: Plan, folder: str, holds: Holds) -> None:
+        self._holds, self._runs = holds, _runs_by_name(plan.recordings)
         self._policy = plan.policy
         self._redactor = Redactor(plan.settings.redact)
         self._matcher = Matcher(plan, Used(folder))
@@ -62,11 +66,16 @@ class Replayer:
             self._latest = recorded
             call.clock = recorded.call.clock or next(iter(recorded.clocks), None)
         if recorded and not self._runs_again(call, recorded):
+            if miss := refusal(self._leads_to(recorded), self._policy, self._holds):
+                return miss
             if (result := self._out_of_order(recorded) or self._answer(call, recorded)) is not None:
                 return result
             if self._policy.mode == "locked":
                 return Miss(f"{call.name} answers cannot be rebuilt from a trace; use `otelreplay record`")
         if miss := self._refusal(query, recorded) or self._placeholder_leak(call, asked):
+            return miss
+        # A live model may ask for any tool that it is offered, and its stream cannot be taken back.
+        if self._runs and (miss := refusal(self._runs_of(offered_tools(call)), self._policy, self._holds)):
             return miss
         if recorded and call.kind == "tool":
             self._live_tools[call.id] = recorded
@@ -84,6 +93,12 @@ class Replayer:
             with self.lock:
                 live = redacted_call(call, self._redactor)
                 self._matcher.identities.learn(recorded, live, [(self._started, time.time_ns())])
+
+    def _leads_to(self, recorded: Recorded) -> list[ToolRun]:
+        return _checked_runs(recorded)
+
+    def _runs_of(self, names: Iterable[str]) -> list[ToolRun]:
+        return [run for name in names for run in self._runs.get(name, ())]
 
     def _now(self) -> Clocks:
         return [(self._started, time.time_ns())]
@@ -141,6 +156,21 @@ class Replayer:
             fix="the secret was removed from a recorded answer; add",
             option=live_option(origin.kind, origin.name),
         )
+
+
+def _checked_runs(recorded: Recorded) -> list[ToolRun]:
+    """A tool that the first release did not intercept runs, as it did then."""
+    return [run for run in recorded.leads_to if run.evidence == "call" or not recorded.is_first_release]
+
+
+def _runs_by_name(recordings: list[Recorded]) -> dict[str, dict[ToolRun, None]]:
+    runs: dict[str, dict[ToolRun, None]] = defaultdict(dict)
+    for recorded in recordings:
+        for run in _checked_runs(recorded):
+            runs[run.asked_as or run.name][run] = None
+        if recorded.step and recorded.call.kind == "tool":  # a YAML case has tools but no model calls
+            runs[recorded.call.name][ToolRun(recorded.call.name, "trace")] = None
+    return runs
 
 
 def _order_scope(recorded: Recorded) -> str:

@@ -13,6 +13,7 @@ from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.guards.hooks import from_settings
 from otelreplay.intercept import adapters, hooks
 from otelreplay.intercept.call_recorder import CallRecorder
+from otelreplay.intercept.functions.named import checked_entries
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.runner.process.environment import recording_variables
 from otelreplay.settings import Settings, load_settings
@@ -48,10 +49,11 @@ def recording(
     variables: _Variables | None = None,
 ) -> Iterator[None]:
     """Writes a block's spans and exact calls to `target`, which is `run` or its scratch run."""
+    checked_entries(settings.tools)
     with environ_overlay(recording_variables(run, target) | (variables or {})):
         adapters.install()
         active = recorder.acquire(target, settings)
-        call_recorder = CallRecorder(active.run, Redactor(settings.redact))
+        call_recorder = CallRecorder(active.run, Redactor(settings.redact), settings.tools)
         guards = from_settings()  # each recording is guarded, with counts of its own
         try:
             with (
@@ -84,6 +86,7 @@ def record_command(
 
 
 def check_command(command: Sequence[str]) -> None:
+    checked_entries(load_settings().tools)
     if which(command[0]) is None:
         raise OtelreplayError(f"{command[0]}: no such command; check what follows `--`")
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from otelreplay.content import typed
 from otelreplay.model.call import Call, Miss, as_flag, live_option
 from otelreplay.model.comparison import Comparison, ReplayStats
 from otelreplay.model.errors import OtelreplayError, did_you_mean
@@ -11,7 +12,10 @@ from otelreplay.model.step import Step, Trial
 from otelreplay.playback.misses import described
 from otelreplay.playback.plan import Plan, Policy
 from otelreplay.playback.recordings import calls_by_trial
+from otelreplay.playback.tool_runs import ToolRun, ToolRuns
 from otelreplay.reports.figures import counted
+
+_INTERCEPT = "name its function in the setting `tools` or put @otelreplay.tool on it"
 
 
 def add_replay_stats(
@@ -20,6 +24,7 @@ def add_replay_stats(
     """Returns the distinct misses, in the order of `comparison.replay.misses`."""
     hits = [call for call in calls if call.origin != "live" and call.miss is None]
     escaped = list(escaped_steps(trials, calls))
+    unseen = [run.name for run in _uncaught_runs(trials, calls) if run.evidence == "result"]
     leaks = [(trial, step) for trial, step in escaped if step.kind != "tool"]
     misses = [miss for call in calls if (miss := call.get_miss())]
     failed = {key for key, own in calls_by_trial(trials, calls).items() if any(call.miss for call in own)}
@@ -44,13 +49,15 @@ def add_replay_stats(
     comparison.replay = ReplayStats(
         mode=plan.policy.mode,
         hits=len(hits),
-        live_calls=sum(call.origin == "live" and call.miss is None for call in calls) + len(escaped),
+        live_calls=sum(call.origin == "live" and call.miss is None for call in calls)
+        + len(escaped)
+        + len(unseen),
         unused=_unused(plan, calls, glob),
         cost_saved_usd=None if None in costs else sum(cost or 0.0 for cost in costs),
         reconstructed=any(call.origin == "reconstructed" for call in hits),
         misses=list(distinct),
     )
-    comparison.warnings += _warnings(plan, calls, [step for _, step in escaped if step.kind == "tool"])
+    comparison.warnings += _warnings(plan, calls, [s.name for _, s in escaped if s.kind == "tool"] + unseen)
     if misses:
         _fail(comparison, {trial.info.case_name for trial in trials if trial.info.id in failed})
     return list(distinct.values())
@@ -80,6 +87,31 @@ def escaped_steps(trials: list[Trial], calls: list[Call]) -> Iterator[tuple[Tria
                 yield trial, step
 
 
+def _uncaught_runs(trials: list[Trial], calls: list[Call]) -> Iterator[ToolRun]:
+    """Yields the tools that ran without being intercepted. A held tool with no call was turned down."""
+    held = {key: call.held for call in calls for key in call.spans}
+    runs, exact = ToolRuns(trials, calls), calls_by_trial(trials, calls)
+    for trial in trials:
+        for asker, run in runs.of(trial, is_exact=trial.info.id in exact):
+            if run.evidence in ("span", "result") and run.name not in held.get(asker, ()):
+                yield run
+
+
+def unreplayable_tools(trials: list[Trial], calls: list[Call]) -> list[str]:
+    """Says of each tool that a replay could not answer why that is, and what to do."""
+    lines = [
+        f"The tool {name} cannot be replayed, since it was not intercepted: {_INTERCEPT} and record again, "
+        f"or replay with --live tool:{name}."
+        for name in sorted({run.name for run in _uncaught_runs(trials, calls)})
+    ]
+    tools = (call for call in calls if call.kind == "tool" and call.parent is None)
+    return lines + [
+        f"The tool {name} cannot be replayed, since its result is not plain data: "
+        f"return plain data, or replay with --live tool:{name}."
+        for name in sorted({c.name for c in tools if c.answer and typed.reprs_in(c.answer.value)})
+    ]
+
+
 def unguarded(trials: list[Trial], calls: list[Call], policy: Policy) -> str | None:
     """Describes the first step that is not intercepted and that the policy does not allow to run."""
     for _, step in escaped_steps(trials, calls):
@@ -87,7 +119,7 @@ def unguarded(trials: list[Trial], calls: list[Call], policy: Policy) -> str | N
             flag = as_flag(*live_option(step.kind, step.name))
             return (
                 f"{step.name} runs for real, since it is not intercepted; "
-                f"put @otelreplay.tool on its function, or allow it with {flag}"
+                f"{_INTERCEPT}, or allow it with {flag}"
             )
     return None
 
@@ -115,9 +147,9 @@ def _unused(plan: Plan, calls: list[Call], glob: str | None) -> int:
     )
 
 
-def _warnings(plan: Plan, calls: list[Call], escaped: list[Step]) -> Iterator[str]:
-    for name in sorted({step.name for step in escaped if not plan.policy.is_live("tool", step.name)}):
-        yield f"the tool {name} really ran, since it is not intercepted; put @otelreplay.tool on its function"
+def _warnings(plan: Plan, calls: list[Call], escaped: list[str]) -> Iterator[str]:
+    for name in sorted({name for name in escaped if not plan.policy.is_live("tool", name)}):
+        yield f"the tool {name} really ran, since it is not intercepted; {_INTERCEPT}, and record it again"
     bypassed = Counter(
         f"the tool {call.name}" if call.kind == "tool" else described(call)
         for call in calls
@@ -129,6 +161,7 @@ def _warnings(plan: Plan, calls: list[Call], escaped: list[Step]) -> Iterator[st
             "that did not intercept it; record it again"
         )
     tools = {call.name for call in (*calls, *(r.call for r in plan.recordings)) if call.kind == "tool"}
+    tools.update(escaped)
     for glob in plan.policy.tools:
         if not any(matches(name, glob) for name in tools):
             yield f"--live tool:{glob} matches no tool that was called{did_you_mean(glob, tools)}"

@@ -25,6 +25,8 @@ from otelreplay.demo.model import _completion
 
 URL = "http://127.0.0.1:9/v1"  # never reached: a transport in this process plays the model
 SYSTEM = "You answer questions about orders, briefly and politely. " * 16
+PARAMETERS = {"type": "object", "properties": {"order_id": {"type": "string"}}}
+TOOLS = [{"type": "function", "function": {"name": "lookup_order", "parameters": PARAMETERS}}]
 CALLS = 300  # timed for each size
 
 
@@ -33,7 +35,12 @@ def body(number, session=""):
         {"role": "system", "content": SYSTEM + session},
         {"role": "user", "content": f"Order {number}?"},
     ]
-    return {"messages": messages, "model": "gpt-4o-mini"}
+    return {"messages": messages, "model": "gpt-4o-mini", "tools": TOOLS}
+
+
+def lookup_order(order_id):
+    """Each request offers this tool, so the cost of holding it is measured too."""
+    return order_id
 
 
 def answer(request):

@@ -31,6 +31,10 @@ def _add_flags(parser: Parser) -> None:
 def _run(arguments: Namespace) -> int:
     from otelreplay.cli.rendering.runs import run_summary, summary_text
     from otelreplay.runner.recording import describe_status, record_command
+    from otelreplay.runner.replay_stats import unreplayable_tools
+    from otelreplay.runner.sessions import SessionResult
+    from otelreplay.runner.sources import Source
+    from otelreplay.store.spans.snapshot import Snapshot
 
     if not arguments.command:
         raise OtelreplayError("record needs a command, as in: otelreplay record --run main -- python app.py")
@@ -48,6 +52,10 @@ def _run(arguments: Namespace) -> int:
             f"The command {describe_status(status)}"
             + (f" in {times} of {len(statuses)} trials." if len(statuses) > 1 else ".")
         )
+    if summary["trials"]:
+        recorded = SessionResult.of(Source(run.name, Snapshot.of(run)))
+        for line in unreplayable_tools(recorded.trials, recorded.calls):
+            say(line)
     for loss in summary["losses"]:
         say(f"The run is incomplete and cannot pass a comparison: {loss}.")
     if not summary["trials"]:

@@ -1,16 +1,17 @@
 """Infers a step for a tool with no span, from the answer that calls it and the request with its result."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from otelreplay.content.canonical import is_messages
-from otelreplay.content.values import digest
+from otelreplay.content.values import digest, to_text
 from otelreplay.conventions.messages import calls
 from otelreplay.model.step import Step
 
 INFERRED = "inferred"  # the `dialect` of an inferred step
 # Frameworks give these results to a call that only carries structured output and runs no tool.
 _ACKNOWLEDGED = ("Returning structured response", "Final result processed")
+_INVALID_OUTPUT = "Validation Error found"  # how Instructor begins its request for another attempt
 
 _RequestedCall = tuple[
     Step, int, dict[str, Any]
@@ -19,8 +20,28 @@ _RequestedCall = tuple[
 
 def with_inferred_tools(steps: list[Step], shown: Collection[str]) -> list[Step]:
     """Adds the inferred steps. The tools in `shown` are traced, so a call to one with no span did not run."""
+    after: dict[str | None, list[Step]] = {}
+    for asked, result, reader in _answered_calls(steps, shown):
+        after.setdefault(asked[0].key, []).append(_tool(*asked, result, reader))
+    if not after:
+        return steps
+    return [each for step in steps for each in (step, *after.get(step.key, ()))]
+
+
+def tool_results(steps: list[Step]) -> Iterator[tuple[Step, int]]:
+    """Yields a step for each tool whose result a model was given, and the time at which it was given."""
+    for (requester, at, call), result, reader in _answered_calls(steps, ()):
+        offered = {tool.get("name") for tool in requester.tools if isinstance(tool, dict)}
+        said = to_text(result)
+        # The model made the tool up and was told so, or its structured output was sent back as invalid.
+        is_unknown = bool(offered) and call["name"] not in offered and call["name"] in said
+        if not is_unknown and not said.startswith(_INVALID_OUTPUT):
+            yield _tool(requester, at, call, result, reader), reader.start_ns
+
+
+def _answered_calls(steps: list[Step], shown: Collection[str]) -> Iterator[tuple[_RequestedCall, Any, Step]]:
+    """Yields each tool call with its result, and the model step that was given the result."""
     waiting: list[_RequestedCall] = []
-    after: dict[str, list[Step]] = {}
     # A span may name a tool differently from the model, for example with its server's name as a prefix.
     renamed = {step.call_id for step in steps if step.kind == "tool" and not step.requested_by} - {None}
     for step in steps:
@@ -30,7 +51,7 @@ def with_inferred_tools(steps: list[Step], shown: Collection[str]) -> list[Step]
             if (at := _matching_call(waiting, part, step)) is not None:
                 asked = waiting.pop(at)
                 if not str(part["response"])[:40].startswith(_ACKNOWLEDGED):
-                    after.setdefault(asked[0].key, []).append(_tool(*asked, part["response"], step))
+                    yield asked, part["response"], step
         if is_messages(step.output):
             own = [
                 (step, at, call)
@@ -38,9 +59,6 @@ def with_inferred_tools(steps: list[Step], shown: Collection[str]) -> list[Step]
                 if call["name"] not in shown and call["id"] not in renamed
             ]
             waiting = [*waiting[-200:], *own]
-    if not after:
-        return steps
-    return [each for step in steps for each in (step, *after.get(step.key, ()))]
 
 
 def _latest_results(messages: Any) -> list[dict[str, Any]]:

@@ -1,0 +1,1 @@
+"""Finds the plain functions that are an agent's tools, and intercepts their calls."""
