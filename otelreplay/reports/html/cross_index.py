@@ -26,6 +26,7 @@ class CrossIndex:
         self.stories = outline.stories()
         self.changes = [story for story in self.stories if story.cause.nature != "variation"]
         self.variations = [story for story in self.stories if story.cause.nature == "variation"]
+        self.is_any_variation_tested = any(story.cause.proof for story in self.variations)
         self._shown = {story.number for story in [*self.changes, *self.variations][:_MOST_CAUSES]}
         found: list[dict[str, None]] = [{} for _ in self.stories]
         for root in comparison.divergences:
