@@ -11,6 +11,7 @@ from otelreplay.model.errors import OtelreplayError
 from otelreplay.reports.html import comparison_body
 from otelreplay.runner.baselines import CassetteChange, FlawedRecording, plan_change
 from otelreplay.runner.sources import open_source
+from otelreplay.server.ui.evidence import TraceLinks
 from otelreplay.server.ui.folders import explained, inside
 from otelreplay.server.ui.site import PageError, Visit, go_to
 
@@ -48,6 +49,8 @@ def _page(
     visit: Visit, status: int = 200, refusal: str = "", change: CassetteChange | None = None, key: str = ""
 ) -> Response:
     difference = change.difference if change else None
+    links = TraceLinks({"baseline": f"baseline:{visit['name']}", "candidate": f"run:{visit['run']}"})
+    body = comparison_body(difference, trace_url=links) if difference and difference.verdict != "pass" else ""
     return visit.show(
         "promote.html",
         status,
@@ -55,7 +58,7 @@ def _page(
         change=change,
         key=key,
         replaces=bool(change and change.baseline.exists()),
-        body=comparison_body(difference) if difference and difference.verdict != "pass" else "",
+        body=body,
         baselines=all_baselines(),
     )
 
