@@ -63,3 +63,27 @@ def test_a_decorated_tool_inside_a_new_adapter_is_still_answered(provider, monke
 def test_nothing_else_lets_a_new_kind_of_call_through(old_baseline, source):
     recorded(with_adapter)
     assert "no recorded call matches the call to other" in missed(with_new_model_call, source())
+
+
+def test_a_plain_function_runs_as_it_did(old_baseline):
+    playback = replayed(plain_loop.main, "v1")[1]
+    assert (playback.hits, playback.live_calls, plain_loop.RAN) == (2, 1, ["Paris"])
+    assert "record it again" in str(playback.result)
+
+
+def test_a_tool_that_is_still_not_intercepted_runs_as_it_did(old_baseline):
+    playback = replayed(
+        lambda: plain_loop.loop(lambda *_: {"city": "Paris", "degrees": 21, "unit": "C"}), "v1"
+    )[1]
+    assert (playback.hits, playback.live_calls) == (2, 1)
+    assert "the tool forecast really ran" in str(playback.result)
+
+
+@pytest.mark.parametrize("agent", [plain_loop.main, with_adapter, with_new_model_call])
+@pytest.mark.parametrize(("degrees", "verdict"), [(21, "pass"), (30, "fail")])
+def test_a_recording_with_the_new_steps_compares_with_it(old_baseline, monkeypatch, agent, degrees, verdict):
+    monkeypatch.setattr(plain_loop, "DEGREES", degrees)
+    recorded(agent)
+    result = otelreplay.compare("v1", "main")
+    assert result.verdict == verdict
+    assert ("tool forecast changed its output" in str(result)) == (verdict == "fail")
