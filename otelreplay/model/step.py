@@ -54,6 +54,7 @@ class Step(Struct, kw_only=True):
     session_id: str | None = None
     thread_id: str | None = None  # the id of the step's conversation
     origin: str = "live"
+    is_new_kind: bool = False  # The first release did not intercept its exact call.
     producer: str = ""  # the instrumentation scope
     dialect: str = ""  # the name of the dialect that read the span
     gaps: dict[str, str] = {}  # "input" or "output" -> why it is unknown, and the fix

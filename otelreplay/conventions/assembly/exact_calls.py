@@ -23,6 +23,7 @@ _PENDING = (
 
 
 def add_call(step: Step, span: Span, call: Call) -> None:
+    step.is_new_kind = call.is_new_kind
     if step.kind == call.kind == "tool":
         _add_tool_call(step, span, call)
     elif step.kind == call.kind:
