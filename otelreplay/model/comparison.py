@@ -89,6 +89,7 @@ class Cause(Struct, kw_only=True):
     proof: Proof | None = None
     proof_reason: str | None = None  # what the rerun showed, or the call that left it undecided
     nature: Nature = "change"
+    prompt: str | None = None  # an excerpt of the system prompt, if another cause would read the same
 
 
 class RowStep(Struct, kw_only=True, omit_defaults=True):

@@ -12,6 +12,7 @@ from otelreplay.reports.fields import field_line, field_lines
 from otelreplay.reports.figures import counted
 from otelreplay.reports.notes import notes
 from otelreplay.reports.terminal import VERDICT_STYLES, fit, line, wrapped
+from otelreplay.reports.variations import advice, listed_causes, variations_line
 
 _MOST_CAUSES, _MOST_CASCADE, _MOST_FIELDS = 8, 6, 3
 _LABEL = 9
@@ -25,22 +26,44 @@ _CHANGES = {
 
 
 def comparison_text(comparison: Comparison, width: int, in_full: bool = False) -> list[Text]:
-    """Shows one example of each cause. With `in_full`, it shows every case, step and field."""
+    """Shows one example of each change. With `in_full`, it shows every cause, case, step and field."""
     by_case: dict[str, list[Divergence]] = defaultdict(list)
     for divergence in comparison.divergences:
         by_case[divergence.case_name].append(divergence)
     lines = list(_headline(comparison, width))
-    shown = len(comparison.causes) if in_full else min(len(comparison.causes), _MOST_CAUSES)
-    for number in range(shown):
+    listed = list(range(len(comparison.causes))) if in_full else listed_causes(comparison)
+    shown = listed if in_full else listed[:_MOST_CAUSES]
+    for number in shown:
         lines += [Text(), *_cause(comparison, number, by_case, width, in_full)]
-    if hidden := len(comparison.causes) - shown:
+    if hidden := len(listed) - len(shown):
         lines += [Text(), line((f"and {counted(hidden, 'more cause')}", "dim"))]
+    if not in_full and (varied := variations_line(comparison)):
+        lines += [Text(), *wrapped("Varied".ljust(_LABEL), varied, width, "yellow")]
+        if not listed and comparison.causes[0].fails:
+            lines += _example(comparison, by_case, width)
     lines.append(Text())
+    if what_to_do := advice(comparison):
+        lines += wrapped("Next".ljust(_LABEL), what_to_do, width, "bold yellow")
     for label, text, style in notes(comparison, by_case, in_full):
         lines += wrapped(label.ljust(_LABEL), text, width, style)
     if in_full:
         lines += trial_pair_lines(comparison, by_case, width)
     return lines
+
+
+def _example(comparison: Comparison, by_case: dict[str, list[Divergence]], width: int) -> Iterator[Text]:
+    """Shows the first variation, for a report that would otherwise fail without showing a difference."""
+    cause = comparison.causes[0]
+    rows = by_case.get(cause.example_case or "", [])
+    for root in [row for row in rows if row.cause == 0 and row.span_id == cause.example_span_id][:1]:
+        title = f"{cause.kind} {cause.name} {what_changed(cause, root)}"
+        where = f", in case {root.case_name}" if len(comparison.cases) > 1 else ""
+        yield line(("Example".ljust(_LABEL), "dim"), fit(title + where, width - _LABEL))
+        yield from root_lines(root, rows, width, in_full=False)
+
+
+def label_of(cause: Cause | Divergence) -> str:
+    return "Variation" if cause.nature == "variation" else "Root cause"
 
 
 def _headline(comparison: Comparison, width: int) -> Iterator[Text]:
@@ -76,8 +99,13 @@ def summary_of(comparison: Comparison) -> str:
     parts += [f"{open_:,} undecided"] if failed and open_ else []
     cascades = sum(d.link not in (None, "parent") for d in comparison.divergences)
     if comparison.causes:
-        parts.append(counted(len(comparison.causes), "root cause"))
-        parts += [counted(cascades, "cascade step")] if cascades else []
+        varied = sum(cause.nature == "variation" for cause in comparison.causes)
+        counts = {
+            "root cause": len(comparison.causes) - varied,
+            "variation": varied,
+            "cascade step": cascades,
+        }
+        parts += [counted(count, noun) for noun, count in counts.items() if count]
     elif verdict == "pass":
         parts.append(
             "no shift beyond noise"
@@ -91,7 +119,7 @@ def _cause(
     comparison: Comparison, number: int, by_case: dict[str, list[Divergence]], width: int, in_full: bool
 ) -> Iterator[Text]:
     cause = comparison.causes[number]
-    label = f"Root cause{f' {number + 1}' if len(comparison.causes) > 1 else ''}: "
+    label = f"{label_of(cause)}{f' {number + 1}' if len(comparison.causes) > 1 else ''}: "
     roots = [
         d
         for rows in (by_case.values() if in_full else [by_case.get(cause.example_case or "", [])])
@@ -99,7 +127,7 @@ def _cause(
         if d.cause == number
     ]
     roots = roots if in_full else [d for d in roots if d.span_id == cause.example_span_id][:1]
-    what = what_changed(cause, roots[0] if roots else None)
+    what = _change_in_words(cause, roots[0] if roots else None)
     extras = [f"in {counted(cause.cases, 'case')}"] if len(comparison.cases) > 1 else []
     extras += [] if cause.fails else [f"passes at {comparison.level}"]
     tail = f" ({', '.join(extras)})" if extras else ""
@@ -109,6 +137,8 @@ def _cause(
         else f"{cause.kind} {fit(cause.name, max(12, width - len(label + what + tail + cause.kind) - 2))} "
     )
     yield line((label, "bold red" if cause.fails else "bold yellow"), (subject, "bold"), what, (tail, "dim"))
+    if cause.prompt:
+        yield line(("  with the prompt ", "dim"), fit(f'"{cause.prompt}"', width - 18))
     if cause.proof:
         style = {"confirmed": "bold green", "refuted": "bold yellow", "undecided": "yellow"}[cause.proof]
         yield from wrapped(f"  {cause.proof}: ", cause.proof_reason or "by a rerun", width, style)
@@ -124,6 +154,11 @@ def _cause(
 
 def what_changed(cause: Cause, example: Divergence | None) -> str:
     """Returns the words that follow a step's name in a headline, such as "changed its output"."""
+    words = _change_in_words(cause, example)
+    return f'{words}, with the prompt "{cause.prompt}"' if cause.prompt else words
+
+
+def _change_in_words(cause: Cause, example: Divergence | None) -> str:
     if cause.kind == "outcome":
         return "more trials fail"
     if cause.shift and example is None:

@@ -60,6 +60,8 @@ def field_line(field: Field, divergence: Divergence, width: int) -> Text:
     if field.absent:
         sign, value, style = ("+ ", new, "green") if field.absent == "baseline" else ("- ", old, "red")
         is_whole_step = divergence.change in ("added", "removed") or (field.path == "error" and sign == "+ ")
+        if isinstance(value, int | float) and not isinstance(value, bool):  # A sign would read as its own.
+            sign = "added " if field.absent == "baseline" else "removed "
         return line(
             label,
             (

@@ -1,5 +1,7 @@
 """Formats counts, money and durations for people to read."""
 
+from otelreplay.model.step import Totals
+
 
 def counted(number: float, noun: str, plural: str | None = None) -> str:
     return f"{number:,.0f} {noun if number == 1 else plural or noun + 's'}"
@@ -10,6 +12,11 @@ def dollars(amount: float | None, unknown: str = "?") -> str:
         return unknown
     digits = next((digits for digits in range(2, 8) if amount * 10**digits >= 10), 8)
     return f"${amount:,.{digits}f}" if amount else "$0"
+
+
+def tokens_in(totals: Totals) -> str:
+    """Returns "?" if models were called and none reported its usage, which leaves the cost unknown too."""
+    return "?" if not totals.tokens and totals.cost_usd is None else f"{totals.tokens:,.0f}"
 
 
 def duration(nanoseconds: float) -> str:

@@ -9,6 +9,7 @@ from otelreplay.model.comparison import CaseResult, Comparison, Verdict, worst
 from otelreplay.reports.figures import counted
 from otelreplay.reports.outline import Outline
 from otelreplay.reports.terminal import safe
+from otelreplay.reports.variations import advice
 
 _TAGS = {"fail": "failure", "inconclusive": "error"}  # never "skipped", which CI shows as green
 _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
@@ -68,7 +69,8 @@ def _add_case(parent: Element, case: JUnitCase, suite: str) -> None:
 def comparison_junit(comparison: Comparison) -> str:
     """Writes one test for each case, and one more for any failure of the run as a whole."""
     outline = Outline(comparison)
-    cases = [_case(outline, case) for case in comparison.cases]
+    what_to_do = advice(comparison)
+    cases = [_case(outline, case, what_to_do) for case in comparison.cases]
     shifts = [f"{s.title}: {s.shift}" for s in outline.stories() if s.shift and s.cause.fails]
     reasons = [*comparison.reasons, *shifts]
     if reasons or comparison.verdict != worst([case.verdict for case in cases]):
@@ -83,12 +85,18 @@ def comparison_junit(comparison: Comparison) -> str:
     return junit_xml("otelreplay", cases, facts)
 
 
-def _case(outline: Outline, case: CaseResult) -> JUnitCase:
+def _case(outline: Outline, case: CaseResult, what_to_do: str | None) -> JUnitCase:
     roots = outline.roots_in(case)
     parts = [case.reason] if case.reason else []
-    parts += [outline.root_text(root, _WIDTH) for root in roots[:_MOST_ROOTS]]
-    if len(roots) > _MOST_ROOTS:
-        parts.append(f"and {counted(len(roots) - _MOST_ROOTS, 'more root cause')}")
+    # A case with no change shows its first variation, so that it has a difference to show.
+    listed = [root for root in roots if root.nature == "change" or root.proof] or roots[:1]
+    parts += [outline.root_text(root, _WIDTH) for root in listed[:_MOST_ROOTS]]
+    if len(listed) > _MOST_ROOTS:
+        parts.append(f"and {counted(len(listed) - _MOST_ROOTS, 'more root cause')}")
+    if len(roots) > len(listed):
+        parts.append(f"and {counted(len(roots) - len(listed), 'variation')}, which may be chance")
+    if roots and case.verdict != "pass" and what_to_do:
+        parts.append(what_to_do)
     if roots and outline.comparison.smallest_set is not None:
         names = (outline.comparison.causes[at].name for at in outline.comparison.smallest_set)
         parts.append(f"Undo {', '.join(names)}: the smallest set of causes to undo for a pass")

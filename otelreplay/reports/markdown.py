@@ -8,11 +8,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from otelreplay.model.comparison import Comparison, Divergence
-from otelreplay.reports.comparison import gist, own_fields
+from otelreplay.reports.comparison import gist, label_of, own_fields
 from otelreplay.reports.fields import field_lines
 from otelreplay.reports.figures import counted
 from otelreplay.reports.outline import Note, Outline, Story
 from otelreplay.reports.terminal import fit, safe
+from otelreplay.reports.variations import advice, listed_causes, variations_line
 
 COMMENT_LIMIT = 65_000  # bytes; GitHub takes 65,536 characters, and a bot may add a line of its own
 MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
@@ -98,10 +99,17 @@ def _blocks(outline: Outline) -> Iterator[str]:
     yield f"## {MARKS[comparison.verdict]} {comparison.verdict.upper()}: {names}"
     yield f"{outline.summary}, at level `{comparison.level}`."
     yield from (_note(note) for note in notes if note.is_alarm)
-    for story in outline.stories(_MOST_CAUSES):
-        yield "\n\n".join(_story(story, comparison))
-    if len(comparison.causes) > _MOST_CAUSES:
-        yield f"And {counted(len(comparison.causes) - _MOST_CAUSES, 'more cause')}."
+    listed = listed_causes(comparison)
+    for place in listed[:_MOST_CAUSES]:
+        yield "\n\n".join(_story(outline.story(place), comparison))
+    if len(listed) > _MOST_CAUSES:
+        yield f"And {counted(len(listed) - _MOST_CAUSES, 'more cause')}."
+    if varied := variations_line(comparison):
+        yield f"**Varied:** {prose(varied)}."
+        if not listed and comparison.causes[0].fails:
+            yield collapsible("An example", "\n\n".join(_story(outline.story(0), comparison)))
+    if what_to_do := advice(comparison):
+        yield f"**Next:** {prose(what_to_do)}"
     if others := [f"- {_note(note)}".replace("\n", "\n  ") for note in notes if not note.is_alarm]:
         yield "---\n\n" + "\n".join(others)
     if len(comparison.cases) > 1 and (cases := outline.notable_cases()):
@@ -125,7 +133,7 @@ def _story(story: Story, comparison: Comparison) -> Iterator[str]:
     cause, root = story.cause, story.example
     subject = f"{cause.kind} {code(cause.name, 80)} " if story.subject else ""
     number = f" {story.number}" if len(comparison.causes) > 1 else ""
-    yield f"### Root cause{number}: {subject}{story.what}"
+    yield f"### {label_of(cause)}{number}: {subject}{prose(story.what)}"
     facts = [] if cause.fails else [f"It passes at level `{comparison.level}`."]
     if len(comparison.cases) > 1:
         example = root.case_name if root else cause.shift and cause.shift.case_name

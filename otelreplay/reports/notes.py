@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from otelreplay.comparison.verdicts.suggestions import joined
 from otelreplay.model.comparison import CaseResult, Comparison, Divergence
-from otelreplay.reports.figures import counted, dollars, duration
+from otelreplay.reports.figures import counted, dollars, duration, tokens_in
 from otelreplay.reports.terminal import fit
 
 _MOST_CASES = 5
@@ -102,7 +102,7 @@ def _usage(comparison: Comparison) -> str:
     old, new = comparison.baseline_totals, comparison.candidate_totals
     parts = []
     for name, before, after in (
-        ("tokens", f"{old.tokens:,.0f}", f"{new.tokens:,.0f}"),
+        ("tokens", tokens_in(old), tokens_in(new)),
         ("cost", dollars(old.cost_usd), dollars(new.cost_usd)),
         ("time", duration(old.duration_ns), duration(new.duration_ns)),
     ):

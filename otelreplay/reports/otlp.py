@@ -21,6 +21,7 @@ def as_telemetry(comparison: Comparison) -> tuple[list[Span], list[LogRecord]]:
         for name in ("id", "baseline", "candidate", "level", "verdict", "reasons")
     }
     summary["causes"] = [f"{cause.kind} {cause.name}: {cause.change}" for cause in comparison.causes]
+    summary["natures"] = [cause.nature for cause in comparison.causes]
     if any(cause.proof for cause in comparison.causes):
         summary["proofs"] = [f"{cause.proof}: {cause.proof_reason}" for cause in comparison.causes]
         summary |= {"smallest_set": comparison.smallest_set, "reruns": comparison.reruns}
@@ -47,6 +48,7 @@ def _add_case(trace: "_Trace", root: Span, case: CaseResult, divergences: list[D
     )
     span = trace.add(f"case {case.case_name}", root, facts, case.verdict == "fail")
     roots = [divergence for divergence in divergences if divergence.role == "root_cause"]
+    roots.sort(key=lambda root: root.nature == "variation")
     causes = {d.span_id: (_add_divergence(trace, span, d, d), d) for d in roots}
     for divergence in divergences:
         if divergence.role == "cascade":

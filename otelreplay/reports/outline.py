@@ -4,7 +4,16 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from otelreplay.model.comparison import CaseResult, Cause, Comparison, Divergence
-from otelreplay.reports.comparison import gist, own_fields, root_lines, shift_text, summary_of, what_changed
+from otelreplay.reports.comparison import (
+    gist,
+    label_of,
+    own_fields,
+    root_lines,
+    shift_text,
+    summary_of,
+    what_changed,
+)
+from otelreplay.reports.figures import counted
 from otelreplay.reports.notes import notes
 from otelreplay.reports.terminal import plain_text
 
@@ -100,7 +109,9 @@ class Outline:
         return case.verdict != "pass" or bool(case.reason) or case.case_name in self.by_case
 
     def roots_in(self, case: CaseResult) -> list[Divergence]:
-        return [d for d in self.by_case.get(case.case_name, ()) if d.role == "root_cause"]
+        """Returns the case's root causes, the changes first."""
+        roots = [d for d in self.by_case.get(case.case_name, ()) if d.role == "root_cause"]
+        return sorted(roots, key=lambda root: root.nature == "variation")
 
     def title(self, root: Divergence) -> str:
         cause = Cause(kind=root.kind, name=root.name, change=root.change, cases=1)
@@ -108,8 +119,12 @@ class Outline:
 
     def why(self, case: CaseResult) -> str:
         """Returns the case's reason and its root causes on one line."""
-        titles = list(dict.fromkeys(self.title(root) for root in self.roots_in(case)))
+        roots = self.roots_in(case)
+        titles = list(dict.fromkeys(self.title(root) for root in roots if root.nature == "change"))
         more = [f"and {len(titles) - 3:,} more"] if len(titles) > 3 else []
+        if varied := [root for root in roots if root.nature == "variation"]:
+            count = counted(len(varied), "variation")
+            more.append(count if titles else f"only {count}: {self.title(varied[0])}")
         return "; ".join([*([case.reason] if case.reason else []), *titles[:3], *more])
 
     def root_text(self, root: Divergence, width: int) -> str:
@@ -117,4 +132,4 @@ class Outline:
         body = plain_text(root_lines(root, self.by_case[root.case_name], width, in_full=False))
         cause = None if root.cause is None else self.comparison.causes[root.cause]
         proof = f"  {cause.proof}: {cause.proof_reason}\n" if cause and cause.proof else ""
-        return f"Root cause: {self.title(root)}\n{proof}{body}".rstrip()
+        return f"{label_of(root)}: {self.title(root)}\n{proof}{body}".rstrip()

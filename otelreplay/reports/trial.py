@@ -11,7 +11,7 @@ from rich.text import Text
 from otelreplay.content.canonical import is_messages
 from otelreplay.content.values import to_json
 from otelreplay.model.step import Step, Trial
-from otelreplay.reports.figures import counted, dollars, duration
+from otelreplay.reports.figures import counted, dollars, duration, tokens_in
 from otelreplay.reports.terminal import fit, line
 
 _DEEPEST = 12  # Deeper steps are not indented further.
@@ -37,11 +37,15 @@ def path_to(step: Step, trial: Trial) -> list[Step]:
     return path[::-1]
 
 
+def _count(tokens: int | None) -> str:
+    return "?" if tokens is None else f"{tokens:,}"
+
+
 def tree_text(trial: Trial, width: int) -> list[Text]:
     info, totals = trial.info, trial.info.totals
     facts = [
         counted(totals.steps, "call"),
-        counted(totals.tokens, "token"),
+        "tokens unknown" if tokens_in(totals) == "?" else counted(totals.tokens, "token"),
         dollars(totals.cost_usd, "cost unknown"),
     ]
     facts += [duration(totals.duration_ns), *([f"outcome {info.outcome}"] if info.outcome else [])]
@@ -59,7 +63,7 @@ def tree_text(trial: Trial, width: int) -> list[Text]:
     for step, indent, title in rows:
         name = fit(indent + title, size)
         tokens = (
-            f"{step.input_tokens or 0:,}+{step.output_tokens or 0:,}"
+            f"{_count(step.input_tokens)}+{_count(step.output_tokens)}"
             if step.input_tokens or step.output_tokens
             else ""
         )
@@ -81,7 +85,7 @@ def _title(step: Step) -> str:
 
 def step_text(step: Step, trial: Trial) -> list[Text]:
     tokens = (
-        None if step.input_tokens is None else f"{step.input_tokens:,} in, {step.output_tokens or 0:,} out"
+        None if step.input_tokens is None else f"{step.input_tokens:,} in, {_count(step.output_tokens)} out"
     )
     facts = {
         "Case": trial.info.case_name,

@@ -10,13 +10,14 @@ wrong.
 
 from collections import Counter
 from collections.abc import Hashable
+from functools import cached_property
 
 from rapidfuzz.fuzz import ratio
 
 from otelreplay.comparison.alignment.matching import Key, StepMatcher
 from otelreplay.comparison.alignment.schedule import Schedule
 from otelreplay.content.canonical import CanonicalStep
-from otelreplay.content.values import to_text
+from otelreplay.content.values import digest, to_text
 
 # Out of 100. Model calls with less similar prompts match only if their position or history is the same.
 _MIN_PROMPT_SIMILARITY = 60
@@ -50,6 +51,8 @@ class _CallMatcher:
         self._is_baseline = set(baseline)
         self._attempt = _attempts(baseline) | _attempts(candidate)
         self._scopes: dict[CanonicalStep, str | None] = {}
+        self._depths: dict[CanonicalStep, int] = {}
+        self._is_answer: dict[bytes, bool] = {}  # by the hash of a message
         owners = [{view.step.owner for view in side} for side in (baseline, candidate)]
         self._shared_owners = owners[0] & owners[1]
 
@@ -91,20 +94,40 @@ class _CallMatcher:
         def turns(view: CanonicalStep) -> Hashable:
             return len(view.history)
 
-        scope = self._scope
+        scope, depth = self._scope, self._depth
         for parts in (
             (scope, prompt, history),
             (prompt, history),
             (scope, history),
+            (scope, prompt, depth, turns),
+            (prompt, depth, turns),
+            (scope, prompt, depth),
             (scope, prompt, turns),
             (prompt, turns),
             (scope, prompt),
             (prompt,),
+            (scope, depth, turns),
+            (scope, depth),
             (scope, turns),
             (scope,),
             (),
         ):
             self.matcher.by_similarity(keyed(*parts), self._are_same_model_step)
+
+    def _depth(self, view: CanonicalStep) -> int:
+        """Counts the model's own earlier answers in a request, which messages that code adds do not shift."""
+        if view not in self._depths:
+            messages = view.facets["input"] if view.history else ()
+            for key, message in zip(view.history, messages, strict=False):
+                if key not in self._is_answer:
+                    said = {name: value for name, value in message.items() if name != "role"}
+                    self._is_answer[key] = message["role"] == "assistant" and digest(said) in self._answers
+            self._depths[view] = sum(map(self._is_answer.__getitem__, view.history))
+        return self._depths[view]
+
+    @cached_property
+    def _answers(self) -> set[bytes]:
+        return {digest(view.facets.get("output")) for view in self._attempt if view.step.kind == "llm"}
 
     def _are_same_model_step(self, old: CanonicalStep, new: CanonicalStep) -> bool:
         prompts = old.facets.get("prompt"), new.facets.get("prompt")

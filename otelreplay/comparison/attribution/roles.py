@@ -1,9 +1,9 @@
 """Marks each divergence as a root cause or as part of a root cause's cascade.
 
 Every changed output is indexed first. Each divergence is then explained, if possible, by a changed value
-that reached it (`data_flow`), by a changed decision (`control_flow`), by a changed step inside it, or as a
-repeat of an earlier change. A divergence with a change that none of these explain is a root cause. Finally
-the links are followed, so that each step knows the root causes behind it.
+that reached it (`data_flow`), by a changed decision (`control_flow`), by a changed write (`tool_state`), by a
+changed step inside it, or as a repeat of an earlier change. A divergence with a change that none of these
+explain is a root cause. Finally the links are followed, so that each step knows the root causes behind it.
 """
 
 from collections import defaultdict
@@ -14,11 +14,14 @@ from otelreplay.comparison.actions import asked_calls
 from otelreplay.comparison.alignment.pairs import BASELINE, CANDIDATE, REQUEST, RESPONSE, Alignment, Pair
 from otelreplay.comparison.attribution.change_kinds import edit_of, identity
 from otelreplay.comparison.attribution.control_flow import Control
+from otelreplay.comparison.attribution.conversations import Conversations
 from otelreplay.comparison.attribution.data_flow import Flow, Traced
+from otelreplay.comparison.attribution.tool_state import ToolState
 from otelreplay.comparison.attribution.upstream import Upstream, by_end
+from otelreplay.comparison.attribution.variations import variations_among
 from otelreplay.comparison.diff.deltas import ABSENT, Delta
 from otelreplay.content.values import digest
-from otelreplay.model.comparison import LinkKind
+from otelreplay.model.comparison import LinkKind, Nature
 
 _MOST_CAUSES = 100  # in one step's `caused_by`
 
@@ -38,6 +41,7 @@ class Blame:
     guessed: list[Hashable] = field(default_factory=list)
     # the changed steps inside it, on which its output depends
     inner: list[Pair] = field(default_factory=list)
+    nature: Nature | None = None  # None for a cascade
 
 
 def attribute(alignment: Alignment, known_prompts: set[bytes]) -> dict[Pair, Blame]:
@@ -45,7 +49,12 @@ def attribute(alignment: Alignment, known_prompts: set[bytes]) -> dict[Pair, Bla
 
     Containers that only pass changed state on are left out.
     """
-    return _Attribution(alignment, known_prompts).run()
+    blames = _Attribution(alignment, known_prompts).run()
+    roots = [pair for pair, blame in blames.items() if blame.link is None]
+    varied = variations_among(roots, {pair: blame.causes for pair, blame in blames.items() if blame.link})
+    for root in roots:
+        blames[root].nature = "variation" if root in varied else "change"
+    return blames
 
 
 class _Attribution:
@@ -55,6 +64,7 @@ class _Attribution:
         self._order = {pair: at for at, pair in enumerate(alignment.pairs)}
         self._blames = {pair: Blame() for pair in self._diverged}
         self._upstream = Upstream(alignment)
+        self._state, self._conversations = ToolState(alignment, self._upstream), Conversations(alignment)
         # `_given` indexes the changed inputs of enclosing steps.
         self._outputs, self._given = Flow(self._order), Flow(self._order)
         self._new_outputs: dict[Pair, list[Delta]] = {}
@@ -194,10 +204,10 @@ class _Attribution:
             return delta.facet == "model" or traced.has_words_left
         if delta.message and any(message is ABSENT for message in delta.message):
             said = delta.new if delta.old is ABSENT else delta.old
-            return (
-                said["role"] not in ("assistant", "tool")
-                and not traced.sources
-                and not self._history_changed(pair)
+            if said["role"] in ("assistant", "tool"):
+                return False
+            return self._conversations.is_out_of_turn(pair, delta) or not (
+                traced.sources or self._history_changed(pair)
             )
         return traced.is_edit or _is_new_field(delta)
 
@@ -216,6 +226,8 @@ class _Attribution:
             return
         if "input" in pair.unknown and (nearest := self._nearest_changes(pair)):
             blame.link, blame.sources = "inferred", nearest
+        elif not blame.inner and (writes := self._state.changed_by(pair)):
+            blame.link, blame.sources = "inferred", writes
         elif not pair.view.children or not any(self._answers_differently(inner) for inner in blame.inner):
             own = self._new_outputs.get(pair, [])
             blame.own += [edit_of(delta) for delta in pair.changed("error") or own]
