@@ -184,6 +184,16 @@ def test_a_longer_or_shorter_path_is_a_cascade_and_hides_no_added_message(tools)
         assert [it for it in natures(compared(*sides)) if it.endswith("change")] == ["bot input change"]
 
 
+def test_the_same_calls_in_fewer_turns_keep_their_verdict():
+    both = asks(("1", "a", {}), ("2", "b", {}))
+    history = ["Help me.", both, answers("1", "ok"), answers("2", "ok")]
+    batched = case(
+        llm(history[0], both), tool("a", call_id="1"), tool("b", call_id="2"), llm(history, "Done.")
+    )
+    comparison = compared(talk("ab"), batched, level="meaning")
+    assert (comparison.verdict, natures(comparison)) == ("pass", ["bot output variation"])
+
+
 def test_examples_put_before_a_conversation_add_and_remove_no_call():
     examples = ["Hi", {"role": "assistant", "parts": [{"type": "text", "content": "Hello"}]}]
     assert story(compared(talk("ab"), talk("ab", examples=examples)))[0] == "bot input ROOT"

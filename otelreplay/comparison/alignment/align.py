@@ -14,6 +14,7 @@ from functools import cached_property
 
 from rapidfuzz.fuzz import ratio
 
+from otelreplay.comparison.actions import asked_calls
 from otelreplay.comparison.alignment.matching import Key, StepMatcher
 from otelreplay.comparison.alignment.schedule import Schedule
 from otelreplay.content.canonical import CanonicalStep
@@ -94,6 +95,10 @@ class _CallMatcher:
         def turns(view: CanonicalStep) -> Hashable:
             return len(view.history)
 
+        def stage(view: CanonicalStep) -> Hashable:
+            """If the same calls are spread over more or fewer turns, the final answers still pair up."""
+            return self._depth(view), self._asks_for_same_tools and bool(asked_calls(view))
+
         scope, depth = self._scope, self._depth
         for parts in (
             (scope, prompt, history),
@@ -101,13 +106,13 @@ class _CallMatcher:
             (scope, history),
             (scope, prompt, depth, turns),
             (prompt, depth, turns),
-            (scope, prompt, depth),
+            (scope, prompt, stage),
             (scope, prompt, turns),
             (prompt, turns),
             (scope, prompt),
             (prompt,),
             (scope, depth, turns),
-            (scope, depth),
+            (scope, stage),
             (scope, turns),
             (scope,),
             (),
@@ -124,6 +129,13 @@ class _CallMatcher:
                     self._is_answer[key] = message["role"] == "assistant" and digest(said) in self._answers
             self._depths[view] = sum(map(self._is_answer.__getitem__, view.history))
         return self._depths[view]
+
+    @cached_property
+    def _asks_for_same_tools(self) -> bool:
+        asked: tuple[Counter[str], Counter[str]] = Counter(), Counter()
+        for view in self._attempt:
+            asked[view in self._is_baseline].update(str(call["name"]) for call in asked_calls(view))
+        return asked[0] == asked[1]
 
     @cached_property
     def _answers(self) -> set[bytes]:
