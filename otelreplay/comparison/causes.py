@@ -17,7 +17,7 @@ from otelreplay.model.step import Side, TrialDigest
 Keyed = tuple[Sequence[Divergence], Sequence[Hashable]]
 _SHARED = ("model", "parameters", "tools")  # These are usually set once, for all the prompts of an agent.
 _EXCERPT = 32
-_MOST_TOLD_APART = 50
+_MOST_TOLD_APART = 500  # Each may need a trial to be read again.
 
 
 @dataclass
@@ -153,7 +153,7 @@ def _tell_apart(
             start = prompt.rfind(" ", 0, cut) + 1 if " " in prompt[max(0, cut - 8) : cut] else cut
             end = start + _EXCERPT
             cause.prompt = (
-                f"{'...' if start else ''}{prompt[start:end]}{'...' if prompt[end:] else ''}" or None
+                f"{'...' if start else ''}{prompt[start:end].strip()}{'...' if prompt[end:] else ''}" or None
             )
 
 

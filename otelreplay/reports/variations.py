@@ -31,9 +31,11 @@ def advice(comparison: Comparison) -> str | None:
     causes = comparison.causes
     if not any(cause.fails for cause in causes) or any(cause.nature == "change" for cause in causes):
         return None
-    looser = {"exact": "actions", "meaning": "actions", "actions": "effects"}.get(comparison.level)
-    other_level = f", or compare with `--level {looser}`" if looser else ""
+    looser = {"exact": "actions", "meaning": "actions", "actions": "effects --effect GLOB"}.get(
+        comparison.level
+    )
+    other_level = f" To judge less, compare with `--level {looser}`." if looser else ""
     return (
         "Only variations were found, and no change. Use `otelreplay replay` to test the code with the "
-        f"recorded answers, or record more trials with `--trials` to tell a shift from chance{other_level}."
+        f"recorded answers, or record more trials with `--trials` to tell a shift from chance.{other_level}"
     )

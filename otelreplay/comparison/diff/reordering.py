@@ -35,6 +35,7 @@ def _unordered(value: Any) -> bytes:
 def _structure(text: str) -> bytes | None:
     """Hashes a list or a mapping that is written as YAML, which covers JSON and Python's notation too."""
     from ruamel import yaml  # slow to import, and rarely needed
+    from ruamel.yaml.error import YAMLError
 
     open_items: list[list[str]] = [[]]
     try:
@@ -54,7 +55,7 @@ def _structure(text: str) -> bytes | None:
                 if len(open_items) == 1:
                     return None
                 open_items[-1].append(digest([getattr(event, "value", None), event.anchor]).hex())
-    except (yaml.YAMLError, ValueError, AssertionError):
+    except (YAMLError, ValueError, AssertionError):
         return None
     # YAML skips what looks like a comment. A heading must keep its place, and a remark its line.
     skipped = re.findall(r"(?m)^ *#.*", text), sorted(line for line in text.splitlines() if " #" in line)
