@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from otelreplay.comparison.causes import rank_causes
+from otelreplay.comparison.causes import causes_of
 from otelreplay.comparison.judge_cases import without_judge_cases
 from otelreplay.comparison.judging import Judge, Memo, judge_cases
 from otelreplay.comparison.pairing import PairedCase, pair_cases
@@ -31,7 +31,7 @@ def compare_sides(
     )
     shifted = judged.noisy.settle(comparison, baseline, candidate)
     results = [result for finding in findings.values() for result in finding.results]
-    comparison.causes = rank_causes(((it.divergences, it.cause_keys) for it in results), shifted)
+    comparison.causes = causes_of(list(findings.values()), shifted, baseline, candidate, rules)
     comparison.divergences = [divergence for result in results for divergence in result.divergences]
     is_empty = not any(case.candidate for case in cases) and (not candidate.digests or not cases)
     comparison.cases = [_case_result(finding, is_empty) for finding in findings.values()]

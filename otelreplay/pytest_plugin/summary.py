@@ -12,6 +12,7 @@ from otelreplay.model.errors import first_line
 from otelreplay.reports.comparison import comparison_text
 from otelreplay.reports.figures import counted
 from otelreplay.reports.terminal import plain_text, safe
+from otelreplay.reports.variations import variations_line
 from otelreplay.store.opening import open_store
 from otelreplay.store.sql.history import save_comparison
 
@@ -67,10 +68,12 @@ def _compared(results: list[TestRecord]) -> Iterator[str]:
     calls = whole.replay and f"; {whole.replay.hits} replayed and {whole.replay.live_calls} live calls"
     yield f"{counted(len(parts), 'test')} compared: {', '.join(counts)}{calls or ''}"
     for cause in whole.causes:
-        if cause.fails:
+        if cause.fails and cause.nature == "change":
             yield safe(
                 f"Root cause: {cause.kind} {cause.name} ({cause.change}), in {counted(cause.cases, 'test')}"
             )
+    if whole.verdict != "pass" and (varied := variations_line(whole)):
+        yield safe(f"Varied: {varied}")
     yield from sorted({safe(f"Warning: {warning}") for part in parts for warning in part.warnings})
     if whole.verdict != "pass":
         yield f"Details: otelreplay diff {whole.id}"

@@ -148,6 +148,7 @@ def _divergence(pair: Pair, blame: Blame, case_name: str, trace_ids: list[str]) 
         change=pair.change,
         role="cascade" if blame.link else "root_cause",
         link=blame.link,
+        nature=blame.nature,
         caused_by=[cause.view.step.span_id for cause in blame.causes],
         similarity=round(ratio(sample(old), sample(new)) / 100, 3) if old and new else 0.0,
         fields=[_field(delta) for delta in _shown(pair, blame)[:_MOST_FIELDS]],
