@@ -59,8 +59,8 @@ def test_each_released_route_is_still_served(site):  # noqa: F811
     def is_served(route):
         method, path = route.split()
         answer = site.request(re.sub(r"\{\w+\}", "x", path), method=method)
-        # A route may refuse these empty requests, but only the router answers with a bare "Not Found".
-        return answer.status != 405 and answer.body != b"Not Found"
+        # A route may refuse these empty requests, but only the router says that there is no such page.
+        return answer.status != 405 and b"there is no page at" not in answer.body.lower()
 
     assert not is_served("GET /no-such-route")
     assert not is_served("POST /branches")

@@ -10,7 +10,7 @@ from otelreplay.branches import tree
 from otelreplay.branches.rank_records import Ranked, percent
 from otelreplay.model.comparison import Comparison, Divergence, ReplayStats
 from otelreplay.model.step import Totals
-from otelreplay.reports.figures import counted, dollars, duration
+from otelreplay.reports.figures import counted, dollars, duration, tokens_in
 from otelreplay.reports.outline import gist
 from otelreplay.reports.terminal import fit, line, table, wrapped
 
@@ -83,7 +83,7 @@ def _figures(totals: Totals | None) -> tuple[str, ...]:
         return ("",) * len(_FIGURES)
     return (
         f"{totals.steps:,.0f}",
-        f"{totals.tokens:,.0f}",
+        tokens_in(totals),
         dollars(totals.cost_usd),
         duration(totals.duration_ns),
     )

@@ -1,6 +1,6 @@
 """Formats token counts so that a count that was not recorded never reads as 0."""
 
-from otelreplay.model.step import Step, Totals, Trial
+from otelreplay.model.step import Step, Trial
 
 
 def trial_tokens(trials: list[Trial]) -> str:
@@ -10,11 +10,6 @@ def trial_tokens(trials: list[Trial]) -> str:
     if any(step.input_tokens is None or step.output_tokens is None for step in answered):
         return f"≥ {total:,.0f}" if total else "?"
     return f"{total:,.0f}"
-
-
-def total_tokens(totals: Totals) -> str:
-    """Like `trial_tokens`, without the steps. A call that has no counts also has no cost."""
-    return "?" if not totals.tokens and totals.cost_usd is None else f"{totals.tokens:,.0f}"
 
 
 def step_tokens(step: Step) -> tuple[str, str]:

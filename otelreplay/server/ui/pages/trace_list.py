@@ -9,7 +9,8 @@ from starlette.responses import Response
 from otelreplay.conventions.assembly.trials import parents_first
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.step import Totals, TrialInfo
-from otelreplay.reports.html.usage import total_tokens, trial_tokens
+from otelreplay.reports.figures import tokens_in
+from otelreplay.reports.html.usage import trial_tokens
 from otelreplay.server.ui.catalog import Catalog, Trace
 from otelreplay.server.ui.searching import FIELDS, fits, needs_steps
 from otelreplay.server.ui.site import PageError, Visit
@@ -118,7 +119,7 @@ def _of_trials(infos: list[TrialInfo], trace: Trace) -> Row:
         "title": name[:200] or trace.id,
         "others": len(infos[1:]),
         "totals": totals if infos else None,
-        "tokens": total_tokens(totals) if infos else "",
+        "tokens": tokens_in(totals) if infos else "",
         "duration_ns": totals.duration_ns,
         "failed": any(info.outcome == "fail" for info in infos),
     }
