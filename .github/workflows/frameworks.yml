@@ -36,5 +36,5 @@ jobs:
           uv pip install --resolution lowest-direct --requirements pyproject.toml
           uv pip freeze > "$RUNNER_TEMP/lowest.txt"
           uv pip install --constraints "$RUNNER_TEMP/lowest.txt" --editable '.[demo]' \
-            anthropic hypothesis junitparser pytest pytest-asyncio pytest-xdist pyyaml
+            aiohttp anthropic brotli hypothesis junitparser pytest pytest-asyncio pytest-xdist pyyaml
       - run: .venv/bin/pytest -m "not slow" tests/{baselines,capture,checks,cli,comparison,content,formats,playback}
