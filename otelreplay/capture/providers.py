@@ -17,6 +17,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, Tracer, T
 
 from otelreplay.capture import open_spans, propagation
 from otelreplay.capture.recorder import Recorder
+from otelreplay.conventions.dialects.registry import KINDS_BY_NAME
 
 
 @dataclass(eq=False)
@@ -82,7 +83,12 @@ class _Router(SpanProcessor):
         if listener := _current():
             listener.recorder.on_start(span, parent_context)
         if listener or _is_watched:
-            open_spans.note_start(span)
+            kind_of = span.instrumentation_scope and KINDS_BY_NAME.get(span.instrumentation_scope.name)
+            if kind_of and (kind := kind_of(span.name)):
+                with open_spans.announcing(kind):
+                    open_spans.note_start(span)
+            else:
+                open_spans.note_start(span)
 
     def on_end(self, span: ReadableSpan) -> None:
         for listener in list(_listeners):

@@ -7,6 +7,7 @@ from otelreplay.content.canonical import is_messages
 from otelreplay.content.masking.temporary import lasting_name
 from otelreplay.content.masking.volatile import find_volatile, ids_in, may_be_volatile
 from otelreplay.content.values import digest, to_text
+from otelreplay.conventions.dialects.openinference_frameworks import LLAMA_INDEX
 from otelreplay.conventions.messages import texts
 from otelreplay.model.step import Step
 
@@ -44,8 +45,13 @@ def case_input(steps: list[Step], named: bool) -> list[str]:
 
 
 def _describes_agent(step: Step) -> bool:
-    """CrewAI's agent step holds only the agent's role and tools. The task is in the model's prompt."""
+    """CrewAI's agent step holds only the agent's role and tools, and LlamaIndex's workflow steps their state.
+
+    The task is in the model's prompt.
+    """
     value = step.input
+    if step.is_container and step.producer == LLAMA_INDEX and isinstance(value, dict):
+        return "init_state" in value or "ev" in value
     if (
         step.kind != "agent"
         or not isinstance(value, dict)

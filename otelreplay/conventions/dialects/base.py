@@ -62,6 +62,8 @@ class Dialect(Struct, kw_only=True, frozen=True):
     # Returns the kind of call that a span reports while it is still open, so that `record` and
     # `replay` do not add a second span for that call.
     kind_while_open: Callable[[Attributes], Kind | None] | None = None
+    # The same for each scope whose spans have only a name until they end. It receives that name.
+    kinds_by_name: dict[str, Callable[[str], Kind | None]] = {}
     # These attributes hold a tool's name or call id while its span is still open.
     tool_keys: tuple[str, ...] = ()
 

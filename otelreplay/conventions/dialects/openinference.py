@@ -1,10 +1,10 @@
 """OpenInference: flattened `llm.*` keys, and `input.value` and `output.value`."""
 
 import re
-from typing import Any
 
 from otelreplay.conventions import langchain_objects, payloads
 from otelreplay.conventions.attributes import count, indexed, recorded, structure, table, text
+from otelreplay.conventions.dialects import openinference_frameworks as frameworks
 from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.conventions.dialects.genai import blank_step, fill_missing
 from otelreplay.conventions.messages import Message, conversation, definitions
@@ -21,8 +21,6 @@ _KINDS: dict[str, Kind] = {
 }
 HIDDEN = "__REDACTED__"
 _OPEN_KINDS: dict[str, Kind] = {"LLM": "llm", "EMBEDDING": "embedding", "TOOL": "tool"}
-_SMOLAGENTS = "openinference.instrumentation.smolagents"
-_DSPY = "openinference.instrumentation.dspy"
 _HIDE = "OPENINFERENCE_HIDE_"
 _UNSET = f"its content was hidden; unset {_HIDE}*"
 
@@ -31,7 +29,9 @@ def claims(span: Span) -> bool:
     return "openinference.span.kind" in span.attributes
 
 
-def read(span: Span) -> Step:
+def read(span: Span) -> Step | None:
+    if frameworks.is_no_step(span):
+        return None
     attributes = span.attributes
     kind = _KINDS.get((text(attributes, "openinference.span.kind") or "").upper(), "workflow")
     step = blank_step(span, kind, "openinference")
@@ -45,10 +45,6 @@ def read(span: Span) -> Step:
     elif kind == "tool":
         step.name = text(attributes, "tool.name") or span.name
         step.call_id = text(attributes, "tool.id", "tool_call.id") or text(metadata, "lc_tool_call_id")
-        if step.producer == _DSPY:  # It names the span after the method, and wraps the arguments.
-            step.name = step.name.removesuffix(".__call__").removesuffix(".acall")
-            if isinstance(step.input, dict) and step.input.keys() == {"kwargs"}:
-                step.input = step.input["kwargs"]
         step.input = payloads.arguments(step.input)
         if step.output is not None:
             langchain_objects.read_tool_output(step, step.output)
@@ -59,25 +55,12 @@ def read(span: Span) -> Step:
         step.output = _documents(attributes, "reranker.output_documents") or step.output
     else:
         step.input, step.output = payloads.state(step.input), payloads.state(step.output)
-        if step.producer == _SMOLAGENTS:
-            step.output = _final_event(step.output)
+    frameworks.correct(step)
     if HIDDEN in attributes.values():
         _drop_hidden(step, attributes)
     else:
         fill_missing(step, span)
     return step
-
-
-def _final_event(output: Any) -> Any:
-    """A streamed run's output is the repr of every event, with ids and times. Other steps hold the rest."""
-    is_stream = isinstance(output, str) and "ActionStep(step_number=" in output
-    at = output.rfind(")FinalAnswerStep(output=") if is_stream else -1
-    return output if at < 0 else output[at + 1 :]
-
-
-def has_read(key: str, step: Step) -> bool:
-    is_final_event = isinstance(step.output, str) and step.output.startswith("FinalAnswerStep(")
-    return key == "output.value" and step.producer == _SMOLAGENTS and is_final_event
 
 
 def _documents(attributes: Attributes, prefix: str) -> list[Attributes]:
@@ -187,7 +170,8 @@ DIALECT = Dialect(
         "transport": ("*.mime_type",),
     },
     facets={"llm.invocation": "parameters", "llm.input_messages.": "input"},
-    has_read=has_read,
+    has_read=frameworks.has_read,
+    kinds_by_name={frameworks.LLAMA_INDEX: frameworks.llama_index_kind},
     scopes=("openinference.",),
     kind_while_open=lambda attributes: _OPEN_KINDS.get(text(attributes, "openinference.span.kind") or ""),
     tool_keys=("tool.name", "tool.id"),

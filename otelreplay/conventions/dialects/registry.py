@@ -40,6 +40,7 @@ _OVERLAYS = [(dialect.claims, dialect.read_over) for dialect in DIALECTS if dial
 # The order is reversed so that `gen_ai.`, the most common prefix, is tried first.
 _PREFIXES = (*(prefix for dialect in reversed(DIALECTS) for prefix in dialect.prefixes), "test.case.")
 _SCOPES = tuple(scope for dialect in DIALECTS for scope in dialect.scopes)
+KINDS_BY_NAME = {scope: kind for dialect in DIALECTS for scope, kind in dialect.kinds_by_name.items()}
 
 
 def read(span: Span) -> Step | None:

@@ -3,6 +3,7 @@
 Each raises `AttributeError` if the framework has moved that place, so that a replay can refuse to go on.
 """
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,9 @@ class Altered:
     A framework's method that gets this as `self` still validates, counts and reports the call. The tool
     itself is not changed, since other threads may be using it.
     """
+
+    def __new__(cls, original: Any, /, **attributes: Any) -> Any:
+        return object.__new__(_named(type(original).__name__))
 
     def __init__(self, original: Any, /, **attributes: Any) -> None:
         vars(self).update(attributes, _otelreplay_original=original)
@@ -36,6 +40,12 @@ class Altered:
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
         return self._otelreplay_original.__class__
+
+
+@functools.cache
+def _named(name: str) -> type:
+    """An instrumentation may name a span after `type(self)`."""
+    return type(name, (Altered,), {})
 
 
 def method_using(kind: Any, name: str, attribute: str) -> Any:
