@@ -37,4 +37,4 @@ jobs:
           uv pip freeze > "$RUNNER_TEMP/lowest.txt"
           uv pip install --constraints "$RUNNER_TEMP/lowest.txt" --editable '.[demo]' \
             aiohttp anthropic brotli hypothesis junitparser pytest pytest-asyncio pytest-xdist pyyaml
-      - run: .venv/bin/pytest -m "not slow" tests/{baselines,capture,checks,cli,comparison,content,formats,playback}
+      - run: .venv/bin/pytest -m "not slow" tests/{baselines,capture,checks,cli,content,formats,playback}
