@@ -1,4 +1,4 @@
-"""Tests the frameworks that the arguments name, or all of them. It needs uv.
+"""Tests the frameworks that the first arguments name, or all of them. It needs uv.
 
 `--newest` installs the newest releases instead of the pinned ones. Other options go to pytest.
 """
@@ -6,13 +6,15 @@
 import os
 import subprocess
 import sys
+from itertools import takewhile
 from pathlib import Path
 
 from environments import FRAMEWORKS
 
 here = Path(__file__).resolve().parent
-names = [argument for argument in sys.argv[1:] if argument in FRAMEWORKS]
-options = [argument for argument in sys.argv[1:] if argument not in (*names, "--newest")]
+arguments = [argument for argument in sys.argv[1:] if argument != "--newest"]
+names = list(takewhile(FRAMEWORKS.__contains__, arguments))
+options = arguments[len(names) :]
 os.environ["OTELREPLAY_TEST_FRAMEWORKS"] = " ".join(names or FRAMEWORKS)
 if "--newest" in sys.argv:
     os.environ["OTELREPLAY_TEST_NEWEST"] = "1"
