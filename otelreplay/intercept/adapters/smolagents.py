@@ -111,9 +111,25 @@ def patch_local_executor(module: Any) -> None:
         return usual(executor, code_action)
 
     kind.__call__, kind.send_variables = call, send_variables
+    if hasattr(module, "timeout"):
+        module.timeout = _in_same_trace(module.timeout)
     patch_subclasses(
         module.PythonExecutor, ("__call__",), lambda other, _: other if other is call else _remote(other)
     )
+
+
+def _in_same_trace(timeout: Any) -> Any:
+    """The code runs in a thread of its own, where a call that it makes would start another trace."""
+
+    def resuming(function: Any) -> Any:
+        @functools.wraps(function)
+        def run(*args: Any, **kwargs: Any) -> Any:
+            with runs.resumed():
+                return function(*args, **kwargs)
+
+        return run
+
+    return lambda *args, **kwargs: lambda function: timeout(*args, **kwargs)(resuming(function))
 
 
 def _remote(usual: Any) -> Any:
