@@ -1,5 +1,7 @@
 """The object that the fixture `otelreplay_trial` returns."""
 
+import copy
+
 import pytest
 
 from otelreplay.model.comparison import Comparison
@@ -38,7 +40,9 @@ class RunningTrial(Playback):
             raise OtelreplayError("this test has no baseline to compare with; add @pytest.mark.otelreplay")
         if self.mode == "off":
             pytest.skip("the test reads its comparison, and mode 'off' switches comparisons off")
-        return self._test.comparison or self._test.start().judge(None)[0]
+        comparison = copy.deepcopy(self._test.comparison) or self._test.start().judge(None)[0]
+        self._test.outside.show_in(comparison)
+        return comparison
 
     def __repr__(self) -> str:
         return f"<otelreplay_trial {self.mode}>"

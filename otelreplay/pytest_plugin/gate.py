@@ -11,6 +11,7 @@ from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.step import Outcome
 from otelreplay.playback.plan import Policy
 from otelreplay.pytest_plugin.markers import TestOptions, inner_names
+from otelreplay.pytest_plugin.outside import OutsideCalls
 from otelreplay.pytest_plugin.summary import RUN, WIDTH, TestRecord
 from otelreplay.reports.comparison import comparison_text
 from otelreplay.reports.terminal import plain_text
@@ -26,11 +27,21 @@ def _as_pytest_flag(name: str, value: str) -> str:
     return as_flag(f"otelreplay-{name}", value)
 
 
+def regression_text(comparison: Comparison, misses: list[Miss], options: TestOptions) -> str:
+    """Saves a comparison that did not pass, and returns its report."""
+    if comparison.replay:
+        comparison.replay.misses = [miss.text(_as_pytest_flag) for miss in misses]
+    save_comparison(open_store(options.settings.store), comparison)
+    return plain_text(comparison_text(comparison, WIDTH))
+
+
 class GatedTest:
-    def __init__(self, item: pytest.Item, options: TestOptions) -> None:
-        self.item, self.options = item, options
+    def __init__(self, item: pytest.Item, options: TestOptions, outside: OutsideCalls) -> None:
+        self.item, self.options, self.outside = item, options, outside
         self.attempt: Attempt | None = None
-        self.obstacle: str | None = None  # why there is nothing to replay
+        self.obstacle: str | None = (
+            None  # why there is nothing to replay, or why a wider fixture did not pass
+        )
         self.comparison: Comparison | None = None
         self.failure: BaseException | None = None  # raised for a test that raised nothing itself
         self.has_failed = self.was_skipped = self.was_expected = False  # `was_expected` means xfail
@@ -83,16 +94,15 @@ class GatedTest:
         self.comparison = comparison
         if comparison.verdict == "pass":
             return None
-        if comparison.replay:
-            comparison.replay.misses = [miss.text(_as_pytest_flag) for miss in misses]
-        save_comparison(open_store(self.options.settings.store), comparison)
-        report = plain_text(comparison_text(comparison, WIDTH))
+        report = regression_text(comparison, misses, self.options)
         return f"{report}\n\nIf the change is intended: {self.record_command}"
 
     def keep(self, run: Run) -> TestRecord:
         """Saves the test's spans and baseline. Call it after the teardown, when the outcome is known."""
         outcome: Outcome | None = "fail" if self.has_failed else None if self.was_skipped else "pass"
         record = TestRecord(self.options.case, *self._settle(outcome))
+        if record.comparison and self.options.policy:
+            self.outside.move_to(record.comparison)
         try:
             self.start().add_to(run, outcome)
         except OSError as error:  # the verdict does not depend on the session's run

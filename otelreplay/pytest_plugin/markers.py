@@ -51,13 +51,15 @@ class Project:
 
     def case_of(self, item: pytest.Item) -> str:
         """Returns the test's id, relative to the project. A secret in a parameter is redacted."""
-        name = "::".join([self.file_of(item.path), *inner_names(item)])
+        return self.without_secrets("::".join([self.file_of(item.path), *inner_names(item)]))
+
+    def without_secrets(self, name: str) -> str:
         name = name.encode("utf-8", "backslashreplace").decode()
         shown = self._redactor.text(name)
         return name if shown == name else f"{shown} #{digest(name).hex()[:8]}"
 
 
-def inner_names(item: pytest.Item) -> list[str]:
+def inner_names(item: pytest.Item | pytest.Collector) -> list[str]:
     """Returns the names below the test's file. The node id is not used, since xdist may add a group to it."""
     chain = item.listchain()
     last_file = max((at for at, node in enumerate(chain) if isinstance(node, pytest.File)), default=-2)
@@ -73,13 +75,19 @@ class TestOptions:
     policy: Policy | None = None  # None unless the test is replayed
 
 
+def baseline_for(project: Project, file: Path, case: str, name: str | None = None) -> OneCase:
+    """Without a `name`, the baseline is named after the file."""
+    if name is None:
+        name = re.sub(r"[^\w-]", "_", file.stem, flags=re.ASCII)[:99].lstrip("-")
+    return OneCase(project.baselines / baseline_named(name).name, case)
+
+
 def options_of(item: pytest.Item, project: Project) -> TestOptions:
     case, settings, option = project.case_of(item), project.settings, item.config.option
     if item.get_closest_marker(MARKER) is None:
         return TestOptions(case, "off", settings)
     given = _arguments(item)
-    name = given.get("baseline", re.sub(r"[^\w-]", "_", item.path.stem, flags=re.ASCII)[:99].lstrip("-"))
-    baseline = OneCase(project.baselines / baseline_named(name).name, case)
+    baseline = baseline_for(project, item.path, case, given.get("baseline"))
     settings = structs.replace(settings, level=given.get("level", settings.level))
     if settings.level == "effects" and not settings.effects:
         raise OtelreplayError("level 'effects' needs the tools that change things; set `effects` in settings")

@@ -1,7 +1,7 @@
 """The hooks around each test. They are registered only when some test uses otelreplay.
 
-A trial spans the test and the set-up of its function-scoped fixtures. A wider fixture is left out:
-it would belong to whichever test came first, and that differs between a serial and a parallel run.
+A trial spans the test and the set-up of its function-scoped fixtures. A wider fixture is a case of its own:
+otherwise it would belong to whichever test came first, which differs between a serial and a parallel run.
 """
 
 import os
@@ -18,7 +18,9 @@ from otelreplay.playback.errors import Stuck, TrajectoryDivergenceError
 from otelreplay.pytest_plugin import FIXTURE, MARKER, is_under_command
 from otelreplay.pytest_plugin.gate import GatedTest
 from otelreplay.pytest_plugin.markers import Project, options_of
+from otelreplay.pytest_plugin.outside import OutsideCalls
 from otelreplay.pytest_plugin.summary import RUN, TestRecord
+from otelreplay.pytest_plugin.wider_fixtures import WiderFixtures
 from otelreplay.store.opening import open_store
 from otelreplay.store.root import Run
 
@@ -30,6 +32,8 @@ class Runner:
         self.test: GatedTest | None = None
         self.record: TestRecord | None = None  # goes on the next teardown report
         self.project = Project(config)
+        self._outside = OutsideCalls()
+        self._wider = WiderFixtures(self.project, self._outside)
         self._takes_all = is_under_command()
         # If the environment names a run, tests are added to it. Otherwise this session replaces the last one.
         self._given = os.environ.get(STAGE) or os.environ.get("OTELREPLAY_RUN")
@@ -46,15 +50,31 @@ class Runner:
         return (yield from self._judged(ends_trial=False))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_fixture_setup(self, request: pytest.FixtureRequest) -> _Wrapper:
-        if self.test and request.scope == "function":
-            self.test.start()
-        return (yield)
+    def pytest_fixture_setup(self, fixturedef: Any, request: pytest.FixtureRequest) -> _Wrapper:
+        if request.scope == "function":
+            if self.test:
+                self.test.start()
+            return (yield)
+        if self._wider.is_setting_up or (self.test and self.test.attempt):  # it is part of that recording
+            return (yield)
+        with self._wider.setting_up(fixturedef, request, lambda: self.run):
+            return (yield)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_call(self) -> _Wrapper:
+    def pytest_runtest_teardown(self) -> _Wrapper:
+        if self.test is None or self.test.options.policy is None:
+            return (yield)
+        with self._outside.counting(
+            "a test's teardown", "a teardown is not replayed, so move calls into the test"
+        ):
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> _Wrapper:
         if test := self.test:
             test.start().begin()
+            if test.options.mode != "off":
+                test.obstacle = test.obstacle or self._wider.fault_for(item)
             if test.obstacle:
                 _fail(test.judge(None))
         return (yield from self._judged(ends_trial=True))
@@ -68,7 +88,7 @@ class Runner:
             options = options_of(item, self.project)
             open_store(options.settings.store)
             if is_read or options.mode != "off":
-                self.test = GatedTest(item, options)
+                self.test = GatedTest(item, options, self._outside)
         except OtelreplayError as error:
             fault = str(error)
         _fail(fault)
@@ -85,6 +105,8 @@ class Runner:
             raise
         except BaseException as error:
             if test is None or test.attempt is None:
+                if test and not hasattr(error, "__notes__") and (why := self._wider.fault_for(test.item)):
+                    error.add_note(f"\n{why}\nTo record it: {test.record_command}")
                 raise
             is_skip = isinstance(error, pytest.skip.Exception | pytest.xfail.Exception)
             fault = test.judge(None if is_skip else "fail")

@@ -67,6 +67,8 @@ def _compared(results: list[TestRecord]) -> Iterator[str]:
     counts = [f"{verdicts[word]} {word}" for word in ("pass", "fail", "inconclusive") if verdicts[word]]
     calls = whole.replay and f"; {whole.replay.hits} replayed and {whole.replay.live_calls} live calls"
     yield f"{counted(len(parts), 'test')} compared: {', '.join(counts)}{calls or ''}"
+    if whole.replay and whole.replay.hosts:
+        yield safe(f"Hosts reached: {', '.join(whole.replay.hosts)}")
     for cause in whole.causes:
         if cause.fails and cause.nature == "change":
             yield safe(

@@ -16,9 +16,11 @@ from msgspec import structs
 
 from otelreplay.baselines.cassettes import Cassette
 from otelreplay.baselines.folders import Baseline
+from otelreplay.capture.recorder import STAGE
 from otelreplay.comparison.rules import Rules
 from otelreplay.conventions import names
 from otelreplay.conventions.assembly.trials import derive_trials
+from otelreplay.intercept.connections import HOST_NOTE
 from otelreplay.model.call import Miss
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.errors import OtelreplayError
@@ -26,6 +28,7 @@ from otelreplay.model.span import Span
 from otelreplay.model.step import Outcome, Trial
 from otelreplay.playback.plan import Plan, Policy
 from otelreplay.runner.baselines import CassetteChange, plan_change
+from otelreplay.runner.process import loading
 from otelreplay.runner.process.autostart import PLAN
 from otelreplay.runner.process.environment import recording_variables
 from otelreplay.runner.recording import environ_overlay, recording
@@ -59,6 +62,13 @@ class OneCase(Baseline):
         return [self.case] if self.case in self.listed() and not self.files() else []
 
 
+def is_first_release(baseline: OneCase, settings: Settings) -> bool:
+    if not (cassettes := list(baseline.cassettes())):
+        return False
+    with open_cassettes(baseline.name, cassettes, settings) as source:
+        return any(each.is_first_release for each in replay_plan(source, Policy(), settings).recordings)
+
+
 class Attempt:
     """Call `record` or `replay` first, `begin` when the case itself starts, then `stop`, and `close` last."""
 
@@ -85,12 +95,21 @@ class Attempt:
         self._replayed = self._resources.enter_context(open_cassettes(name, cassettes, self._settings))
         self._plan = replay_plan(self._replayed, policy, self._settings)
         it = self._resources.enter_context(session(self._plan, self._target, append=True))
+        self._running.callback(loading.note_ended_process, it.folder, self._target)
         self._running.enter_context(it.in_process())
 
     def begin(self) -> None:
         """Sets the variables for subprocesses again, since the case's set-up may have changed them."""
         self._begun_ns = time.time_ns()
         self._running.enter_context(environ_overlay(recording_variables(self._target, self._target)))
+
+    def leave_out_subprocesses(self) -> None:
+        """Lets the processes that start from now on run as they would without this attempt."""
+        usual = {name: self._before[name] for name in (PLAN, STAGE, "OTELREPLAY_RUN", "PYTHONPATH")}
+        self._running.enter_context(environ_overlay(usual))
+
+    def has_calls(self) -> bool:
+        return bool(call_files(self._target))
 
     def stop(self) -> None:
         self._running.close()
@@ -132,7 +151,7 @@ class Attempt:
         if spans := list(self._spans(outcome, self._keeps_cases)):
             write_spans(run.folder("spans") / f"{unique_name()}.parquet", spans)
         add_calls(run, read_calls(self._target))
-        for kind in ("loss", "commit"):
+        for kind in ("loss", "commit", HOST_NOTE):
             for text in self._target.notes(kind):
                 run.note(kind, text)
 
