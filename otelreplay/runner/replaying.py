@@ -7,6 +7,7 @@ from pathlib import Path
 
 from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.rules import Rules
+from otelreplay.intercept.connections import HOST_NOTE
 from otelreplay.model.call import Miss
 from otelreplay.model.comparison import Comparison, Level, ReplayStats, Verdict
 from otelreplay.model.errors import OtelreplayError
@@ -14,6 +15,7 @@ from otelreplay.playback.errors import Stuck, TrajectoryDivergenceError
 from otelreplay.playback.plan import Mode, Plan, Policy, checked_policy
 from otelreplay.playback.recordings import recordings_of
 from otelreplay.runner.comparing import side_of
+from otelreplay.runner.process import loading
 from otelreplay.runner.recording import check_command
 from otelreplay.runner.replay_failures import failure_text
 from otelreplay.runner.replay_stats import add_replay_stats
@@ -32,12 +34,23 @@ def replay_plan(source: Source, policy: Policy, settings: Settings) -> Plan:
 
 
 def judge_replay(
-    source: Source, candidate: Source, plan: Plan, rules: Rules, store_root: StoreRoot
+    source: Source,
+    candidate: Source,
+    plan: Plan,
+    rules: Rules,
+    store_root: StoreRoot,
+    has_loaded: bool = True,
 ) -> tuple[Comparison, list[Miss]]:
     """Compares a replay with its source, and saves the comparison in the store."""
     comparison = compare_sides(side_of(source, rules), side_of(candidate, rules), rules)
     trials, calls = trials_of(candidate), read_calls(candidate.run)
     misses = add_replay_stats(comparison, plan, trials, calls, rules.case_glob)
+    if comparison.replay:
+        comparison.replay.hosts = candidate.run.notes(HOST_NOTE)
+    if not has_loaded and not misses:
+        comparison.reasons.insert(0, loading.NOT_LOADED)
+        if comparison.verdict == "pass":
+            comparison.verdict = "inconclusive"
     save_comparison(store_root, comparison)
     return comparison, misses
 
@@ -73,7 +86,8 @@ def replay_command(
         rules, output = Rules(settings, case_glob=case), _output_run(opened, run, settings)
         with session(replay_plan(opened, policy, settings), output, append=append) as it:
             it.run_command(command, variables, stdout)
-            return judge_replay(opened, it.source(), it.plan, rules, output.store_root)[0]
+            has_loaded = loading.has_loaded(it.folder)
+            return judge_replay(opened, it.source(), it.plan, rules, output.store_root, has_loaded)[0]
 
 
 class Playback:
@@ -140,14 +154,17 @@ def replay(
     run: str | None = None,
     store: str | os.PathLike[str] | None = None,
     check: bool = True,
+    offline: bool | None = None,
 ) -> Iterator[Playback]:
     """Answer the block's model and tool calls from a run, a baseline or a trace file.
 
     The block is recorded as a run and compared with the source. A call with no recording raises
     `TrajectoryDivergenceError`, and does so again when the block ends if the agent swallowed it.
-    So does any other verdict than a pass, unless `check` is false.
+    So does any other verdict than a pass, unless `check` is false. With `offline`, every other connection
+    is refused too, except to the setting `allow_hosts`.
     """
-    policy, settings = checked_policy(mode, live, strict_order), load_settings(store=store, level=level)
+    policy = checked_policy(mode, live, strict_order)
+    settings = load_settings(store=store, level=level, offline=offline)
     playback = Playback()
     with open_source(source, settings) as opened:
         rules, output = Rules(settings, case_glob=case), _output_run(opened, run, settings)

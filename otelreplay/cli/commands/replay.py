@@ -28,6 +28,11 @@ def _add_flags(parser: Parser) -> None:
     )
     add_live_flag(parser, "the calls that run live")
     parser.add_argument("--strict-order", action="store_true", help="calls must come in the recorded order")
+    parser.add_argument(
+        "--offline",
+        action="store_true",
+        help="refuse every other connection, except to the setting allow_hosts",
+    )
     parser.add_argument("--run", metavar="NAME", help="the run to write; default: SOURCE-replay")
     parser.add_argument("--append", action="store_true", help="add to the run instead of replacing it")
     add_judging_flags(parser)
@@ -38,15 +43,18 @@ def _add_flags(parser: Parser) -> None:
 
 
 def _run(arguments: Namespace) -> int:
+    from msgspec.structs import replace
+
     from otelreplay.cli.rendering.comparisons import report_comparison
     from otelreplay.playback.plan import checked_policy
     from otelreplay.runner.replaying import replay_command
 
+    settings = judging_settings(arguments)
     comparison = replay_command(
         arguments.source,
         arguments.command,
         checked_policy(arguments.mode, arguments.live, arguments.strict_order),
-        judging_settings(arguments),
+        replace(settings, offline=settings.offline or arguments.offline),
         run=arguments.run,
         case=arguments.case,
         append=arguments.append,

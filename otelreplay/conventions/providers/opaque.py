@@ -68,8 +68,11 @@ def _response_messages(body: Json) -> list[Any]:
 
 
 def _read_facts(step: Step, body: Json) -> None:
-    """Any key may hold anything here, so only values of the usual types are read."""
-    types = {"id": str, "model": str, "usage": dict, "usageMetadata": dict}
+    """Any key may hold anything here, so only values of the usual types are read.
+
+    The id is left out. It may name an earlier call's answer, and the two would then be taken for duplicates.
+    """
+    types = {"model": str, "usage": dict, "usageMetadata": dict}
     read_facts(step, {key: body[key] for key, kind in types.items() if isinstance(body.get(key), kind)})
 
 

@@ -31,9 +31,11 @@ def _start(folder: str | None) -> bool:
     from otelreplay.guards.hooks import from_settings
     from otelreplay.intercept import adapters, hooks
     from otelreplay.intercept.call_recorder import CallRecorder
+    from otelreplay.runner.process import children
     from otelreplay.settings import load_settings
 
     adapters.install()
+    children.install()
     if (run := under_record()) is None:
         return False
     call_recorder = CallRecorder(run, Redactor(load_settings().redact))
@@ -41,8 +43,12 @@ def _start(folder: str | None) -> bool:
     atexit.register(call_recorder.close)
     hooks.attach_everywhere(call_recorder, *guards)
     if folder:
+        from otelreplay.intercept.connections import Firewall
         from otelreplay.intercept.player import Player
         from otelreplay.playback.plan import load_plan
+        from otelreplay.runner.process.loading import mark_loaded
 
-        hooks.attach_everywhere(Player(load_plan(folder), folder, prints_miss=True))
+        plan = load_plan(folder)
+        hooks.attach_everywhere(Player(plan, folder, prints_miss=True), Firewall(plan, run))
+        mark_loaded(folder)
     return True

@@ -30,7 +30,7 @@ _PATHS = re.compile(
     | /v1/(?:completions|embeddings|moderations|rerank)
     | /responses/(?:compact|input_tokens|resp_[^/]+(?:/cancel|/input_items)?)
     | /v1/conversations/conv_[^/]+(?:/items(?:/[^/]+)?)?
-    | /messages/count_tokens
+    | /messages/count_tokens | /upload/v1(?:alpha|beta)/files
     | /audio/(?:speech|transcriptions|translations) | /images/(?:generations|edits|variations)
     | :(?:generateContent|streamGenerateContent|countTokens|computeTokens|embedContent|batchEmbedContents)
     | /(?:models|endpoints)/[^/]+:(?:predict|rawPredict|streamRawPredict|predictLongRunning)

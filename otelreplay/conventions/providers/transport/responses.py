@@ -1,7 +1,7 @@
 """Turns an HTTP response into an answer, and an answer into a response's headers and body.
 
-An answer stores no header, so its body says how it was sent. An event names its `framing` unless it is a
-server-sent event, and a file is an object that `opaque.is_file` recognises.
+An answer's body says how it was sent. An event names its `framing` unless it is a server-sent
+event, and a file is an object that `opaque.is_file` recognises.
 """
 
 import base64
@@ -21,6 +21,7 @@ _LINES = re.compile(r"\r\n|\r|\n")
 _SERVER_SENT, _JSON_LINES = "text/event-stream", "application/x-ndjson"
 _CONTENT_TYPES = {None: _SERVER_SENT, LINE_FRAMING: _JSON_LINES, AWS_FRAMING: event_stream.CONTENT_TYPE}
 _AWS_ERROR = "x-amzn-errortype"
+_UPLOAD_HEADERS = ("x-goog-upload-url", "x-goog-upload-status")  # an upload to Gemini is steered by these
 
 
 def answer_of(status: int, headers: Headers, body: bytes) -> Answer:
@@ -28,6 +29,8 @@ def answer_of(status: int, headers: Headers, body: bytes) -> Answer:
     kind = str(headers.get("content-type") or "").partition(";")[0].strip().lower()
     if kind == event_stream.CONTENT_TYPE:
         return Answer(status=status, events=list(event_stream.events(body)))
+    if needed := {name: value for name in _UPLOAD_HEADERS if (value := headers.get(name))}:
+        return Answer(status=status, body=opaque.file(kind, body) | {"headers": needed})
     if body and kind and not kind.startswith("text/") and "json" not in kind:
         return Answer(status=status, body=opaque.file(kind, body))
     text = body.decode("utf-8", "replace")
@@ -71,7 +74,7 @@ def headers_for(answer: Answer, is_rebuilt: bool) -> dict[str, str]:
     if answer.events is not None:
         kind = _CONTENT_TYPES[answer.events[0].get("framing") if answer.events else None]
     elif opaque.is_file(answer.body):
-        kind = answer.body["content_type"]
+        return {"content-type": answer.body["content_type"], **answer.body.get("headers", {})}
     else:
         kind = "text/plain; charset=utf-8" if isinstance(answer.body, str) else "application/json"
     headers = {"content-type": kind}

@@ -1,5 +1,6 @@
 """The adapters of network libraries. They are listed here, and `adapters.ADAPTERS` lists this package."""
 
-from otelreplay.intercept.adapters.network import grpc, http_client, sockets, urllib3, websockets
+from otelreplay.intercept.adapters.network import grpc, http_client, postgres, sockets, urllib3, websockets
 
-PATCHES = grpc.PATCHES | http_client.PATCHES | sockets.PATCHES | urllib3.PATCHES | websockets.PATCHES
+_ADAPTERS = [grpc, http_client, postgres, sockets, urllib3, websockets]
+PATCHES = {module: patch for adapter in _ADAPTERS for module, patch in adapter.PATCHES.items()}

@@ -12,7 +12,7 @@ from otelreplay.capture import propagation
 from otelreplay.intercept import connections
 
 _MOST_NAMES = 4096
-_names: dict[str, str] = {}  # the name that each address was last looked up by
+_names: dict[tuple[str, int], str] = {}  # the name that each address and port was last looked up by
 
 
 def patch(module: Any) -> None:
@@ -30,7 +30,7 @@ def patch(module: Any) -> None:
         found = usual(host, port, *args, **options)
         if len(_names) > _MOST_NAMES:
             _names.clear()
-        _names.update((entry[4][0], name) for entry in found)
+        _names.update((entry[4][:2], name) for entry in found)
         return found
 
     module.getaddrinfo = getaddrinfo
@@ -52,8 +52,9 @@ def _checked(usual: Callable[..., Any]) -> Callable[..., Any]:
         # On Windows, the pair of sockets that wakes an event loop is a loopback connection.
         if firewall and not sys._getframe(1).f_code.co_name.endswith("socketpair"):
             address, port = args[-1][:2]
+            name = _names.get((address, port)) or _names.get((address, 0)) or str(address)
             try:
-                firewall.reach(_names.get(address, str(address)), port, [str(address)], is_read=False)
+                firewall.reach(name, port, [str(address)], is_read=False)
             except BaseException:
                 self.close()  # callers close it only after an OSError
                 raise
