@@ -69,4 +69,5 @@ def _replay(parts: list[ReplayStats]) -> ReplayStats | None:
         cost_saved_usd=None if None in saved else sum(cost or 0.0 for cost in saved),
         reconstructed=any(part.reconstructed for part in parts),
         misses=[miss for part in parts for miss in part.misses],
+        hosts=sorted({host for part in parts for host in part.hosts}),
     )

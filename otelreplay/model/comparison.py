@@ -142,6 +142,7 @@ class ReplayStats(Struct, kw_only=True):
     cost_saved_usd: float | None = None
     reconstructed: bool = False
     misses: list[str] = []  # each may have several lines
+    hosts: list[str] = []  # each HOST:PORT that the replay reached
 
 
 class Comparison(Struct, kw_only=True):

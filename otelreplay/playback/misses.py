@@ -23,7 +23,7 @@ _LONGEST = 160
 
 def described(call: Call) -> str:
     if call.kind != "tool":
-        model = call.request.get("model") if isinstance(call.request, dict) else call.name
+        model = (call.request.get("model") if isinstance(call.request, dict) else None) or call.name
         return f"the {'embedding ' if call.kind == 'embedding' else ''}call to {model}"
     if not isinstance(call.request, dict):
         return f"{call.name}({'...' if call.request is None else _cut(to_json(call.request))})"

@@ -12,8 +12,8 @@ from otelreplay.model.call import Answer, Call, Miss
 _encode = msgspec.json.Encoder().encode
 # The keys under which a stream holds pieces of text, and the indexes that tell the texts apart.
 _PIECES = {"content", "text", "delta", "arguments", "args", "partial_json", "thinking", "refusal"}
-_PIECES |= {"reasoning", "reasoning_content"}
-_PLACES = ("index", "output_index", "content_index", "summary_index")
+_PIECES |= {"reasoning", "reasoning_content", "input", "response", "tool_plan"}
+_PLACES = ("index", "output_index", "content_index", "summary_index", "contentBlockIndex")
 
 
 def redacted(value: Any, redactor: Redactor) -> Any:

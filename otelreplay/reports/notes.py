@@ -154,6 +154,8 @@ def _replay_notes(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
         if replay.reconstructed:
             parts.append("reconstructed from a trace")
         yield "Replay", ", ".join(parts), "dim"
+        if replay.hosts:
+            yield "Reached", ", ".join(replay.hosts), "dim"
     if comparison.not_exercised:
         yield (
             "Skipped",

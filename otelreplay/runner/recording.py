@@ -15,6 +15,7 @@ from otelreplay.intercept import adapters, hooks
 from otelreplay.intercept.call_recorder import CallRecorder
 from otelreplay.intercept.functions.named import checked_entries
 from otelreplay.model.errors import OtelreplayError, first_line
+from otelreplay.runner.process import children
 from otelreplay.runner.process.environment import recording_variables
 from otelreplay.settings import Settings, load_settings
 from otelreplay.store.opening import open_store
@@ -52,6 +53,7 @@ def recording(
     checked_entries(settings.tools)
     with environ_overlay(recording_variables(run, target) | (variables or {})):
         adapters.install()
+        children.install()
         active = recorder.acquire(target, settings)
         call_recorder = CallRecorder(active.run, Redactor(settings.redact), settings.tools)
         guards = from_settings()  # each recording is guarded, with counts of its own
@@ -114,6 +116,7 @@ def run_command(
 
 
 def command_environment(run: Run, target: Run, variables: _Variables | None) -> dict[str, str]:
+    children.install()
     merged = {**os.environ, **(variables or {}), **recording_variables(run, target)}
     return {name: value for name, value in merged.items() if value is not None}
 

@@ -9,10 +9,12 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from otelreplay.intercept.connections import Firewall
 from otelreplay.intercept.player import Player
 from otelreplay.model.call import Call, Miss
 from otelreplay.model.step import Trial
 from otelreplay.playback.plan import Plan, save_plan
+from otelreplay.runner.process import loading
 from otelreplay.runner.process.autostart import PLAN
 from otelreplay.runner.process.timeout import run_within
 from otelreplay.runner.recording import command_environment, describe_status, recording, run_command, staged
@@ -52,8 +54,8 @@ class Session:
 
     def in_process(self) -> AbstractContextManager[None]:
         """Answers and records the calls of a block, and of the Python processes that it starts."""
-        player = Player(self.plan, self.folder)
-        return recording(self.run, self.target, self.plan.settings, [player], {PLAN: self.folder})
+        hooks = [Player(self.plan, self.folder), Firewall(self.plan, self.target)]
+        return recording(self.run, self.target, self.plan.settings, hooks, {PLAN: self.folder})
 
     def run_command(
         self,
@@ -75,6 +77,7 @@ class Session:
 
     def source(self) -> Source:
         """Flushes what has been recorded so far, and opens it."""
+        loading.note_ended_process(self.folder, self.target)
         flush_finished(self.target)
         return Source(self.run.name, Snapshot.of(self.target))
 
@@ -90,6 +93,7 @@ def session(plan: Plan, run: Run | None = None, *, append: bool = False) -> Iter
     """
     with tempfile.TemporaryDirectory(prefix="otelreplay-", ignore_cleanup_errors=True) as folder:
         save_plan(plan, folder)
+        loading.prepare(plan, folder)
         if run is None:
             run, append = open_store(Path(folder, "store")).run("session"), True
         with staged(run, append) as target:

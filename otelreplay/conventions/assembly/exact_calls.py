@@ -17,8 +17,8 @@ from otelreplay.model.step import Extras, Step
 
 CALL = "the exact call"  # the name of this source in `Step.extras`
 _PENDING = (
-    "the model was still at work in the background, and its answer was fetched by another request; "
-    "call it without background=True"
+    "the model was still at work in the background, and the recording has no request that fetched its "
+    "answer; fetch it in the same case, or call the model without background=True"
 )
 
 
@@ -33,6 +33,17 @@ def add_call(step: Step, span: Span, call: Call) -> None:
         step.call_id = step.call_id or step.exact.call_id
         if _PENDING in step.exact.gaps.values():
             step.gaps = step.gaps | step.exact.gaps
+
+
+def settle_background(steps: list[Step]) -> None:
+    """A background response is known after all if another step of its trial fetched it."""
+    for step in steps:
+        if (exact := step.exact) is None or exact.gaps.get("output") != _PENDING or not exact.call_id:
+            continue
+        answered = (other.exact for other in steps if other.exact and other.exact.output)
+        if any(wire.is_opaque(other.name) and exact.call_id in to_text(other.input) for other in answered):
+            step.gaps = {facet: why for facet, why in step.gaps.items() if facet != "output"}
+            exact.gaps = {}
 
 
 def as_called(step: Step) -> Step:
@@ -99,6 +110,7 @@ def _read_answer(exact: Step, call: Call, answer: Answer | None) -> bool:
             isinstance(body, dict)
             and body.get("status") in ("queued", "in_progress")
             and answer.events is None
+            and not wire.is_opaque(call.name)  # a poll's answer is whole, whatever it says
         ):
             exact.gaps = {"output": _PENDING}
     return True

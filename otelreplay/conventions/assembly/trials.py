@@ -10,6 +10,7 @@ from otelreplay.conventions import message_cache, names
 from otelreplay.conventions.assembly.case_names import case_input, case_name
 from otelreplay.conventions.assembly.conversations import conversations
 from otelreplay.conventions.assembly.duplicates import merge_duplicates
+from otelreplay.conventions.assembly.exact_calls import settle_background
 from otelreplay.conventions.assembly.prices import cost_of
 from otelreplay.conventions.assembly.steps import read_step
 from otelreplay.conventions.assembly.tool_links import link_tool_calls
@@ -52,6 +53,7 @@ def joined(turns: list[Trial]) -> Trial:
     steps = _in_start_order([step for turn in turns for step in turn.steps])
     steps = _in_start_order(merge_duplicates(steps, nested=False))
     link_tool_calls(steps)
+    settle_background(steps)
     kept = {step.key for step in steps}
     # This skips the turns that held only duplicates.
     own = [turn.info for turn in turns if any(step.key in kept for step in turn.steps)]
@@ -162,6 +164,7 @@ def _trial(trial_id: str, spans: list[Span], all_steps: dict[str, Step]) -> Tria
         return None
     steps = _in_start_order(merge_duplicates(_in_start_order(steps)))
     link_tool_calls(steps)
+    settle_background(steps)
     _note_remote_agents(steps)
     _set_names_and_costs(steps)
     given = next(
