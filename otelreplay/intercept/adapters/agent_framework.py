@@ -2,16 +2,19 @@
 
 import functools
 import sys
+from types import SimpleNamespace
 from typing import Any
 
 from opentelemetry import trace
 
 from otelreplay.capture import providers
 from otelreplay.content import typed
-from otelreplay.intercept.exchange import athrough, is_wanted
+from otelreplay.intercept import hooks
+from otelreplay.intercept.exchange import Hook, athrough, is_wanted
 from otelreplay.intercept.frameworks import functions
 from otelreplay.intercept.frameworks.framework import Framework
 from otelreplay.intercept.frameworks.patching import method_using
+from otelreplay.model.call import Call
 
 _CONTENT = "$content"
 
@@ -66,12 +69,21 @@ def patch_tools(module: Any) -> None:
     module.FunctionTool._invoke_function = invoke_function
 
 
+def _follows_first_release() -> bool:
+    """A recording of the first release has no such content, so a replay of it must not add any."""
+    call = Call(kind="llm", name="", request=None, is_new_kind=True)
+    probe: Any = SimpleNamespace(call=call, owner=None)
+    return any(isinstance(hook, Hook) and hook.bypasses(probe) for hook in hooks.current())
+
+
 def patch_settings(module: Any) -> None:
     """The framework reads ENABLE_SENSITIVE_DATA once, which may be before a recording begins."""
     kind = module.ObservabilitySettings
     usual = kind.SENSITIVE_DATA_ENABLED.fget
     kind.SENSITIVE_DATA_ENABLED = property(
-        lambda settings: usual(settings) or (settings.ENABLED and providers.is_complete())
+        lambda settings: (
+            usual(settings) or (settings.ENABLED and providers.is_complete() and not _follows_first_release())
+        )
     )
 
 
