@@ -1,4 +1,4 @@
-"""What the OpenInference packages of DSPy, LlamaIndex and smolagents write differently from the others."""
+"""What the OpenInference packages of CrewAI, DSPy, LlamaIndex and smolagents write in their own way."""
 
 import re
 from typing import Any
@@ -53,5 +53,7 @@ def _final_event(output: Any) -> Any:
 
 
 def has_read(key: str, step: Step) -> bool:
+    if key == "tool.current_usage_count":  # CrewAI counts the calls so far, and parallel calls race for it.
+        return True
     is_final_event = isinstance(step.output, str) and step.output.startswith(_FINAL_EVENT)
     return key == "output.value" and step.producer == SMOLAGENTS and is_final_event

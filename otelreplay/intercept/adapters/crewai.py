@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from opentelemetry import trace
+
 from otelreplay.content.values import parse
 from otelreplay.intercept.exchange import is_wanted, through
 from otelreplay.intercept.frameworks import functions, runs
@@ -29,7 +31,10 @@ def _intercepted(function: Any, tool: Any) -> Any:
     owner = getattr(tool, "_original_tool", None) or tool
     if _delegates(owner) and owner is not tool:  # the call goes on to the owner's `_run`
         return function
-    return functions.intercepted(function, _name(tool.name), owner, only_steers=_delegates(owner))
+    # OpenInference's span has the tool's own name. As the call's handle, that name ties the two together.
+    name, traced = _name(tool.name), getattr(trace.get_current_span(), "attributes", {}).get("tool.name")
+    handle = traced if traced == tool.name != name else None
+    return functions.intercepted(function, name, owner, call_id=handle, only_steers=_delegates(owner))
 
 
 def _wrapped(usual: Any, call: Callable[..., Any]) -> Any:
