@@ -13,7 +13,7 @@ from otelreplay.content.values import MAX_DEPTH, parse, plain, to_text
 from otelreplay.conventions import bookkeeping, message_cache
 from otelreplay.conventions.attributes import literal, structure
 from otelreplay.conventions.bookkeeping import plain_key
-from otelreplay.conventions.dialects.registry import DIALECTS
+from otelreplay.conventions.dialects.registry import DIALECTS, dialect_of
 from otelreplay.conventions.messages import conversation, definitions
 from otelreplay.model.span import Span
 from otelreplay.model.step import Extras, Step
@@ -121,7 +121,7 @@ def _is_read(key: str, value: Any, step: Step) -> bool:
         return bool(parse(value) == (step.input if key.endswith("arguments") else step.output))
     if key == "gen_ai.system_instructions" and step.kind == "llm" and step.input:
         return bool(message_cache.shared().once(structure, value) == step.input[0]["parts"])
-    return False
+    return (has_read := dialect_of(step).has_read) is not None and has_read(key, step)
 
 
 class Reader:

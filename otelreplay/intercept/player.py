@@ -9,6 +9,7 @@ from otelreplay.conventions import names
 from otelreplay.intercept import rewriting
 from otelreplay.intercept.call_spans import current_labels
 from otelreplay.intercept.exchange import Exchange, Hook
+from otelreplay.intercept.frameworks import framework
 from otelreplay.intercept.functions.finder import ProcessHolds
 from otelreplay.intercept.functions.redirects import Redirect
 from otelreplay.model.call import Answer, Miss
@@ -30,6 +31,7 @@ class Player(Hook):
         self._replayer, self._prints_miss = replayer_for(plan, folder, ProcessHolds()), prints_miss
         self._misses: Counter[Miss] = Counter()
         self._lock = threading.Lock()
+        self._lets_tools_run = plan.policy.is_live("tool", "")
         if plan.overrides and plan.overrides.rewrites:
             rewriting.install()
 
@@ -41,6 +43,10 @@ class Player(Hook):
     def before(self, exchange: Exchange) -> Answer | None:
         if exchange.call.answer is not None:  # an outer hook has answered it
             return None
+        if not self._lets_tools_run and (miss := framework.refusal()):
+            exchange.call.set_miss(miss)
+            exchange.call.origin = "replayed"  # nothing went live
+            self._raise(miss)
         context = Context(self._replayer, exchange.report.trial, exchange.report.case, exchange.defaults)
         result = answer(exchange.call, context)
         if isinstance(result, Answer):

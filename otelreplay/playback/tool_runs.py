@@ -68,8 +68,7 @@ class ToolRuns:
     def _of_step(self, step: Step, is_exact: bool) -> ToolRun | None:
         if call := self._by_span.get(step.key):
             return ToolRun(call.name, "call", call.hold)
-        # OpenAI Agents' handoffs are traced as tools, and a tool that waits for approval has not started.
-        if step.paused or (not step.requested_by and step.name.startswith(("handoff to ", "handoff."))):
+        if step.paused or is_handoff(step):  # a tool that waits for approval has not started
             return None
         if not step.requested_by and step.producer == OWN_SCOPE:  # only an intercepted call has such a span
             return ToolRun(step.name, "call")
@@ -91,6 +90,11 @@ class ToolRuns:
             if call.name == result.name or (not is_other and (not asked or asked & values_in(call.request))):
                 return self._spare.pop(at)
         return None
+
+
+def is_handoff(step: Step) -> bool:
+    """OpenAI Agents' handoffs are traced as tools, but run none."""
+    return step.kind == "tool" and not step.requested_by and step.name.startswith(("handoff to ", "handoff."))
 
 
 def values_in(value: Any, depth: int = 4) -> set[str]:

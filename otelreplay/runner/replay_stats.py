@@ -12,7 +12,7 @@ from otelreplay.model.step import Step, Trial
 from otelreplay.playback.misses import described
 from otelreplay.playback.plan import Plan, Policy
 from otelreplay.playback.recordings import calls_by_trial
-from otelreplay.playback.tool_runs import ToolRun, ToolRuns
+from otelreplay.playback.tool_runs import ToolRun, ToolRuns, is_handoff
 from otelreplay.reports.figures import counted
 
 _INTERCEPT = "name its function in the setting `tools` or put @otelreplay.tool on it"
@@ -81,6 +81,8 @@ def escaped_steps(trials: list[Trial], calls: list[Call]) -> Iterator[tuple[Tria
         for step in trial.steps:
             if step.key in seen or (step.parent_key in inside and kinds[step.parent_key or ""] == step.kind):
                 inside.add(step.key)
+            elif is_handoff(step):
+                continue
             elif step.origin == "live" and (
                 step.kind in ("llm", "embedding") or (step.kind == "tool" and step.failure is None)
             ):
