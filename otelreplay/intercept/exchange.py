@@ -224,21 +224,21 @@ _PLAIN = Values()
 
 def through(exchange: Exchange, run: Callable[[], Any], values: Values = _PLAIN) -> Any:
     if (answer := exchange.ask()) is not None:
-        return _answered(exchange, answer, values)
+        return answered(exchange, answer, values)
     with exchange.running():
         value = run()
-    return _returned(exchange, value, values)
+    return returned(exchange, value, values)
 
 
 async def athrough(exchange: Exchange, run: Callable[[], Awaitable[Any]], values: Values = _PLAIN) -> Any:
     if (answer := exchange.ask()) is not None:
-        return _answered(exchange, answer, values)
+        return answered(exchange, answer, values)
     with exchange.running():
         value = await run()
-    return _returned(exchange, value, values)
+    return returned(exchange, value, values)
 
 
-def _answered(exchange: Exchange, answer: Answer, values: Values) -> Any:
+def answered(exchange: Exchange, answer: Answer, values: Values) -> Any:
     if answer.error is not None:
         exchange.finish(answer)
         raise typed.decode_error(answer.error)
@@ -248,7 +248,7 @@ def _answered(exchange: Exchange, answer: Answer, values: Values) -> Any:
     return value
 
 
-def _returned(exchange: Exchange, value: Any, values: Values) -> Any:
+def returned(exchange: Exchange, value: Any, values: Values) -> Any:
     exchange.report.failure = values.failure(value)
     with typed.collecting() as objects:
         encoded = typed.encode(values.stored(value))

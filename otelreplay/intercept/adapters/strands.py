@@ -10,7 +10,7 @@ from typing import Any
 from otelreplay.content import typed
 from otelreplay.content.values import to_text
 from otelreplay.conventions.writing import MCP_ERROR
-from otelreplay.intercept.exchange import Exchange, is_wanted
+from otelreplay.intercept.exchange import Exchange, answered, is_wanted, returned
 from otelreplay.intercept.frameworks import functions
 from otelreplay.intercept.frameworks.framework import Framework
 from otelreplay.intercept.frameworks.patching import patch_subclasses
@@ -112,7 +112,7 @@ def _wrapped(usual: Any, name: str) -> Any:
 async def _events(exchange: Exchange, source: Any, outcome: _Outcome) -> AsyncIterator[Any]:
     """Only the last event reaches the model, so only that one is recorded."""
     if (answer := exchange.ask()) is not None:
-        yield functions.answered(exchange, answer, outcome)
+        yield answered(exchange, answer, outcome)
         return
     events, last = sys.modules["strands.types._events"], None
     try:
@@ -120,13 +120,13 @@ async def _events(exchange: Exchange, source: Any, outcome: _Outcome) -> AsyncIt
             with exchange.running():
                 event = await anext(source, _END)
             if isinstance(event, events.ToolResultEvent | events.ToolInterruptEvent):
-                yield functions.returned(exchange, event, outcome)
+                yield returned(exchange, event, outcome)
                 return
             if event is _END:
                 break
             yield (last := event)
         if isinstance(last, dict):  # a tool's own class may end with a plain result
-            functions.returned(exchange, events.ToolResultEvent(last), outcome)
+            returned(exchange, events.ToolResultEvent(last), outcome)
     finally:
         exchange.finish(None)
         await source.aclose()

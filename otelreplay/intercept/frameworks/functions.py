@@ -9,13 +9,12 @@ from typing import Any
 
 from otelreplay.content import typed
 from otelreplay.intercept import hooks
-from otelreplay.intercept.exchange import Exchange, Values, _answered, _returned, athrough, is_wanted
+from otelreplay.intercept.exchange import Exchange, Values, answered, athrough, is_wanted, returned
 from otelreplay.intercept.frameworks import runs
 from otelreplay.intercept.frameworks.steering import as_steering
 from otelreplay.intercept.streams import astreamed, streamed
 from otelreplay.intercept.tools import tool_exchange
 
-answered, returned = _answered, _returned
 _RESULT, _CHANGES = "$result", "$changes"
 
 
