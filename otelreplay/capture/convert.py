@@ -31,7 +31,8 @@ def attributes_of(span: ReadableSpan) -> Attributes:
     The SDK's public mapping is ten times slower, and another thread may write to it during a copy.
     """
     attributes: Any = span._attributes
-    return dict(getattr(attributes, "_dict", attributes) or ())
+    inner = getattr(attributes, "_dict", attributes)
+    return inner.copy() if type(inner) is dict else dict(inner or ())
 
 
 def _copied(attributes: Any) -> Attributes:
@@ -60,7 +61,8 @@ def _flags(context: SpanContext, is_remote: bool) -> int:
 
 
 def _state(context: SpanContext) -> str:
-    return context.trace_state.to_header() if context.trace_state else ""
+    state = context.trace_state
+    return state.to_header() if getattr(state, "_dict", state) else ""
 
 
 class Converter:
@@ -69,6 +71,8 @@ class Converter:
     def __init__(self) -> None:
         self._shared: dict[int, tuple[Any, Any]] = {}
         self._offset: int | None = None
+        self._offset_read: tuple[float, int] | None = None  # the second and the time zone of that reading
+        self._trace = 0, ""  # the latest trace's id, as a number and as text
 
     def whole(
         self,
@@ -85,14 +89,14 @@ class Converter:
         attributes = {**labels, **attributes} if labels else attributes
         if begun and begun[1] == _constant_fields(span):
             result = begun[0]
-            result.name, result.attributes = str(span.name), attributes
+            result.name, result.attributes = str(span._name), attributes
         else:
             result = self._without_end(span, attributes)
-        end, status = span.end_time, span.status
+        end, status = span._end_time, span._status
         result.end_ns = None if end is None else int(end)
         result.status_code = status.status_code._value_
         result.status_message = status.description or ""
-        result.dropped_attributes = span.dropped_attributes
+        result.dropped_attributes = getattr(span._attributes, "dropped", 0)
         if not _is_empty(span._events):
             result.dropped_events = span.dropped_events
             result.events = [
@@ -120,22 +124,32 @@ class Converter:
         return self._without_end(span, {**labels, **short} if labels else short), _constant_fields(span)
 
     def _without_end(self, span: ReadableSpan, attributes: Attributes) -> Span:
-        context, parent = span.context, span.parent
-        if (offset := time.localtime().tm_gmtoff) != self._offset:  # daylight saving time may have changed
-            self._offset, self._shared = offset, {}
+        # This runs for every span, so it reads the SDK's fields and not the properties that wrap them.
+        context: Any = span._context
+        parent = span._parent
+        if (now := (time.time() // 1, time.timezone)) != self._offset_read:
+            self._offset_read = now
+            if (offset := time.localtime().tm_gmtoff) != self._offset:  # daylight saving time may change
+                self._offset, self._shared = offset, {}
+        if (trace_id := context.trace_id) != (trace := self._trace)[0] or not trace[1]:
+            trace = self._trace = trace_id, f"{trace_id:032x}"
         return Span(
-            f"{context.trace_id:032x}",
+            trace[1],
             f"{context.span_id:016x}",
-            f"{parent.span_id:016x}" if parent else None,
-            str(span.name),
-            int(span.start_time or 0),
+            None if parent is None else f"{parent.span_id:016x}",
+            str(span._name),
+            int(span._start_time or 0),
             None,
             attributes,
-            span.kind._value_ + 1,
-            trace_state=_state(context),
-            flags=_flags(context, bool(parent and parent.is_remote)),
-            resource=self._once(span.resource, _resource),
-            scope=self._once(span.instrumentation_scope, _scope),
+            span._kind._value_ + 1,
+            0,
+            "",
+            _state(context),
+            _flags(context, parent is not None and parent.is_remote),
+            [],
+            [],
+            self._once(span._resource, _resource),
+            self._once(span._instrumentation_scope, _scope),
         )
 
     def _once(self, part: Any, convert: Any) -> Any:

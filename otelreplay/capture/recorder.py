@@ -4,8 +4,11 @@ import atexit
 import os
 import threading
 from collections import OrderedDict
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -34,6 +37,8 @@ _MOST_HOPS = 100
 
 _OUTBOUND = (SpanKind.CLIENT, SpanKind.PRODUCER)
 Key = tuple[int, int]
+# A `SpanContext` is a tuple that begins with its trace id and its span id. Its properties are slow.
+_key: Callable[[Any], Key] = itemgetter(0, 1)
 
 
 @dataclass(slots=True, eq=False)
@@ -71,13 +76,13 @@ class Recorder:
 
     def on_start(self, span: ReadableSpan, parent_context: Context | None) -> None:
         try:
-            if span.parent is None:
+            if span._parent is None:
                 _join_inherited_parent(span)
-            key = _key(span.context)
+            key = _key(span._context)
             with self._lock:
                 if key in self._open or not self.users:
                     return
-                above = (context := span.parent) and _key(context)
+                above = (context := span._parent) and _key(context)
                 parent = (self._open.get(above) or self._skipped.get(above)) if above else None
                 labels = carriers.labels_in(parent_context)
                 if TRIAL not in labels:
@@ -103,7 +108,7 @@ class Recorder:
 
     def on_end(self, span: ReadableSpan, only_if_started: bool = False) -> None:
         try:
-            key = _key(span.context)
+            key = _key(span._context)
             with self._lock:
                 seen = self._open.pop(key, None)
                 if seen is None:
@@ -205,10 +210,6 @@ class Recorder:
         self._open.clear()
         self._skipped.clear()
         self._sink.reset()
-
-
-def _key(context: SpanContext) -> Key:
-    return context.trace_id, context.span_id
 
 
 def _is_inside_agent(seen: _Tracked) -> bool:

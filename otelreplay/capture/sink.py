@@ -10,18 +10,23 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from otelreplay.capture.commit import current_commit
 from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.conventions.names import LOSS
 from otelreplay.model.errors import first_line
 from otelreplay.model.span import Span
 from otelreplay.store.files import listing
-from otelreplay.store.journal import ENDED, HANDED_ON, STARTED, Journal
-from otelreplay.store.root import Run
+from otelreplay.store.journal import ENDED, HANDED_ON, STARTED, Journal, frame
+from otelreplay.store.root import NOTICE_SECONDS, Run
 
 _log = logging.getLogger("otelreplay")
 _FLUSH_BYTES = 32 << 20
 _FLUSH_SECONDS = 600  # so that other Parquet readers see the spans of a quiet service
 _RETRY_SECONDS = 2
+_COPY_BYTES = 128 << 10  # the most that one step copies of the open spans, so that no span waits for them all
+_BEHEADED = "its first spans were deleted with their run; record it again"
 
 # This lock is held across a fork, so that no child inherits a half-finished import of pyarrow.
 flush_lock = threading.RLock()
@@ -34,6 +39,7 @@ class Sink:
         self._commit = current_commit()
         self._loss: str | None = None
         self._journal: Journal | None = None
+        self._previous: Journal | None = None  # it stays open until its open spans have been copied
         self.reset()
 
     def reset(self) -> None:
@@ -43,28 +49,51 @@ class Sink:
         """
         self._lock = threading.RLock()  # a signal handler or a finaliser may end a span mid-write
         self._close_journal()
+        # The start of each open span is in one of these two: in the journal, or still to be copied to it.
         self._started: dict[str, bytes] = {}
+        self._uncopied: dict[str, bytes] = {}
+        self._copied_bytes = 0
+        self._with_children: set[str] = set()  # the open spans that have a stored child
+        self._beheaded: set[str] = set()  # those whose stored child was deleted with the run
         self._closed: list[Path] = []
-        self._opened_at = self._failed_at = float("-inf")
+        self._opened_at = self._failed_at = self._seen_at = float("-inf")
         self._flush_thread: threading.Thread | None = None
         self._uploader = self.run.store_root.uploader()
 
     def started(self, span: Span) -> None:
         packed = self._redactor.span(span)[1]
         with self._lock:
-            self._write(STARTED, packed, is_root=span.parent_span_id is None)
-            self._started[span.key] = packed
+            if span.parent_span_id is None:
+                self._notice_deletion()
+            self._write(STARTED, packed)
+            self._started[span.trace_id + span.span_id] = packed
 
     def ended(self, span: Span) -> None:
-        packed = self._redactor.span(span)[1]
+        packed, key = self._redactor.span(span)[1], span.trace_id + span.span_id
         with self._lock:
-            self._started.pop(span.key, None)
-            self._write(ENDED, packed, is_root=False)
+            if self._started.pop(key, None) is None:
+                self._uncopied.pop(key, None)
+            now = time.monotonic()
+            if not 0 < now - self._seen_at < NOTICE_SECONDS:  # no time passes on a frozen or coarse clock
+                self._seen_at = now
+                self._notice_deletion()
+            self._with_children.discard(key)
+            if key in self._beheaded:  # its trial lacks steps, so it must not pass
+                self._beheaded.remove(key)
+                marked = replace(span.resource, attributes=span.resource.attributes | {LOSS: _BEHEADED})
+                packed = self._redactor.span(replace(span, resource=marked))[1]
+            self._write(ENDED, packed)
+            if span.parent_span_id:
+                parent = span.trace_id + span.parent_span_id
+                if parent in self._started or parent in self._uncopied:
+                    self._with_children.add(parent)
             journal = self._journal
+            # The copies do not count, or many open spans would fill each new journal at once.
             if journal and (
-                journal.size > _FLUSH_BYTES or time.monotonic() - self._opened_at > _FLUSH_SECONDS
+                journal.size - self._copied_bytes > _FLUSH_BYTES or now - self._opened_at > _FLUSH_SECONDS
             ):
-                self._rotate_journal()
+                if self._previous is None:
+                    self._rotate_journal()
                 self._flush_in_background()
 
     def lose(self, error: BaseException) -> None:
@@ -82,15 +111,20 @@ class Sink:
 
     def flush(self) -> bool:
         """Flushes the ended spans to Parquet, and uploads them if the store is a bucket."""
+        self._copy_open_spans()
         with self._lock:
-            if self._journal and self._journal.has_ended_spans:
+            self._notice_deletion()
+            if self._journal and self._journal.has_ended_spans and self._previous is None:
                 self._rotate_journal()
+        self._copy_open_spans()
         self._write_parquet()
         return self._uploader.now() and self._loss is None
 
     def close(self) -> None:
         with self._lock:
             self._started.clear()
+            self._uncopied.clear()
+            self._copy_some()
             if self._journal:
                 self._closed.append(self._journal.path)
             self._close_journal()
@@ -99,49 +133,89 @@ class Sink:
         self._write_parquet()
         self._uploader.close()
 
-    def _write(self, kind: int, packed: bytes, is_root: bool) -> None:
+    def _notice_deletion(self) -> None:
+        """Lets go of the journal if its run was deleted or replaced. The next write starts a new one."""
+        if self._journal and self._journal.is_deleted():
+            self._close_journal()
+            self._with_children |= self._beheaded
+            self._beheaded, self._with_children = self._with_children, set()
+
+    def _write(self, kind: int, packed: bytes) -> None:
         try:
-            if is_root and self._journal and self._journal.is_deleted():  # the run was deleted or replaced
-                self._close_journal()
             if self._journal is None:
                 if time.monotonic() - self._failed_at < _RETRY_SECONDS:
                     return
-                self._journal = self._open()
-            self._journal.append(kind, packed)
+                journal = self._open()
+                journal.append(kind, packed)
+                self._copy_some()
+                if self._uncopied:
+                    self._flush_in_background()
+            else:
+                self._journal.append(kind, packed)
         except OSError as error:
-            self._failed_at = time.monotonic()
-            self._close_journal()  # The last frame may be truncated, so nothing may be appended after it.
-            self.lose(error)
+            self._fail(error)
+
+    def _fail(self, error: OSError) -> None:
+        self._failed_at = time.monotonic()
+        self._close_journal()  # The last frame may be truncated, so nothing may be appended after it.
+        self.lose(error)
 
     def _open(self) -> Journal:
-        journal = Journal(self.run)
-        self._opened_at = time.monotonic()
-        try:
-            for packed in self._started.values():
-                journal.append(STARTED, packed)
-        except OSError:
-            journal.close()
-            raise
+        self._journal = journal = Journal(self.run)
+        self._opened_at, self._copied_bytes = time.monotonic(), 0
+        self._started |= self._uncopied
+        self._started, self._uncopied = {}, self._started
         if self._commit:
             self.run.note("commit", self._commit)
+        if self._loss:  # the run may have been replaced while spans were being dropped
+            self.run.note("loss", f"spans were lost ({self._loss})")
         return journal
 
     def _rotate_journal(self) -> None:
         old = self._journal
-        if old is None:
-            return
-        try:
-            self._journal = self._open() if self._started else None
-        except OSError:
-            return  # Keep using the old journal. If that fails too, the next write reports the loss.
-        with suppress(OSError):
-            old.append(HANDED_ON)
-        old.close()
-        self._closed.append(old.path)
+        if self._started or self._uncopied:
+            try:
+                self._open()
+            except OSError:
+                return  # Keep using the old journal. If that fails too, the next write reports the loss.
+        else:
+            self._journal = None
+        self._previous = old
+        self._copy_some()
+
+    def _copy_some(self) -> None:
+        """Copies some open spans to the journal. After the last, it closes the journal before."""
+        frames, size = [], 0
+        while self._journal and self._uncopied and size < _COPY_BYTES:
+            key, packed = self._uncopied.popitem()
+            self._started[key] = packed
+            frames.append(frame(STARTED, packed))
+            size += len(packed)
+        if self._journal and frames:
+            self._copied_bytes += sum(map(len, frames))
+            try:
+                self._journal.write(b"".join(frames))
+            except OSError as error:
+                self._fail(error)
+        if (old := self._previous) and not self._uncopied:
+            self._previous = None
+            with suppress(OSError):
+                old.append(HANDED_ON)
+            with suppress(OSError):
+                old.close()
+            self._closed.append(old.path)
+
+    def _copy_open_spans(self) -> None:
+        while self._journal and self._uncopied:
+            time.sleep(0.001)  # a lock is not fair, so without a pause the app's threads would wait
+            with self._lock:
+                self._copy_some()
+        with self._lock:
+            self._copy_some()  # the last of them may have ended meanwhile
 
     def _close_journal(self) -> None:
-        journal, self._journal = self._journal, None
-        if journal:
+        journals, self._journal, self._previous = (self._journal, self._previous), None, None
+        for journal in filter(None, journals):
             with suppress(OSError):
                 journal.close()
 
@@ -154,7 +228,11 @@ class Sink:
                 self._flush_thread.start()
 
     def _flush_and_upload(self) -> None:
+        self._copy_open_spans()
         self._write_parquet()
+        while self._previous and self._journal:  # the journal was rotated again meanwhile
+            self._copy_open_spans()
+            self._write_parquet()
         self._uploader.soon()
 
     def _write_parquet(self) -> None:

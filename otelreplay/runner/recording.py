@@ -3,8 +3,9 @@
 import os
 import signal
 import subprocess
+import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from shutil import which
 
@@ -17,6 +18,7 @@ from otelreplay.intercept.functions.named import checked_entries
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.runner.process import children
 from otelreplay.runner.process.environment import recording_variables
+from otelreplay.runtime.processes import runnable
 from otelreplay.settings import Settings, load_settings
 from otelreplay.store.opening import open_store
 from otelreplay.store.root import Run
@@ -80,11 +82,21 @@ def record_command(
     append: bool = False,
     variables: _Variables | None = None,
     stdout: int | None = None,
+    read: Callable[[Run], None] | None = None,
 ) -> list[int]:
-    """Run the command once for each trial, and return its exit statuses. `None` unsets a variable."""
+    """Run the command once for each trial, and return its exit statuses. `None` unsets a variable.
+
+    `read` gets the recording before it takes the run's name, when no other recording can replace it yet.
+    """
     check_command(command)
     with staged(run, append) as target:
-        return run_command(run, target, command, trials=trials, variables=variables, stdout=stdout)
+        statuses = run_command(run, target, command, trials=trials, variables=variables, stdout=stdout)
+        if read:
+            from otelreplay.store.spans.parquet import flush_finished
+
+            flush_finished(target)
+            read(target)
+        return statuses
 
 
 def check_command(command: Sequence[str]) -> None:
@@ -187,7 +199,7 @@ def _run(command: Sequence[str], environment: dict[str, str], stdout: int | None
     SIGTERM is forwarded; a first Ctrl-C is not, since the terminal sends it to both processes.
     """
     try:
-        process = subprocess.Popen(command, env=environment, stdout=stdout)
+        process = subprocess.Popen(runnable(command), env=environment, stdout=stdout)
     except OSError as error:
         raise _NotStarted(f"{command[0]}: {first_line(error)}; check what follows `--`") from error
     received: list[int] = []
@@ -195,7 +207,8 @@ def _run(command: Sequence[str], environment: dict[str, str], stdout: int | None
     def on_signal(number: int, _: object) -> None:
         received.append(number)
         if number == signal.SIGTERM or len(received) > 1:
-            process.send_signal(number)
+            # Windows cannot send SIGINT to one process.
+            process.send_signal(signal.SIGTERM if sys.platform == "win32" else number)
 
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     usual = {number: signal.signal(number, on_signal) for number in numbers}

@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from otelreplay.model.call import Call
 from otelreplay.model.errors import OtelreplayError, check_version, first_line
-from otelreplay.store.files import listing, unique_name
+from otelreplay.store.files import is_gone, listing, unique_name
 from otelreplay.store.root import Run
 
 FORMAT = 1
@@ -38,6 +38,7 @@ class CallFile:
         self._run = run
         self._lock = threading.RLock()
         self._fd: int | None = None
+        self._path = ""
         self._pid = os.getpid()
 
     def append(self, call: Call) -> None:
@@ -46,9 +47,13 @@ class CallFile:
             self._lock, self._fd, self._pid = threading.RLock(), None, os.getpid()
         with self._lock:
             try:
+                if self._fd is not None and is_gone(self._path):  # the run was deleted or replaced
+                    self.close()
                 if self._fd is None:
-                    path = self._run.folder("calls") / f"{unique_name()}.jsonl"
-                    self._fd = os.open(path, os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o666)
+                    self._path = os.fspath(self._run.folder("calls") / f"{unique_name()}.jsonl")
+                    self._fd = os.open(
+                        self._path, os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o666
+                    )
                     data = _encode(_Header(FORMAT)) + b"\n" + data
                 while data:
                     data = data[os.write(self._fd, data) :]
@@ -139,12 +144,12 @@ def _read(path: Path, size: int, decode: Callable[[bytes], T]) -> Iterator[tuple
                     yield start, decode(line)
                 else:
                     check_version(msgspec.json.decode(line, type=_Header).format, FORMAT, path)
-            except ValueError as error:
+            except (ValueError, RecursionError) as error:
                 raise _damaged(error, path, number) from error
             start += len(line)
 
 
-def _damaged(error: ValueError, path: Path, line: int | None = None) -> OtelreplayError:
+def _damaged(error: Exception, path: Path, line: int | None = None) -> OtelreplayError:
     return OtelreplayError(
         f"damaged ({first_line(error)})",
         place=path,

@@ -1,44 +1,58 @@
 """One process's append-only file of spans. It is cheap to write, and readable after a kill.
 
-After the header come frames: type (1 byte), length, CRC-32, and a span as MessagePack.
-A STARTED frame stands for an unfinished span until an ENDED frame for it follows. A journal that
-ends with HANDED_ON has passed its open spans to the next one. Files of log records have the same
-frames, under another header.
+Each of its `frames` holds a span. A STARTED frame stands for an unfinished span until an ENDED frame for it
+follows. A journal that ends with HANDED_ON has passed its open spans to the next one. Files of log records
+have the same frames, under another header.
 """
 
 import os
-import struct
 import sys
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
+from zlib import crc32
 
 import msgspec
 from msgspec.structs import astuple
 
-from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.span import Resource, Scope, Span
-from otelreplay.store.files import unique_name
-from otelreplay.store.root import Run
-from otelreplay.store.version import FORMAT, check_format
+from otelreplay.store.files import is_gone, is_open_on_windows, unique_name
+from otelreplay.store.frames import (
+    ENDED,
+    HANDED_ON,
+    LOGS,
+    RECEIVED,
+    SPANS,
+    STARTED,
+    damaged,
+    frame,
+    frames,
+    header,
+    pack_head,
+)
+from otelreplay.store.root import Run, note_name
 
 if sys.platform != "win32":
     import fcntl
 
-ENDED, STARTED, HANDED_ON = 1, 2, 3
+__all__ = ["ENDED", "HANDED_ON", "LOGS", "RECEIVED", "SPANS", "STARTED", "frame", "frames", "header"]
+
 SUFFIX = ".journal"
-SPANS, LOGS = "journal", "logs"  # each names a folder, a file suffix and a word in the header
-RECEIVED = "-received"  # ends the name of a journal that may hold resent spans
-_FRAME = struct.Struct("<BII")
 _READ_BYTES = 1 << 20  # the buffer is large because every read releases the GIL
+_MOST_RACES = 5
 
 
-class _Ids(msgspec.Struct, array_like=True, frozen=True, gc=False):
+class _Ids(msgspec.Struct, array_like=True, gc=False):
+    """The first fields of a span. Its end is read because no checksum covers a frame's type."""
+
     trace_id: str
     span_id: str
+    parent_span_id: str | None
+    name: str
+    start_ns: int
+    end_ns: int | None
 
 
 class _PartlyDecoded(Span, array_like=True, gc=False):
@@ -53,47 +67,52 @@ _unpack, _unpack_ids, _unpack_resource, _unpack_scope = (
 )
 
 
-def header(holds: str) -> bytes:
-    return f"otelreplay {holds} {FORMAT}\n".encode()
-
-
-def frame(kind: int, packed: bytes) -> bytes:
-    return _FRAME.pack(kind, len(packed), zlib.crc32(packed)) + packed
-
-
 class Journal:
     """Holds a lock on its file for as long as it is open. It is not thread-safe."""
 
     def __init__(self, run: Run, holds: str = SPANS, tag: str = "") -> None:
-        self.path = run.folder(holds) / f"{unique_name()}{tag}.{holds}"
-        # The file is locked before it gets its name, or another process could flush it as abandoned.
-        hidden = self.path.with_name(f".{self.path.name}") if sys.platform != "win32" else self.path
-        self._fd = os.open(hidden, os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0), 0o666)
-        self.size = 0
         self.has_ended_spans = False
+        for _ in range(_MOST_RACES):
+            with suppress(FileNotFoundError, FileExistsError):  # the run is being deleted or replaced
+                self._create(run, holds, tag)
+                return
+        self._create(run, holds, tag)
+
+    def _create(self, run: Run, holds: str, tag: str) -> None:
+        self.path = first = run.folder(holds) / f"{unique_name()}{tag}.{holds}"
+        self._name, self.size = os.fspath(self.path), 0
+        # The file is locked before it gets its name, or another process could flush it as abandoned.
+        # Windows cannot rename an open file, and for that reason needs no lock.
+        if sys.platform != "win32":
+            first = self.path.with_name(f".{self.path.name}")
+        self._fd = os.open(first, os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0), 0o666)
         try:
+            self.write(header(holds))
             if sys.platform != "win32":
                 fcntl.flock(self._fd, fcntl.LOCK_EX)
-            self.write(header(holds))
-            hidden.replace(self.path)
+                first.replace(self.path)
         except OSError:
             self.close()
-            hidden.unlink(missing_ok=True)
+            first.unlink(missing_ok=True)
             raise
 
     def append(self, kind: int, packed: bytes = b"") -> None:
-        self.write(frame(kind, packed))
-        self.has_ended_spans |= kind == ENDED
+        data = pack_head(kind, len(packed), crc32(packed)) + packed  # `frame` and `write`, without the calls
+        self.size += (written := os.write(self._fd, data))
+        if written < len(data):
+            self.write(data[written:])
+        if kind == ENDED:
+            self.has_ended_spans = True
 
     def write(self, data: bytes) -> None:
-        """Appends `data`, which must consist of complete frames."""
+        """Appends `data`, which must end with a complete frame."""
         written = os.write(self._fd, data)
         while written < len(data):
             written += os.write(self._fd, data[written:])
         self.size += written
 
     def is_deleted(self) -> bool:
-        return os.fstat(self._fd).st_nlink == 0
+        return is_gone(self._name)
 
     def sync(self) -> None:
         os.fsync(self._fd)
@@ -104,9 +123,12 @@ class Journal:
 
 @contextmanager
 def claimed(path: Path, is_own: bool) -> Iterator[bool]:
-    """Gives whether the journal has no writer. If so, no other process can claim it during the block."""
-    if sys.platform == "win32":  # Windows has no flock, so a process flushes only its own journals
-        yield is_own
+    """Gives whether the journal has no writer. If so, no other process can claim it during the block.
+
+    On Windows two processes may claim it together. They then write the same Parquet file, atomically.
+    """
+    if sys.platform == "win32":
+        yield path.exists() and (is_own or not is_open_on_windows(path))
         return
     try:
         file = path.open("rb")
@@ -123,46 +145,53 @@ def claimed(path: Path, is_own: bool) -> Iterator[bool]:
 
 
 def read_journal(path: Path, size: int | None = None) -> Iterator[Span]:
-    """Yields the spans in the first `size` bytes. A truncated last frame is skipped."""
+    """Yields the spans in the first `size` bytes. A truncated last frame is skipped.
+
+    It reads past damage, and marks the run as incomplete. If the run cannot be marked, it raises.
+    """
     started: dict[object, bytes] = {}
     resource_in, scope_in = (lru_cache(256)(unpack) for unpack in (_unpack_resource, _unpack_scope))
+    is_marked = is_handed_on = False
 
     def span_in(packed: bytes) -> Span:
         span: Any = _unpack(packed)
         span.resource, span.scope = resource_in(bytes(span.resource)), scope_in(bytes(span.scope))
         return Span(*astuple(span))
 
+    def on_damage(at: int) -> None:
+        nonlocal is_marked
+        if not is_marked:
+            _mark_damaged(path, at)
+            is_marked = True
+
     with path.open("rb", _READ_BYTES) as file:
-        for kind, packed in frames(file, path, size):
-            if kind == HANDED_ON:
-                return
-            if kind == STARTED:
-                started[_unpack_ids(packed)] = packed
-            else:
-                span = span_in(packed)
-                if started:
-                    started.pop(_Ids(span.trace_id, span.span_id), None)
-                yield span
-    yield from map(span_in, started.values())
+        for kind, packed in frames(file, path, size, SPANS, on_damage):
+            is_handed_on = kind == HANDED_ON
+            try:
+                if kind == STARTED and (ids := _unpack_ids(packed)).end_ns is None:
+                    started[ids.trace_id, ids.span_id] = packed
+                elif not is_handed_on:
+                    span = span_in(packed)
+                    if started:
+                        started.pop((span.trace_id, span.span_id), None)
+                    yield span
+            except (ValueError, RecursionError):
+                on_damage(file.tell() - len(packed))
+        for packed in () if is_handed_on else started.values():
+            try:
+                yield span_in(packed)
+            except (ValueError, RecursionError):
+                on_damage(file.tell())
 
 
-def frames(file: BinaryIO, path: Path, size: int | None, holds: str = SPANS) -> Iterator[tuple[int, bytes]]:
-    first = file.readline(64)
-    version = first.removeprefix(f"otelreplay {holds} ".encode()).strip()
-    check_format(int(version) if version.isdigit() else None, path)
-    size = os.fstat(file.fileno()).st_size if size is None else size
-    at = len(first)
-    while at + _FRAME.size <= size:
-        kind, length, checksum = _FRAME.unpack(file.read(_FRAME.size))
-        is_known = kind in (ENDED, STARTED, HANDED_ON)
-        if is_known and at + _FRAME.size + length > size:
-            return
-        packed = file.read(length) if is_known else b""
-        if not (kind or length or checksum or file.read(size - at - _FRAME.size).strip(b"\0")):
-            return  # a power cut can leave zeros where the last write was to go
-        if not is_known or zlib.crc32(packed) != checksum:
-            raise OtelreplayError(
-                f"damaged at byte {at}", place=path, fix="restore the file, or record the run again"
-            )
-        at += _FRAME.size + length
-        yield kind, packed
+def _mark_damaged(path: Path, at: int) -> None:
+    if path.parent.name != SPANS:
+        raise damaged(path, at)
+    notes = path.parent.parent / "notes"
+    note = notes / note_name(notes, "loss", f"spans were lost (a journal is damaged at byte {at})")
+    try:
+        if not note.exists():
+            notes.mkdir(exist_ok=True)
+            note.touch()
+    except OSError as error:
+        raise damaged(path, at) from error

@@ -16,10 +16,13 @@ A run is one folder, so one rename replaces or removes it. For an s3:// store, t
 layout of its spool on this machine.
 """
 
+import errno
 import hashlib
 import os
 import shutil
+import sys
 import tempfile
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
@@ -28,16 +31,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import quote, unquote
 
-from otelreplay.model.errors import OtelreplayError, did_you_mean
-from otelreplay.store.files import listing, unique_name, whole_file
+from otelreplay.model.errors import OtelreplayError, did_you_mean, first_line
+from otelreplay.store.files import listing, move, unique_name, whole_file
 from otelreplay.store.version import MARKER, check_marker
 
 if TYPE_CHECKING:
     from otelreplay.store.merge_record import Merge
 
 ADDRESS = "bucket.json"  # a folder that holds this file is the spool of an s3:// store
+# A writer that has just seen its journal in place does not look again for this long. Whoever removes a run
+# waits as long, so that no span which ends afterwards goes to the removed files.
+NOTICE_SECONDS = 0.001
 _MARKER_FILE = "store.json"
 _LONGEST_NAME = 200  # in characters after escaping; file systems allow 255
+_LONGEST_WINDOWS_PATH = 259
+_MOST_RACES = 100
 
 SpanOpener = Callable[[str], AbstractContextManager[Any]]  # opens a Parquet file of spans by its name
 
@@ -136,6 +144,14 @@ class Backend(ABC):
         """When each file in a folder of the store was written, in seconds since the epoch."""
 
 
+def note_name(folder: Path, kind: str, text: str) -> str:
+    """The name of a note's file in this folder. A text that is too long for a name is cut."""
+    name = f"{kind}.{quote(text, safe=' ,;()')[:_LONGEST_NAME]}"
+    if sys.platform == "win32":
+        return name[: max(len(kind) + 2, _LONGEST_WINDOWS_PATH - len(str(folder)) - 1)].rstrip(". ")
+    return name
+
+
 def create_store(path: Path) -> None:
     """Creates the folder and its format marker, unless the marker exists."""
     if (path / _MARKER_FILE).exists():
@@ -184,7 +200,16 @@ class StoreRoot:
             raise OtelreplayError(
                 f"{name[:40]!r} cannot name a run", fix="use a short name such as 'main' or 'pr-481'"
             )
-        return Run(self, name)
+        run = Run(self, name)
+        if sys.platform == "win32" and name.endswith("."):
+            raise OtelreplayError(f"{name[:40]!r} cannot name a run on Windows", fix="leave out the last dot")
+        # On a disk that ignores case, recording this run would replace the other one.
+        if sys.platform != "linux" and os.path.isdir(run.path):
+            twins = [known.name for known in self.local_runs() if known.name.lower() == name.lower()]
+            if twins and name not in twins:
+                problem = f"this disk does not tell the run '{name}' from '{twins[0]}'"
+                raise OtelreplayError(problem, fix=f"write '{twins[0]}', or choose another name")
+        return run
 
     def runs(self) -> "list[Run]":
         return self.backend.runs(self)
@@ -241,14 +266,13 @@ class Run:
         If even that fails, a loss is noted in the system's temporary folder, so that the incomplete run
         cannot pass a gate on this machine.
         """
-        name = f"{kind}.{quote(text, safe=' ,;()')[:_LONGEST_NAME]}"
         try:
-            (self.folder("notes") / name).touch()
+            (self.folder("notes") / note_name(self.path / "notes", kind, text)).touch()
         except OSError:
             if kind == "loss":
                 with suppress(OSError):
                     self._outside_notes.mkdir(exist_ok=True)
-                    (self._outside_notes / name).touch()
+                    (self._outside_notes / note_name(self._outside_notes, kind, text)).touch()
 
     def notes(self, kind: str) -> list[str]:
         """The texts of one kind. Losses include missing files, and missing pages of an export."""
@@ -279,20 +303,44 @@ class Run:
             scratch.note("loss", loss)
         try:
             with self.store_root.backend.replacing(self, scratch):
-                old = self._move_aside()
-                scratch.path.rename(self.path)
+                self._swap_in(scratch)
         except OtelreplayError as error:
             raise OSError(str(error)) from error  # callers try again, and keep the scratch run
-        for folder in (old, self._outside_notes, scratch._outside_notes):
+        for folder in (self._outside_notes, scratch._outside_notes):
             shutil.rmtree(folder, ignore_errors=True)
 
+    def _swap_in(self, scratch: "Run") -> None:
+        """Another recording or a live writer may take the name between the two renames. The last one wins."""
+        removed = [self._move_aside()]
+        try:
+            while True:
+                try:
+                    return move(scratch.path, self.path)
+                except OSError as error:
+                    is_taken = error.errno in (errno.EEXIST, errno.ENOTEMPTY) or self.path.is_dir()
+                    if not is_taken or len(removed) > _MOST_RACES:
+                        with suppress(OSError):
+                            removed[0].rename(self.path)  # the old run is better than none
+                        raise
+                removed.append(self._move_aside())
+        finally:
+            for folder in removed:
+                shutil.rmtree(folder, ignore_errors=True)
+
     def delete(self) -> None:
-        with self.store_root.backend.replacing(self, None):
-            shutil.rmtree(self._move_aside(), ignore_errors=True)
+        try:
+            with self.store_root.backend.replacing(self, None):
+                shutil.rmtree(self._move_aside(), ignore_errors=True)
+        except PermissionError as error:
+            fix = "check its permissions; on Windows, first stop the programs that read or write it"
+            raise OtelreplayError(
+                f"cannot be deleted ({first_line(error)})", place=self.path, fix=fix
+            ) from error
         shutil.rmtree(self._outside_notes, ignore_errors=True)
 
     def _move_aside(self) -> Path:
         aside = self.store_root.path / f".removed-{unique_name()}"
         with suppress(FileNotFoundError):
-            self.path.rename(aside)
+            move(self.path, aside)
+            time.sleep(NOTICE_SECONDS)
         return aside

@@ -112,13 +112,14 @@ def test_a_flush_that_was_killed_halfway_duplicates_nothing():
     assert column("SELECT count(*) FROM spans") == [3]
 
 
-def test_a_journal_cut_mid_write_gives_its_whole_spans_and_a_damaged_one_an_error():
+def test_a_journal_cut_mid_write_gives_its_whole_spans_and_a_damaged_one_a_mark():
     path = write_journal("main", spans(ticket()))
     data = path.read_bytes()
     path.write_bytes(data[:-5])
     assert column("SELECT count(*) FROM spans") == [2]
     path.write_bytes(data[:60] + b"XX" + data[62:])
-    cli("show", "main").refused(path.name, "damaged at byte")
+    ((count, (loss,)),) = otelreplay.Store().sql("SELECT spans, losses FROM runs").rows()
+    assert (count, "damaged at byte 21" in loss, cli("compare", "main", "main").code) == (2, True, 3)
 
 
 def test_the_cache_is_never_stale(runs, monkeypatch):

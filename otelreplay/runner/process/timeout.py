@@ -3,13 +3,13 @@
 import os
 import signal
 import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from otelreplay.model.errors import OtelreplayError, first_line
+from otelreplay.runtime.processes import kill_with_children, runnable
 
 _TAIL = 65536
 
@@ -19,7 +19,7 @@ def run_within(command: Sequence[str], environment: dict[str, str], seconds: flo
     with tempfile.TemporaryFile() as errors, _ending_on_sigterm():
         try:
             process = subprocess.Popen(
-                command,
+                runnable(command),
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -33,8 +33,7 @@ def run_within(command: Sequence[str], environment: dict[str, str], seconds: flo
         except subprocess.TimeoutExpired:
             status = None
         finally:
-            with suppress(OSError):
-                process.kill() if sys.platform == "win32" else os.killpg(process.pid, signal.SIGKILL)
+            kill_with_children(process)
             process.wait()
         errors.seek(max(0, errors.seek(0, os.SEEK_END) - _TAIL))
         return status, errors.read().decode(errors="replace").strip().rpartition("\n")[2]

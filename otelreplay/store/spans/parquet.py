@@ -145,10 +145,17 @@ def flush_journal(path: Path, drop_resent: bool = True) -> None:
     if not target.exists():
         spans = journal.read_journal(path)
         is_received = drop_resent and path.stem.endswith(journal.RECEIVED)
-        write_spans(target, _without_resent(spans, target.parent) if is_received else spans)
+        pending = batches(_without_resent(spans, target.parent) if is_received else spans)
+        write_batches(target, _while_present(path, pending))
     for folder in target.parents[:2]:
         sync_folder(folder)
     path.unlink(missing_ok=True)
+
+
+def _while_present(path: Path, pending: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Raises at the end if the journal is gone, so that a replaced run's spans stay out of the new run."""
+    yield from pending
+    path.stat()
 
 
 def _without_resent(spans: Iterator[Span], folder: Path) -> Iterator[Span]:
