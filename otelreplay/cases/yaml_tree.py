@@ -14,6 +14,7 @@ from otelreplay.model.errors import OtelreplayError
 _TAG = "tag:yaml.org,2002:"
 _MOST_VALUES = 500_000  # nested aliases can grow exponentially
 _DEEPEST = 100
+_MOST_CHARACTERS = 8 << 20
 
 
 class CaseFileError(OtelreplayError):
@@ -25,6 +26,9 @@ class Tree:
         self.file = file
         self._lines: dict[Path, int] = {(): 1}
         self._yaml = YAML(typ="safe", pure=True)
+        if len(text) > _MOST_CHARACTERS:
+            problem = f"it is larger than {_MOST_CHARACTERS >> 20} MiB"
+            raise CaseFileError(problem, place=file, line=1, fix="split its cases among several files")
         try:
             node = self._yaml.compose(text)
         except (YAMLError, RecursionError, AssertionError) as error:

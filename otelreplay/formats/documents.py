@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from otelreplay.content.decimals import read_decimal
+from otelreplay.formats import limits
 from otelreplay.formats.fields import Place
-from otelreplay.formats.streams import WAS_CUT, Damaged
+from otelreplay.formats.streams import WAS_CUT, Damaged, too_large
 from otelreplay.model.errors import first_line
 
 OnBroken = Callable[[int | None, str, str], None]  # takes the line, the problem and the fix
@@ -25,6 +26,7 @@ _LARGE = 1 << 22  # an object with more characters is read one list item at a ti
 _BLANK = re.compile(r"[\s,\ufeff\x00\x1a]*")
 _OBJECT = re.compile(r'\{\s*(?:["}]|\Z)|\{[ \t]*\n')
 _ARRAY = re.compile(r'\[[\s\[]*(?:\{\s*(?:["}]|\Z)|\]|\Z)')
+_TOO_DEEP = re.compile(rf"(?:\[\s*+){{{limits.OPEN_LISTS + 1}}}")
 _WRAPPER = re.compile(r'\{\s*"(resourceSpans|resourceLogs|batches|data|traces|runs|spans)"\s*:\s*\[(?=\s*\{)')
 _FRAGMENT = re.compile(r'"[^"\n]*"\s*:|[}\]][\s,}\]]*$|.*"\s*[}\]]{2,},?\s*$')
 _INSIDE_LINE = re.compile(r'\{\s*"|\{\s*$')
@@ -100,10 +102,14 @@ class Scanner:
         # This has one entry for each open array: None, or the key of a large object's list.
         self._open: list[str | None] = []
         self._damage: Damaged | None = None
+        self._prefixes = 0, 0  # a line's number, and how many of its records have followed other text
 
     def __iter__(self) -> Iterator[Document]:
         while self._skip_blanks():
             text, at = self._text, self._at
+            if len(self._open) > limits.OPEN_LISTS or (text[at] == "[" and _TOO_DEEP.match(text, at)):
+                problem = f"lists are nested more than {limits.OPEN_LISTS} deep"
+                raise Damaged(problem, line=self._line, fix="save the spans as one list, or one a line")
             if _OBJECT.match(text, at):
                 yield from self._object()
             elif _ARRAY.match(text, at):
@@ -122,7 +128,9 @@ class Scanner:
 
     def _more(self) -> bool:
         """Doubles the buffer, so that the repeated attempts to parse a long object take linear time."""
-        pieces, wanted = [], max(len(self._text) - self._at, 4 * _LOOKAHEAD)
+        if (held := len(self._text) - self._at) > limits.RECORD_SIZE:
+            raise too_large("a record or a line", self._line)
+        pieces, wanted = [], max(min(held, limits.RECORD_SIZE - held), 4 * _LOOKAHEAD)
         try:
             while wanted > 0 and (chunk := next(self._chunks, "")):
                 pieces.append(chunk)
@@ -130,7 +138,7 @@ class Scanner:
         except Damaged as damage:
             self._damage = damage
         if pieces:
-            self._text, self._at = self._text[self._at :] + "".join(pieces), 0
+            self._text, self._at = "".join([self._text[self._at :], *pieces]), 0
         return bool(pieces)
 
     def _move(self, to: int) -> None:
@@ -222,6 +230,11 @@ class Scanner:
         start = inside.start() if inside and '":' not in line[: inside.start()] else 0
         is_tail = '":' in line and line.count("}") > line.count("{")
         if start and not is_tail and (line[start:].strip() == "{" or looks_like_span(line[start:])):
+            # Each of them searches the rest of the line, so without a limit the work would be quadratic.
+            self._prefixes = self._line, self._prefixes[1] + 1 if self._prefixes[0] == self._line else 1
+            if self._prefixes[1] > limits.PREFIXES:
+                problem = f"more than {limits.PREFIXES} records with text between them are on one line"
+                raise Damaged(problem, line=self._line, fix="put each record on a line of its own")
             self._move(self._at + start)
             return
         is_item = bool(self._open) and line.rstrip().endswith(("]", ",")) and line[0] in '"0123456789ntf'

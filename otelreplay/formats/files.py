@@ -101,9 +101,6 @@ def _files_at(path: Path) -> list[Path]:
 
 
 def _is_utf16_text(stream: Stream) -> bool:
-    """Tells UTF-16 and UTF-32 text from binary data, which also has zero bytes among its first four."""
-    if stream.encoding.endswith(("-le", "-be")):  # the file has no byte-order mark
-        return all("\t" <= character <= "\xff" for character in stream.preview()[:4])
     return not stream.encoding.startswith("utf-8")
 
 
@@ -122,11 +119,13 @@ class _File:
         self.is_known = True
         self.report(OtelreplayError(problem, place=self.name, line=line, fix=fix))
 
-    def read(self, stream: Stream) -> Iterator[Span | LogRecord]:
+    def read(self, stream: Stream, is_frame: bool = False) -> Iterator[Span | LogRecord]:
         head = stream.head
         if proto_files.is_framed(head):
+            if is_frame:
+                raise Damaged("a frame inside a frame", fix=proto_files.EXPORT_AGAIN)
             for frame in proto_files.frames(stream):
-                yield from self.read(decompressed(Stream(iter([frame]))))
+                yield from self.read(decompressed(Stream(iter([frame]))), is_frame=True)
         elif proto_files.is_request(head) and not _is_utf16_text(stream):
             yield from self._requests(proto_files.requests(stream))
         elif head.startswith(tables.PARQUET):

@@ -12,6 +12,7 @@ from typing import Any
 
 import zstandard
 
+from otelreplay.formats import limits
 from otelreplay.model.errors import OtelreplayError
 
 STDIN = Path("-")
@@ -22,6 +23,20 @@ WAS_CUT = "the file was cut, so export it again"
 
 class Damaged(OtelreplayError):
     """The rest of the file cannot be read. The caller adds the file's name."""
+
+
+def too_large(what: str, line: int | None = None) -> Damaged:
+    problem = f"{what} is larger than {limits.RECORD_SIZE >> 20} MiB"
+    return Damaged(problem, line=line, fix="export fewer spans in each record")
+
+
+def _encoding_of(head: bytes) -> str:
+    """Without a byte-order mark, zero bytes may also be binary data, or the padding of a truncated log."""
+    encoding = json.detect_encoding(head)
+    if encoding.endswith(("-le", "-be")):
+        start = head[:16].decode(encoding, "replace")[:4]
+        return encoding if all("\t" <= character <= "\xff" for character in start) else "utf-8"
+    return encoding
 
 
 class Stream(io.RawIOBase):
@@ -35,7 +50,8 @@ class Stream(io.RawIOBase):
                 self.head += block
         except Damaged as damage:  # it is raised again once the bytes before it have been read
             self._damage = damage
-        self.encoding = json.detect_encoding(self.head)
+        self.encoding = _encoding_of(self.head)
+        self.bytes_read = 0
         self._ready = memoryview(self.head)
 
     def readable(self) -> bool:
@@ -48,6 +64,7 @@ class Stream(io.RawIOBase):
             self._ready = memoryview(next(self._blocks, b""))
         size = min(len(buffer), len(self._ready))
         buffer[:size], self._ready = self._ready[:size], self._ready[size:]
+        self.bytes_read += size
         return size
 
     def blocks(self) -> Iterator[bytes]:
@@ -55,10 +72,10 @@ class Stream(io.RawIOBase):
 
     def exactly(self, size: int) -> bytes:
         """Reads `size` bytes, or fewer if the stream ends first."""
-        found = bytearray()
-        while len(found) < size and (block := self.read(min(size - len(found), _BLOCK))):
-            found += block
-        return bytes(found)
+        found = io.BytesIO()
+        while found.tell() < size and (block := self.read(min(size - found.tell(), _BLOCK))):
+            found.write(block)
+        return found.getvalue()
 
     def preview(self) -> str:
         """Decodes `head` for choosing a reader. No record is read from this text."""
@@ -97,19 +114,33 @@ def open_stream(path: Path, advance: Callable[[int], None]) -> Iterator[Stream]:
         yield decompressed(Stream(blocks()))
 
 
-def decompressed(stream: Stream) -> Stream:
+def decompressed(source: Stream) -> Stream:
+    stream = source
     for _ in range(3):  # a compressed file may be compressed again when it is downloaded
         if stream.head.startswith(GZIP):
-            stream = Stream(_decompressed_blocks(stream, "gzip", lambda: zlib.decompressobj(31)))
+            blocks = _decompressed_blocks(stream, "gzip", lambda: zlib.decompressobj(31))
         elif stream.head.startswith(ZSTD) or stream.head[1:4] == b"\x2a\x4d\x18":  # or a skippable frame
-            stream = Stream(_decompressed_blocks(stream, "zstd", zstandard.ZstdDecompressor().decompressobj))
+            blocks = _decompressed_blocks(stream, "zstd", zstandard.ZstdDecompressor().decompressobj)
+        else:
+            break
+        stream = Stream(_within_growth(blocks, source))
     return stream
+
+
+def _within_growth(blocks: Iterator[bytes], source: Stream) -> Iterator[bytes]:
+    size = 0
+    for block in blocks:
+        size += len(block)
+        if size > limits.FREE_GROWTH_BYTES + limits.GROWTH * source.bytes_read:
+            problem = f"it decompresses to over {limits.GROWTH:,} times its size"
+            raise Damaged(problem, fix="if that is right, decompress it first")
+        yield block
 
 
 def _decompressed_blocks(stream: Stream, name: str, start: Callable[[], Any]) -> Iterator[bytes]:
     """Decompresses frame by frame, because zstandard's own reader does not notice a truncated file."""
     frame = None
-    while block := stream.read(4096):  # blocks are small, because one may grow a thousandfold
+    while block := stream.read(1024):  # blocks are small, because one may grow 30,000-fold
         while block:
             frame = frame or start()
             try:

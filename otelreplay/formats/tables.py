@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from otelreplay.formats import limits
 from otelreplay.formats.documents import Document, OnBroken
 from otelreplay.formats.fields import Record, parse_nested
-from otelreplay.formats.streams import Damaged, Stream
+from otelreplay.formats.streams import Damaged, Stream, too_large
 from otelreplay.model.errors import first_line
 
 PARQUET = b"PAR1"
@@ -43,10 +44,11 @@ def _is_header(cells: list[str]) -> bool:
 
 def csv_rows(chunks: Iterator[str], delimiter: str, on_broken: OnBroken) -> Iterator[Document]:
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))  # a prompt may be long
-    reader = csv.reader(_lines(chunks), delimiter=delimiter, strict=True, skipinitialspace=True)
+    lines = _Lines(chunks)
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
     header: list[str] = []
     while True:
-        line = reader.line_num + 1
+        line, lines.row_size = reader.line_num + 1, 0
         try:
             row = next(reader)
         except StopIteration:
@@ -70,12 +72,24 @@ def _column(name: str) -> str:
     return name.lower() if was_capitalised else name
 
 
-def _lines(chunks: Iterator[str]) -> Iterator[str]:
-    rest = ""
-    for chunk in chunks:
-        *whole, rest = (rest + chunk).split("\n")
-        yield from (line + "\n" for line in whole)
-    yield rest
+class _Lines:
+    """A table's lines. The caller sets `row_size` to 0 before each row, since a row may span many lines."""
+
+    def __init__(self, chunks: Iterator[str]) -> None:
+        self._chunks, self.row_size = chunks, 0
+
+    def __iter__(self) -> Iterator[str]:
+        pieces: list[str] = []
+        for chunk in self._chunks:
+            for piece in io.StringIO(chunk):
+                pieces.append(piece)
+                self.row_size += len(piece)
+                if self.row_size > limits.RECORD_SIZE:
+                    raise too_large("a row")
+                if piece.endswith("\n"):
+                    yield "".join(pieces)
+                    pieces = []
+        yield "".join(pieces)
 
 
 def _cell(column: str, text: str) -> Any:
@@ -97,7 +111,13 @@ def parquet_rows(stream: Stream) -> Iterator[Document]:
 
     number = 0
     try:
-        file = pq.ParquetFile(io.BytesIO(stream.readall()))
+        data = stream.exactly(limits.PARQUET_BYTES + 1)
+        if len(data) > limits.PARQUET_BYTES:
+            raise _too_much_parquet("the file")
+        file = pq.ParquetFile(io.BytesIO(data), page_checksum_verification=True)
+        for group in map(file.metadata.row_group, range(file.num_row_groups)):
+            if group.total_byte_size > limits.PARQUET_BYTES:
+                raise _too_much_parquet("a row group")
         if b"otelreplay.format" in (file.schema_arrow.metadata or {}):
             raise Damaged("a file of an otelreplay store", fix="name its run, with --store")
         if not any(_ID_COLUMN.fullmatch(name) or name == "context" for name in file.schema_arrow.names):
@@ -114,6 +134,12 @@ def parquet_rows(stream: Stream) -> Iterator[Document]:
                 yield Document(row, number := number + 1)
     except (pa.ArrowException, OSError, ValueError) as error:
         raise Damaged(f"not readable as Parquet ({first_line(error)})", fix="export it again") from error
+
+
+def _too_much_parquet(what: str) -> Damaged:
+    return Damaged(
+        f"{what} is larger than {limits.PARQUET_BYTES >> 30} GiB", fix="export it in several files"
+    )
 
 
 def json_rows(table: Record) -> list[Record] | None:

@@ -6,8 +6,9 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from otelreplay.formats import limits
 from otelreplay.formats.otlp import proto_codec
-from otelreplay.formats.streams import WAS_CUT, ZSTD, Damaged, Stream
+from otelreplay.formats.streams import WAS_CUT, ZSTD, Damaged, Stream, too_large
 from otelreplay.model.span import LogRecord, Span
 
 EXPORT_AGAIN = "export the file again"
@@ -20,7 +21,13 @@ def is_request(head: bytes) -> bool:
 
 
 def is_framed(head: bytes) -> bool:
-    return len(head) > 4 and head[0] < 8 and (is_request(head[4:]) or head[4:].startswith((ZSTD, b'{"')))
+    """A log that was rotated by truncation starts with zeros too, but no object ends where they say."""
+    first = head[4 : 4 + (size := int.from_bytes(head[:4]))]
+    if not first or head[0] >= 8:
+        return False
+    if first.startswith(b'{"'):
+        return len(first) < size or first.rstrip().endswith(b"}")
+    return is_request(head[4:]) or first.startswith(ZSTD)
 
 
 def frames(stream: Stream) -> Iterator[bytes]:
@@ -41,6 +48,8 @@ def requests(stream: Stream) -> Iterator[bytes]:
 
 
 def _read_exactly(stream: Stream, size: int) -> bytes:
+    if size > limits.RECORD_SIZE:
+        raise too_large("a protobuf request")
     if len(data := stream.exactly(size)) < size:
         raise Damaged("the protobuf data ends too early", fix=WAS_CUT)
     return data
