@@ -22,6 +22,7 @@ from otelreplay.content.values import valid_text
 from otelreplay.lint.tool_lists import add_tools
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.model.lint import ToolList
+from otelreplay.runtime.processes import kill_with_children, runnable
 
 _CLIENT = {"name": "otelreplay", "version": __version__}
 _HANDSHAKE = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": _CLIENT}
@@ -68,12 +69,17 @@ class _Session:
             self._send(method="notifications/initialized")
         entries: list[Any] = []
         cursor: dict[str, Any] = {}
+        first: dict[str, Any] = {}
         for _ in range(_MOST_PAGES):
             page = self._ask("tools/list", common | cursor)
+            # Some servers end the list with an empty cursor, and take it to mean the first page.
+            if cursor == {"cursor": ""} and page == first:
+                return entries
+            first = first or page
             if not isinstance(page.get("tools"), list):
                 raise _Refused("no list of tools")
             entries += page["tools"]
-            if not page.get("nextCursor"):
+            if page.get("nextCursor") is None:  # a cursor is opaque, so an empty one is a cursor too
                 return entries
             cursor = {"cursor": page["nextCursor"]}
         raise _Refused("pages that never end")
@@ -111,7 +117,11 @@ def server_tools(command: Sequence[str], seconds: float, redactor: Redactor) -> 
     with tempfile.TemporaryFile() as log:
         try:
             process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, start_new_session=True
+                runnable(command),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,
             )
         except OSError as error:
             raise OtelreplayError(
@@ -147,14 +157,11 @@ def _end(process: subprocess.Popen[bytes], wait_for_exit: bool) -> None:
     """
     with suppress(subprocess.TimeoutExpired):
         process.wait(_GRACE_SECONDS if wait_for_exit else 0)
-    if sys.platform == "win32":
-        process.kill()
-    else:
+    if sys.platform != "win32":
         with suppress(OSError, subprocess.TimeoutExpired):
             os.killpg(process.pid, signal.SIGTERM)
             process.wait(_GRACE_SECONDS)
-        with suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)
+    kill_with_children(process)
     process.wait()
 
 

@@ -6,13 +6,16 @@ partial success as a complete one.
 
 import gzip
 import os
+import random
 import ssl
 import time
 import urllib.error
 import urllib.request
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from http.client import HTTPException
+from email.utils import mktime_tz, parsedate_tz
+from http.client import HTTPException, IncompleteRead
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -30,10 +33,16 @@ from otelreplay.model.errors import OtelreplayError, first_line
 
 PROTOCOLS = ("http/protobuf", "http/json", "grpc")
 _RETRYABLE = (429, 502, 503, 504)
+_RETRYABLE_GRPC = ("CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS")
+_MOST_THROTTLED_SECONDS = 300  # for one request, in all
 
 
 class _Retryable(OtelreplayError):
-    """The receiver asked for the request to be sent again."""
+    """OTLP says to send the request again. `delay` is the wait that the receiver asked for, if any."""
+
+    def __init__(self, problem: str, delay: float | None = None) -> None:
+        super().__init__(problem)
+        self.delay = delay
 
 
 class Unsupported(OtelreplayError):
@@ -44,6 +53,34 @@ def _variable(signal: Signal, name: str) -> str | None:
     return os.environ.get(f"OTEL_EXPORTER_OTLP_{signal.upper()}_{name}") or os.environ.get(
         f"OTEL_EXPORTER_OTLP_{name}"
     )
+
+
+def _retry_after(text: str) -> float | None:
+    """Reads a `Retry-After` header, which holds seconds or a date."""
+    with suppress(ValueError, OverflowError):
+        if text.strip().isdecimal():
+            return float(text)
+        if date := parsedate_tz(text):
+            return max(0.0, mktime_tz(date) - time.time())
+    return None
+
+
+def _retry_info(error: Any) -> float | None:
+    """Reads the wait from the `RetryInfo` in a gRPC status."""
+    from google.rpc.error_details_pb2 import RetryInfo
+    from google.rpc.status_pb2 import Status
+
+    details, info = dict(error.trailing_metadata() or ()), RetryInfo()
+    with suppress(DecodeError):
+        # Some of OpenTelemetry's SDKs look for it under a key of its own.
+        if (bare := details.get("google.rpc.retryinfo-bin")) is not None:
+            info.ParseFromString(bare)
+        elif not any(
+            it.Unpack(info) for it in Status.FromString(details.get("grpc-status-details-bin", b"")).details
+        ):
+            return None
+        return max(0.0, float(info.retry_delay.seconds + info.retry_delay.nanos / 1e9))
+    return None
 
 
 def has_endpoint() -> bool:
@@ -81,20 +118,29 @@ class Sender:
         return cls(signal, url, protocol)
 
     def send(self, document: dict[str, Any]) -> None:
-        """Retries OTLP's retryable failures until the timeout. A partial success is an error."""
+        """Retries OTLP's retryable failures until the timeout. A partial success is an error.
+
+        A wait that the receiver asks for does not count towards the timeout.
+        """
         transport: Callable[[dict[str, Any], float], Any] = (
             self._grpc if self.protocol == "grpc" else self._http
         )
-        deadline, pause = time.monotonic() + self._timeout(), 0.2
+        deadline, pause, throttled = time.monotonic() + self._timeout(), 0.2, 0.0
         while True:
             try:
                 rejected, why = transport(document, max(0.1, deadline - time.monotonic()))
                 break
             except _Retryable as error:
-                if time.monotonic() + pause > deadline:
+                asked = error.delay or 0.0
+                if (throttled := throttled + asked) > _MOST_THROTTLED_SECONDS:
+                    raise self._error(f"{error.problem}, and it asks to wait {asked:,.0f} s more") from error
+                deadline += asked
+                wait = max(asked, pause * random.uniform(0.8, 1.2))
+                if time.monotonic() + wait > deadline:
                     raise self._error(error.problem) from error
-                time.sleep(pause)
-                pause *= 2
+                time.sleep(wait)
+                if asked < pause:
+                    pause *= 2
         if rejected:
             raise self._error(
                 f"it rejected {rejected} of the {self.signal} records ({why or 'no reason given'})"
@@ -154,11 +200,15 @@ class Sender:
         except urllib.error.HTTPError as error:
             fault = f"HTTP {error.code} {error.reason}"
             if error.code in _RETRYABLE:
-                raise _Retryable(fault) from error
+                raise _Retryable(fault, _retry_after(error.headers.get("Retry-After") or "")) from error
             raise self._error(fault, Unsupported if error.code in (404, 501) else OtelreplayError) from error
         except (OSError, HTTPException) as error:
             reason = getattr(error, "reason", None)
-            raise self._error(first_line(reason if isinstance(reason, Exception) else error)) from error
+            cause = reason if isinstance(reason, Exception) else error
+            # The connection was refused or dropped. A wrong name or certificate would stay wrong.
+            if isinstance(cause, ConnectionError | IncompleteRead | ssl.SSLEOFError):
+                raise _Retryable(first_line(cause)) from error
+            raise self._error(first_line(cause)) from error
 
     def _grpc(self, document: dict[str, Any], timeout: float) -> tuple[int, str]:
         import grpc
@@ -188,8 +238,9 @@ class Sender:
                 )
             except grpc.RpcError as error:
                 fault = f"gRPC {error.code().name}: {first_line(Exception(error.details()))}"
-                if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.ABORTED):
-                    raise _Retryable(fault) from error
+                code, delay = error.code().name, _retry_info(error)
+                if code in _RETRYABLE_GRPC or (code == "RESOURCE_EXHAUSTED" and delay is not None):
+                    raise _Retryable(fault, delay) from error
                 unknown = error.code() == grpc.StatusCode.UNIMPLEMENTED
                 raise self._error(fault, Unsupported if unknown else OtelreplayError) from error
 
