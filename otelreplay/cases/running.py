@@ -12,6 +12,7 @@ from otelreplay.baselines.cassettes import Cassette
 from otelreplay.baselines.folders import Baseline, all_baselines, baseline_named
 from otelreplay.cases import trials as case_trials
 from otelreplay.cases.schema import Case, PlacedCheck, pointing_at
+from otelreplay.cases.time_limit import TimeLimit
 from otelreplay.cases.trials import CaseTrial, input_text
 from otelreplay.checks.base import NO_STEPS, Check, has_steps, over_trials, run_check
 from otelreplay.checks.code import load_code
@@ -42,6 +43,7 @@ from otelreplay.store.spans.parquet import write_spans
 from otelreplay.store.sql.history import save_comparison
 
 _LIVE = Policy("full")
+_IMPORT_SECONDS = 60.0
 
 
 @dataclass
@@ -220,8 +222,13 @@ def _is_own_regression(check: Check) -> bool:
 
 
 def _run_agent(case: Case, recording: _Recording, attempt: _Attempt) -> Trial:
-    with pointing_at(case.tree, case.keys["agent"][:-1]):
+    # An import may be slow, so a short limit that is meant for the agent does not apply to it.
+    limit = TimeLimit(max(case.timeout, _IMPORT_SECONDS), case.place("agent"))
+    with pointing_at(case.tree, case.keys["agent"][:-1]), limit.running():
         agent = load_code("agent", case.agent or "", case.path.parent)
+    if limit.stopped_at is not None:
+        fix = "keep its module from waiting when it is imported, or give the case a higher `timeout`"
+        raise case.error("agent", f"{case.agent} was not imported in {limit.seconds:g} s", fix)
     case_trials.check_signature(case, agent)
     # A baseline that was made from a trace has no step for the returned value to be compared with.
     wrapped = not recording.trials or any(step.name == WRAPPER for step in recording.trials[0].steps)

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from otelreplay.cases.yaml_tree import CaseFileError, Tree
 from otelreplay.checks.base import BadArgument, Check, Name
@@ -17,6 +19,7 @@ from otelreplay.model.errors import suggestion
 from otelreplay.playback.plan import Mode
 
 FORMAT = 1
+_TIMEOUT_SECONDS = 600.0
 _CASE = {
     "name": Name,
     "description": str,
@@ -26,6 +29,7 @@ _CASE = {
     "tools": list[Any],
     "baseline": Name,
     "mode": Mode,
+    "timeout": Annotated[float, Meta(gt=0)],
     "checks": list[Any],
 }
 _ANSWER = {"tool": Name, "args": Any, "returns": Any, "raises": Name}
@@ -59,6 +63,7 @@ class Case:
     checks: list[PlacedCheck]
     tree: Tree
     keys: dict[str, Keys]  # The path of each key, which is in the case itself or at the top of the file.
+    timeout: float = _TIMEOUT_SECONDS
 
     @property
     def file(self) -> str:
@@ -156,6 +161,7 @@ def _case(tree: Tree, path: Path, layers: list[tuple[Keys, dict[str, Any]]]) -> 
         ],
         tree=tree,
         keys=keys,
+        timeout=values.get("timeout", _TIMEOUT_SECONDS),
     )
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from otelreplay.capture.cases import case as in_case
 from otelreplay.cases.schema import Case
+from otelreplay.cases.time_limit import TimeLimit
 from otelreplay.checks.evidence import said
 from otelreplay.checks.running import empty_trial
 from otelreplay.comparison.judge_cases import WRAPPER
@@ -74,13 +75,21 @@ def input_text(case: Case) -> str:
     return to_text(plain(case.arguments[0])) if case.arguments else ""
 
 
+def _overrun(limit: TimeLimit) -> str:
+    where = f"\nit was in {limit.stopped_at}" if limit.stopped_at else ""
+    return (
+        f"it did not end in {limit.seconds:g} s; if it needs longer, give the case a higher `timeout`{where}"
+    )
+
+
 def run_agent(case: Case, agent: Callable[..., Any], plan: Plan, wrapped: bool) -> CaseTrial:
     redact = Redactor(plan.settings.redact).text
     with case_trial(case.name, plan) as done:
         asked = conversation(input_text(case)) if case.arguments else None
         span = call_spans.start_span(_step("agent", WRAPPER, input=asked)) if wrapped else None
+        limit, returned = TimeLimit(case.timeout, case.place("agent")), None
         try:
-            with call_spans.as_current(span):
+            with call_spans.as_current(span), limit.running():
                 returned = _finished(agent(*copy.deepcopy(case.arguments)))
             if returned is not None:
                 done.answer = redact(_as_text(returned))
@@ -90,6 +99,10 @@ def run_agent(case: Case, agent: Callable[..., Any], plan: Plan, wrapped: bool) 
             done.error = redact(f"it raised {kind}: {first_line(error)}\nin {frame.filename}:{frame.lineno}")
             if span is not None:
                 call_spans.set_error(span, kind, first_line(error))
+        if limit.stopped_at is not None:  # also if the agent caught the interruption, and then answered
+            done.answer, done.error = None, _overrun(limit)
+            if span is not None:
+                call_spans.set_error(span, "TimeoutError", f"it did not end in {limit.seconds:g} s")
         if span is not None:
             if done.answer is not None:
                 message = {"role": "assistant", "parts": [{"type": "text", "content": done.answer}]}
