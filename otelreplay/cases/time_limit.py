@@ -22,7 +22,7 @@ _AGAIN_SECONDS = 0.5
 _GRACE_SECONDS = 10.0
 _EXIT_GRACE_SECONDS = 2.0
 _LIBRARIES = (
-    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts")),
     str(Path(__file__).parents[1]) + os.sep,
     "<",
 )
@@ -59,8 +59,9 @@ class TimeLimit:
                 self._is_running = False
                 self._ended.set()
                 watchdog.join()
-        except OutOfTime:
-            pass
+        except BaseException as error:  # a task group or a library may have wrapped the interruption
+            if self.stopped_at is None or isinstance(error, KeyboardInterrupt):
+                raise
         finally:
             self._ended.set()
             if number:

@@ -38,6 +38,8 @@ def quick(monkeypatch):
     [
         "def hangs():\n  while True: pass",
         "def hangs():\n  while True: yield ''",
+        "async def spin():\n  while True: pass\n"
+        "async def hangs():\n  async with asyncio.TaskGroup() as group: group.create_task(spin())",
         "def hangs():\n  try:\n    while True: pass\n  except BaseException: return 'done'",
         pytest.param(
             "def hangs():\n  while True:\n    try: time.sleep(99)\n    except Exception: pass", marks=posix
@@ -53,6 +55,11 @@ def test_it_fails_and_the_next_case_runs(body):
     assert (ran.code, first["verdict"], first["checks"][0]["check"]) == (1, "fail", "agent")
     assert "did not end in 0.1 s" in first["checks"][0]["reason"]
     assert second["answer"] == "done"
+
+
+def test_there_may_be_no_limit():
+    write("def hangs(): time.sleep(0.05); return 'done'", ".inf")
+    assert cli("test", "a.yaml", "--format", "json").json["cases"][0]["answer"] == "done"
 
 
 @pytest.mark.parametrize("timeout", [0, -1, "soon"])
