@@ -62,9 +62,10 @@ class _PartlyDecoded(Span, array_like=True, gc=False):
     scope: msgspec.Raw = msgspec.Raw(b"\x90")  # type: ignore[assignment]
 
 
-_unpack, _unpack_ids, _unpack_resource, _unpack_scope = (
-    msgspec.msgpack.Decoder(shape).decode for shape in (_PartlyDecoded, _Ids, Resource, Scope)
+_unpack, _unpack_resource, _unpack_scope = (
+    msgspec.msgpack.Decoder(shape).decode for shape in (_PartlyDecoded, Resource, Scope)
 )
+_unpack_ids = msgspec.msgpack.Decoder(_Ids).decode
 
 
 class Journal:

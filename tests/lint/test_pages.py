@@ -25,7 +25,8 @@ SERVER = """
         ('{"start": ["a", {"nextCursor": ""}], "": ["b", {"nextCursor": null}]}', ["a", "b"]),
         ('{"start": ["a", {"nextCursor": ""}], "": ["a", {"nextCursor": ""}]}', ["a"]),
         (
-            '{"start": ["a", {"nextCursor": "x"}], "x": ["b", {"nextCursor": ""}], "": ["a", {"nextCursor": "x"}]}',
+            '{"start": ["a", {"nextCursor": "x"}], "x": ["b", {"nextCursor": ""}],'
+            ' "": ["a", {"nextCursor": "x"}]}',
             ["a", "b"],
         ),
     ],

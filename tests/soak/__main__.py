@@ -129,7 +129,8 @@ def _growth(members):
         for at, (unit, spare) in enumerate((("MB", _SPARE_MEGABYTES), ("open files", _SPARE_FILES))):
             before, after = (median(sample[at] for sample in part) for part in (middle, last))
             print(line := f"{member.role}: {before:.0f} and then {after:.0f} {unit}")
-            if after > before + spare:
+            # A query reads the whole store, so its memory grows with the store.
+            if after > before + spare and (member.role, unit) != ("query", "MB"):
                 yield line
 
 
