@@ -1,9 +1,11 @@
 """Traces that other projects have published. The counts are model-labelled, from reading each file."""
 
+import json
+
 import pytest
 
 from otelreplay.formats.files import read_spans
-from tests.support.commands import cli, sql
+from tests.support.commands import cli, column, sql
 
 PASS, INCONCLUSIVE = 0, 3
 # Spans, model calls, tool calls, and the exit code against itself.
@@ -73,3 +75,16 @@ def test_the_missing_tool_call_is_shown(shared):
     ran = cli("compare", folder / "helm.json", folder / "helm_2.json", "--format", "json")
     changes = [(row["kind"], row["name"], row["change"]) for row in ran.json["divergences"]]
     assert (ran.code, ("tool", "helm_list_releases", "removed") in changes) == (1, True)
+
+
+def test_more_files_have_the_counts_of_their_manifest(shared):
+    folder = shared / "more-traces"
+    manifest = json.loads((folder / "manifest.json").read_text())
+    assert {entry["path"] for entry in manifest} == {
+        path.relative_to(folder).as_posix() for path in folder.glob("*/*.json*")
+    }
+    for at, entry in enumerate(manifest):
+        ran = cli("ingest", folder / entry["path"], "--run", f"r{at}", "--format", "json")
+        tools = column(f"SELECT name FROM steps WHERE run = 'r{at}' AND kind = 'tool' ORDER BY start_time")
+        expected = [entry[key] for key in ("spans", "llm_calls", "tool_names")]
+        assert [ran.json["stored"], ran.json["model_calls"], tools] == expected, entry["path"]

@@ -1,13 +1,21 @@
 """Merges the reports that several instrumentors make of one call. A real retry stays a separate step."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
+from collections.abc import Callable
+
+from msgspec.structs import replace
 
 from otelreplay.content.canonical import is_messages
 from otelreplay.content.values import digest, to_text
+from otelreplay.conventions.assembly.exact_calls import CALL
 from otelreplay.conventions.dialects.registry import dialect_of
 from otelreplay.conventions.extras import beside
 from otelreplay.conventions.messages import calls, texts
+from otelreplay.conventions.tokens import fill_counts, has_counts
+from otelreplay.model.call import Call
+from otelreplay.model.span import Span
 from otelreplay.model.step import Step
 
 _FILLED = (
@@ -16,10 +24,6 @@ _FILLED = (
     "response_model",
     "provider",
     "call_id",
-    "input_tokens",
-    "output_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
     "user_id",
     "session_id",
     "thread_id",
@@ -27,6 +31,40 @@ _FILLED = (
     "exact",
 )
 _SLACK_NS = 5_000_000  # Two callbacks for one event do not fire at the same instant.
+# This follows a model's name in that of its snapshot: `-2024-08-06`, `-0613`, `@001` or `-20250929-v1:0`.
+_SNAPSHOT = re.compile(r"(?:[-@:](?:\d{4}-\d\d-\d\d|\d\d-\d{4}|\d\d-\d\d|\d{3,8}|v\d+(?::\d+)?|latest))*")
+
+
+def without_copies(spans: list[Span], call_of: Callable[[str], Call | None]) -> list[Span]:
+    """Drops each span that equals another in all but its id. Parents must come before their children.
+
+    A span that took no time may come from a frozen clock, and one with an exact call was really made.
+    Neither is a copy.
+    """
+    if len({span.start_ns for span in spans}) == len(spans):
+        return spans
+    kept: list[Span] = []
+    alike: dict[tuple[object, ...], list[Span]] = defaultdict(list)
+    originals: dict[str | None, str] = {}  # maps a copy's key to the id of the span that is kept
+    for span in spans:
+        if span.parent_key in originals:
+            span = replace(span, parent_span_id=originals[span.parent_key])
+        if span.end_ns is not None and span.end_ns > span.start_ns and span.attributes:
+            others = alike[span.trace_id, span.parent_span_id, span.name, span.start_ns, span.end_ns]
+            original = next((other for other in others if _is_copy(span, other)), None)
+            if original is not None and call_of(span.key) is None:
+                originals[span.key] = original.span_id
+                continue
+            others.append(span)
+        kept.append(span)
+    return kept
+
+
+def _is_copy(span: Span, other: Span) -> bool:
+    """Some exports keep a span's own id as an attribute."""
+    ids = span.span_id, other.span_id
+    same_ids = {key: ids[1] for key, value in span.attributes.items() if value == ids[0]}
+    return replace(span, span_id=ids[1], attributes=span.attributes | same_ids) == other
 
 
 def merge_duplicates(steps: list[Step], nested: bool = True) -> list[Step]:
@@ -64,6 +102,11 @@ def _merge_nested(steps: list[Step], removed: dict[str, Step | None]) -> None:
         children[step.parent_key].append(step)
     for outer in reversed(steps):
         below = children.get(outer.key, [])
+        if below and _is_turn(outer, children):
+            outer.kind = "workflow"
+            outer.gaps = {
+                facet: why for facet, why in outer.gaps.items() if getattr(outer, facet) is not None
+            }
         inner = [
             step for step in below if step.key not in removed and _may_be_inside(outer, step, len(below))
         ]
@@ -71,7 +114,8 @@ def _merge_nested(steps: list[Step], removed: dict[str, Step | None]) -> None:
             continue
         finished = [step for step in inner if step.error is None] or inner[-1:]
         if len(finished) > 1:
-            if outer.kind == "llm":  # This is a framework's span around several calls.
+            # This is a framework's span around several calls.
+            if outer.kind == "llm" or (outer.kind == "embedding" and outer.exact is None):
                 outer.kind, outer.gaps = "workflow", {}
             continue
         for attempt in inner:
@@ -84,13 +128,34 @@ def _merge_nested(steps: list[Step], removed: dict[str, Step | None]) -> None:
         _merge_into(outer, finished[0], removed)
 
 
+def _is_turn(outer: Step, children: dict[str | None, list[Step]]) -> bool:
+    """Recognises a span that is labelled as a model call, has no model or usage, and holds a whole turn."""
+    if outer.kind != "llm" or outer.model or outer.exact or has_counts(outer):
+        return False
+    inside = list(children[outer.key])
+    if all(step.kind == "llm" for step in inside):
+        return False  # It is one more report of these calls.
+    for step in inside:
+        if step.kind == "llm":
+            return True
+        inside += children.get(step.key, [])
+    return False
+
+
+def _hold_different_calls(a: Step, b: Step) -> bool:
+    if a.exact is None or b.exact is None:
+        return False
+    facets = ("model", "parameters", "tools", "input", "output", "call_id")
+    return any(getattr(a.exact, facet) != getattr(b.exact, facet) for facet in facets)
+
+
 def _may_be_inside(outer: Step, inner: Step, siblings: int) -> bool:
     if outer.is_container:  # Traceloop opens two spans for one graph.
         bare = outer.input is None and outer.output is None
         return inner.is_container and inner.name == outer.name and bare and siblings == 1
-    if inner.kind != outer.kind:
+    if inner.kind != outer.kind or _hold_different_calls(outer, inner):
         return False
-    if outer.kind == "llm":
+    if outer.kind == "llm" or not inner.name:  # A step with no name is a phase of the call around it.
         return True
     same_input = outer.input is None or inner.input is None or outer.input == inner.input
     if dialect_of(inner).is_protocol and inner.input is None and outer.name.endswith(inner.name):
@@ -145,6 +210,8 @@ def _match_score(a: Step, b: Step) -> tuple[int, int] | None:
     """Scores two producers' steps as one call: lower is more certain, and `None` means that they differ."""
     if a.kind != b.kind or (a.kind == "tool" and a.name != b.name) or (a.error is None) != (b.error is None):
         return None
+    if _hold_different_calls(a, b) or (CALL in a.extras and CALL in b.extras and a.input != b.input):
+        return None
     apart = abs(a.start_ns - b.start_ns) + abs(a.until_ns - b.until_ns)
     overlap = min(a.until_ns, b.until_ns) - max(a.start_ns, b.start_ns)
     if a.call_id and a.call_id == b.call_id:
@@ -155,15 +222,15 @@ def _match_score(a: Step, b: Step) -> tuple[int, int] | None:
         return None
     if a.output is not None and b.output is not None:
         return (1, apart) if answer_of(a) == answer_of(b) else None
-    known = [(x, y) for x, y in ((a.output_tokens, b.output_tokens), (a.model, b.model)) if x and y]
-    return (
-        (2, apart)
-        if all(
-            str(x).startswith(str(y)) or str(y).startswith(str(x)) if isinstance(x, str) else x == y
-            for x, y in known
-        )
-        else None
-    )
+    if a.output_tokens and b.output_tokens and a.output_tokens != b.output_tokens:
+        return None
+    return (2, apart) if not a.model or not b.model or _is_one_model(a.model, b.model) else None
+
+
+def _is_one_model(one: str, other: str) -> bool:
+    """`gpt-4o-2024-08-06` is `gpt-4o`, and `gpt-4o-mini` is not."""
+    name, longer = sorted((one, other), key=len)
+    return longer.startswith(name) and _SNAPSHOT.fullmatch(longer, len(name)) is not None
 
 
 def answer_of(step: Step) -> bytes:
@@ -193,6 +260,7 @@ def _merge_into(original: Step, duplicate: Step, removed: dict[str, Step | None]
     for name in _FILLED:
         if getattr(original, name) is None:
             setattr(original, name, getattr(duplicate, name))
+    fill_counts(original, duplicate)
     if duplicate.origin != "live":
         original.origin = duplicate.origin
     original.error = original.error or duplicate.error

@@ -14,13 +14,14 @@ _EXACT = Context(prec=60)
 
 def cost_of(step: Step) -> float | None:
     """Returns the cost in US dollars, or `None` (never 0) if the model or its usage is unknown."""
-    if step.input_tokens is None and step.output_tokens is None:
+    has_no_output = step.kind in ("embedding", "retrieval")
+    if step.input_tokens is None or (step.output_tokens is None and not has_no_output):
         return None
     hour = step.start_ns // _HOUR_NS
     for model in (step.response_model, step.model):
         if model and (price := _price(model, (step.provider or "").lower(), hour)) is not None:
             cached = (step.cache_read_tokens or 0, step.cache_write_tokens or 0)
-            return _cost(price, step.input_tokens or 0, step.output_tokens or 0, *cached)
+            return _cost(price, step.input_tokens, step.output_tokens or 0, *cached)
     return None
 
 
@@ -54,7 +55,7 @@ def _price(model: str, provider: str, hour: int) -> _Price | None:
 def _cost(
     price: _Price, input_tokens: int, output_tokens: int, cache_read: int, cache_write: int
 ) -> float | None:
-    if cache_read + cache_write > input_tokens:  # This producer leaves cached tokens out of the total.
+    if cache_read + cache_write > input_tokens:  # The two figures came from different reports.
         input_tokens += cache_read + cache_write
     floor = max([1, *(start + 1 for start in price.tier_starts if input_tokens > start)])
     try:

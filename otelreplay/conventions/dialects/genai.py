@@ -6,6 +6,7 @@ from otelreplay.conventions import memory, message_cache, payloads
 from otelreplay.conventions.attributes import count, first, indexed, recorded, setting, structure, table, text
 from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.conventions.messages import Message, conversation, definitions, tool_result
+from otelreplay.conventions.tokens import TokenRule, fill_counts, has_counts
 from otelreplay.model.span import KIND_CLIENT, Attributes, Event, Span
 from otelreplay.model.step import Kind, Step
 
@@ -39,10 +40,42 @@ _ARGUMENTS = (
     "input.value",
 )
 _RESULTS = ("gen_ai.tool.call.result", "tool_response", "gen_ai.output", "gen_ai.tool.output", "output.value")
-_SYSTEM = "gen_ai.system_instructions"
+SYSTEM = "gen_ai.system_instructions"
 _DEFAULT_AGENT = "OpenAI Agent"  # what that instrumentation calls every agent on a model span
 _NOT_PARAMETERS = ("model", "stream", "stream_cursor", "type", "previous_response.id", "previous_response_id")
 _FILLED = {"tool": ("input", "output"), "llm": ("input", "output", "model", "input_tokens", "output_tokens")}
+_TOKENS = TokenRule(
+    input=("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
+    output=("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+    cache_read=tuple(
+        f"gen_ai.usage.{key}"
+        for key in (
+            *("cache_read.input_tokens", "cache_read_input_tokens", "cache_read_tokens", "cached_tokens"),
+            *("input_tokens.cached", "details.cache_read_tokens", "details.cache_read_input_tokens"),
+        )
+    ),
+    cache_write=tuple(
+        f"gen_ai.usage.{key}"
+        for key in (
+            *("cache_write.input_tokens", "cache_write_input_tokens", "cache_write_tokens"),
+            *("cache_creation.input_tokens", "cache_creation_input_tokens", "cache_creation_tokens"),
+            *(
+                "input_tokens.cache_write",
+                "details.cache_write_tokens",
+                "details.cache_creation_input_tokens",
+            ),
+        )
+    ),
+    total=("gen_ai.usage.total_tokens", "llm.usage.total_tokens"),
+    is_cache_apart=False,
+)
+# Baggage can copy these to every span of a request, so they do not show that a span is a call.
+_COPIED = (
+    *("gen_ai.request.model", "gen_ai.response.model", "gen_ai.system", "gen_ai.provider.name"),
+    *("gen_ai.operation.name", "gen_ai.conversation.id", "gen_ai.agent.name", "gen_ai.agent.id"),
+)
+_DATABASE = ("db.system", "db.system.name")
+_HTTP = ("http.request.method", "http.method", "http.route")
 _PREVIOUS = ("gen_ai.request.previous_response.id", "gen_ai.request.previous_response_id")
 
 
@@ -56,8 +89,25 @@ def is_no_step(span: Span) -> bool:
 def _is_remote_setup(span: Span) -> bool:
     """A remote service stores the agent's instructions, so no later span shows them."""
     return (
-        span.kind == KIND_CLIENT and _SYSTEM in span.attributes and "gen_ai.request.model" in span.attributes
+        span.kind == KIND_CLIENT and SYSTEM in span.attributes and "gen_ai.request.model" in span.attributes
     )
+
+
+def only_names_a_model(span: Span) -> bool:
+    """Recognises a span of other work, such as a query, to which baggage has added a model's name."""
+    attributes = span.attributes
+    if any(key.startswith(("gen_ai.", "llm.")) and key not in _COPIED for key in attributes):
+        return False
+    model = text(attributes, "gen_ai.request.model", "gen_ai.response.model")
+    if model is None or any(event.name.startswith("gen_ai.") for event in span.events):
+        return False
+    if first(attributes, *_DATABASE) is not None:
+        return True
+    if "gen_ai.operation.name" in attributes or model in span.name:
+        return False
+    if first(attributes, *_HTTP) is not None:
+        return True
+    return span.kind != KIND_CLIENT and first(attributes, "gen_ai.system", "gen_ai.provider.name") is None
 
 
 def kind_of(span: Span) -> Kind | None:
@@ -66,7 +116,7 @@ def kind_of(span: Span) -> Kind | None:
         return None
     operation = text(attributes, "gen_ai.operation.name", "llm.request.type")
     if operation in _KINDS:
-        return _KINDS[operation]
+        return None if _KINDS[operation] == "llm" and only_names_a_model(span) else _KINDS[operation]
     if "gen_ai.tool.name" in attributes or memory.is_operation(operation):
         return "tool"
     if operation == "create_agent":
@@ -81,7 +131,7 @@ def kind_of(span: Span) -> Kind | None:
         "gen_ai.prompt",
     )
     if any(key in attributes for key in asks):
-        return "llm"
+        return None if only_names_a_model(span) else "llm"
     # An unknown operation still becomes a step, so that its attributes are compared.
     return "workflow" if "gen_ai.operation.name" in attributes and operation != "unknown" else None
 
@@ -110,6 +160,8 @@ def fill_missing(step: Step, span: Span) -> None:
         return
     if missing := [name for name in _FILLED[step.kind] if getattr(step, name) is None]:
         other = read_as(span, step.kind, step.dialect)
+        if not has_counts(step):
+            fill_counts(step, other)
         for name in missing:
             setattr(step, name, getattr(other, name))
 
@@ -157,7 +209,7 @@ def read_as(span: Span, kind: Kind, dialect: str) -> Step:
         step.tools = shared.once(_definitions, attributes.get("gen_ai.tool.definitions"))
         if not step.tools:
             step.tools = definitions(structure(indexed(attributes, "llm.request.functions")))
-        _read_messages(step, span, system=shared.once(structure, attributes.get(_SYSTEM)))
+        _read_messages(step, span, system=shared.once(structure, attributes.get(SYSTEM)))
     return step
 
 
@@ -195,22 +247,11 @@ def _sole_part(messages: Any, key: str) -> Any:
 
 
 def _read_usage(step: Step, attributes: Attributes) -> None:
-    """Cached and reasoning tokens are included in the input and output totals."""
     step.model = text(attributes, "gen_ai.request.model", "gen_ai.response.model")
     if (served := text(attributes, "gen_ai.response.model")) != "unknown":  # Traceloop's value for "none"
         step.response_model = served
     step.provider = text(attributes, "gen_ai.provider.name", "gen_ai.system")
-    step.input_tokens = count(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens")
-    step.output_tokens = count(attributes, "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens")
-    step.cache_read_tokens = count(
-        attributes, "gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"
-    )
-    step.cache_write_tokens = count(
-        attributes,
-        "gen_ai.usage.cache_write.input_tokens",
-        "gen_ai.usage.cache_creation.input_tokens",
-        "gen_ai.usage.cache_creation_input_tokens",
-    )
+    _TOKENS.read(step, attributes)
 
 
 def _read_messages(step: Step, span: Span, system: Any) -> None:
@@ -220,7 +261,7 @@ def _read_messages(step: Step, span: Span, system: Any) -> None:
         told = _from_events(span.events or _listed_events(span))
         asked, answered = told[0] if asked is None else asked, told[1] if answered is None else answered
     if system is None and step.kind == "llm":
-        system = structure(next(filter(None, (e.attributes.get(_SYSTEM) for e in span.events)), None))
+        system = structure(next(filter(None, (e.attributes.get(SYSTEM) for e in span.events)), None))
     if isinstance(asked, dict) and step.kind == "llm" and not system:  # This is the request's whole body.
         payloads.read_request(step, asked)
     elif asked is not None:
@@ -308,7 +349,7 @@ DIALECT = Dialect(
     },
     content_on={CONTENT_VARIABLE: "SPAN_ONLY", _ANTHROPIC_VARIABLE: "content"},
     json_keys=("gen_ai.prompt", "gen_ai.completion"),
-    json_array_keys=("gen_ai.input.messages", "gen_ai.output.messages", _SYSTEM, "gen_ai.tool.definitions"),
+    json_array_keys=("gen_ai.input.messages", "gen_ai.output.messages", SYSTEM, "gen_ai.tool.definitions"),
     truncation_flags={"anthropic.content.truncated": _ANTHROPIC_CUT},
     bookkeeping={"labels": ("gen_ai.evaluation.*",)},
     events=("gen_ai.",),

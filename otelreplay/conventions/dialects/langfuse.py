@@ -8,7 +8,9 @@ from otelreplay.conventions import langchain_objects, payloads
 from otelreplay.conventions.attributes import count, recorded, structure, table, text, under
 from otelreplay.conventions.dialects import genai, langsmith
 from otelreplay.conventions.dialects.base import Dialect
+from otelreplay.conventions.messages import conversation
 from otelreplay.conventions.names import LANGFUSE
+from otelreplay.conventions.tokens import TokenRule, fill_counts, has_counts
 from otelreplay.model.span import Attributes, Span
 from otelreplay.model.step import Kind, Step
 
@@ -21,6 +23,22 @@ _KINDS: dict[str, Kind] = {
 }
 _KEYS = tuple(LANGFUSE + key for key in ("type", "input", "output"))
 _TRUNCATED = ("<truncated due to size exceeding limit>", "...[truncated]")
+_CACHE_READS = (
+    *("input_cache_read", "input_cached_tokens", "cache_read_input_tokens", "input_cache_read_tokens"),
+    *("input_cached", "cached_tokens", "cache_read_tokens"),
+)
+_CACHE_WRITES = (
+    *("input_cache_creation", "cache_creation_input_tokens", "input_cache_write", "input_cache_write_tokens"),
+    *("cache_write_tokens", "cache_creation_tokens"),
+)
+_TOKENS = TokenRule(
+    input=("input",),
+    output=("output",),
+    cache_read=_CACHE_READS,
+    cache_write=_CACHE_WRITES,
+    total=("total",),
+    is_cache_apart=True,
+)
 
 
 def claims(span: Span) -> bool:
@@ -50,6 +68,9 @@ def read_over(span: Span, step: Step | None) -> Step | None:
         langsmith.read_content(step, asked, answered)
     else:
         payloads.read_content(step, asked, answered)
+    if step.kind == "llm" and step.input and step.input[0]["role"] != "system":
+        # Langfuse moves the messages to `input`, and may leave the system prompt among the attributes.
+        step.input = conversation(step.input, "user", structure(span.attributes.get(genai.SYSTEM)))
     for facet, value in (("input", asked), ("output", answered)):
         if isinstance(value, str) and value.endswith(_TRUNCATED):
             step.gaps[facet] = payloads.CUT
@@ -57,7 +78,7 @@ def read_over(span: Span, step: Step | None) -> Step | None:
 
 
 def _kind(span: Span, own: Attributes, metadata: Attributes, asked: Any, answered: Any) -> Kind | None:
-    if genai.is_no_step(span):
+    if genai.is_no_step(span) or (asked is None and answered is None and genai.only_names_a_model(span)):
         return None
     if kind := _KINDS.get((text(own, "type") or "").lower()):
         return kind
@@ -86,21 +107,29 @@ def _read_model_call(step: Step, own: Attributes, metadata: Attributes) -> None:
     # For other dialects, Langfuse derives the parameters itself and mixes results into them.
     if step.dialect in ("langfuse", "langsmith"):
         payloads.read_settings(step, table(own.get("model.parameters")) | {"tools": metadata.get("tools")})
-    if step.input_tokens is not None or step.output_tokens is not None:
-        return
     usage = table(own.get("usage_details")) or table(own.get("usage"))
-    if (count(usage, "input") or count(usage, "output")) and usage.get("unit") in (None, "TOKENS"):
-        # Langfuse splits each total into parts that do not overlap, such as `input` and `input_cache_read`.
-        step.input_tokens, step.output_tokens = (
-            sum(count(usage, key) or 0 for key in usage if side in key and "cost" not in key.lower())
-            for side in ("input", "output")
-        )
-        step.cache_read_tokens = count(
-            usage, "input_cache_read", "input_cached_tokens", "cache_read_input_tokens"
-        )
-        step.cache_write_tokens = count(usage, "input_cache_creation", "cache_creation_input_tokens")
-    elif not usage.keys() & {"input", "output"}:  # Zeros under these keys mean that nothing was counted.
-        payloads.read_usage(step, usage or own)
+    counted = genai.blank_step(Span("", "", None, "", 0, None), step.kind, step.dialect)
+    if not usage.keys() & {"input", "output"}:
+        payloads.read_usage(counted, usage or own)
+    elif usage.get("unit") in (None, "TOKENS"):
+        _TOKENS.read(counted, _summed(usage))
+    # Langfuse may have added the cached tokens to a count that held them, so the span's own counts win.
+    if not has_counts(step) or step.input_tokens == counted.input_tokens:
+        fill_counts(step, counted)
+
+
+def _summed(usage: Attributes) -> Attributes:
+    """Langfuse splits each count into parts, such as `output` and `output_reasoning`, which this adds up."""
+    plain = [count(usage, side) or 0 for side in ("input", "output")]
+    if count(usage, "total") == sum(plain):  # The row's own total shows that the parts are inside.
+        return usage
+    sums = {}
+    for side in ("input", "output"):
+        keys = [key for key in usage if side in key and "cost" not in key.lower()]
+        parts = [count(usage, key) for key in keys if key not in (*_CACHE_READS, *_CACHE_WRITES)]
+        if known := [part for part in parts if part is not None]:
+            sums[side] = sum(known)
+    return usage | sums
 
 
 DIALECT = Dialect(

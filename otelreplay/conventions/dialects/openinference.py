@@ -3,11 +3,12 @@
 import re
 
 from otelreplay.conventions import langchain_objects, payloads
-from otelreplay.conventions.attributes import count, indexed, recorded, structure, table, text
+from otelreplay.conventions.attributes import indexed, recorded, structure, table, text
 from otelreplay.conventions.dialects import openinference_frameworks as frameworks
 from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.conventions.dialects.genai import blank_step, fill_missing
 from otelreplay.conventions.messages import Message, conversation, definitions
+from otelreplay.conventions.tokens import TokenRule
 from otelreplay.model.span import Attributes, Span
 from otelreplay.model.step import Kind, Step
 
@@ -19,6 +20,14 @@ _KINDS: dict[str, Kind] = {
     "EMBEDDING": "embedding",
     "AGENT": "agent",
 }
+_TOKENS = TokenRule(
+    input=("llm.token_count.prompt",),
+    output=("llm.token_count.completion",),
+    cache_read=("llm.token_count.prompt_details.cache_read",),
+    cache_write=("llm.token_count.prompt_details.cache_write",),
+    total=("llm.token_count.total",),
+    is_cache_apart=False,
+)
 HIDDEN = "__REDACTED__"
 _OPEN_KINDS: dict[str, Kind] = {"LLM": "llm", "EMBEDDING": "embedding", "TOOL": "tool"}
 _HIDE = "OPENINFERENCE_HIDE_"
@@ -95,10 +104,7 @@ def _read_model_call(step: Step, attributes: Attributes) -> None:
     schemas = [structure(tool.get("tool.json_schema")) for tool in indexed(attributes, "llm.tools")]
     step.tools = definitions(schemas)
     payloads.read_settings(step, parameters)
-    step.input_tokens = count(attributes, "llm.token_count.prompt")
-    step.output_tokens = count(attributes, "llm.token_count.completion")
-    step.cache_read_tokens = count(attributes, "llm.token_count.prompt_details.cache_read")
-    step.cache_write_tokens = count(attributes, "llm.token_count.prompt_details.cache_write")
+    _TOKENS.read(step, attributes)
     answer = step.output if isinstance(step.output, dict) else {}
     step.call_id = text(answer, "id") or text(table(answer.get("llm_output")), "id")
     if step.kind == "embedding":

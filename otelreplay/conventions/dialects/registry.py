@@ -4,15 +4,21 @@ from collections.abc import Iterable
 
 from otelreplay.conventions.dialects import (
     adk,
+    agentcore,
     any_agent,
+    braintrust,
+    claude_code,
     genai,
     langfuse,
     langsmith,
+    logfire,
     mcp,
+    mlflow,
     monocle,
     openinference,
     traceloop,
     vercel,
+    vercel7,
 )
 from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.conventions.names import CASE
@@ -23,6 +29,8 @@ from otelreplay.model.step import Step
 # have added another dialect's attributes to their spans. `genai` claims every span, so it is last.
 DIALECTS: tuple[Dialect, ...] = (
     vercel.DIALECT,
+    vercel7.DIALECT,
+    claude_code.DIALECT,
     adk.DIALECT,
     monocle.DIALECT,
     openinference.DIALECT,
@@ -31,6 +39,10 @@ DIALECTS: tuple[Dialect, ...] = (
     traceloop.DIALECT,
     mcp.DIALECT,
     any_agent.DIALECT,
+    mlflow.DIALECT,
+    braintrust.DIALECT,
+    agentcore.DIALECT,
+    logfire.DIALECT,
     genai.DIALECT,
 )
 

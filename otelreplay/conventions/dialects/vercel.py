@@ -1,10 +1,11 @@
 """The Vercel AI SDK: `ai.*`."""
 
 from otelreplay.conventions import payloads
-from otelreplay.conventions.attributes import count, first, recorded, structure, text, under
+from otelreplay.conventions.attributes import first, recorded, structure, text, under
 from otelreplay.conventions.dialects import genai
 from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.conventions.messages import conversation
+from otelreplay.conventions.tokens import TokenRule
 from otelreplay.model.span import Attributes, Span
 from otelreplay.model.step import Kind, Step
 
@@ -15,6 +16,14 @@ _KINDS: dict[str, Kind] = {
     "doRerank": "retrieval",
     "toolCall": "tool",
 }
+_TOKENS = TokenRule(
+    input=("usage.inputTokens", "usage.promptTokens", "usage.tokens", "gen_ai.usage.input_tokens"),
+    output=("usage.outputTokens", "usage.completionTokens", "gen_ai.usage.output_tokens"),
+    cache_read=("usage.cachedInputTokens", "usage.inputTokenDetails.cacheReadTokens"),
+    cache_write=("usage.inputTokenDetails.cacheWriteTokens",),
+    total=("usage.totalTokens",),
+    is_cache_apart=False,
+)
 
 
 def claims(span: Span) -> bool:
@@ -41,6 +50,8 @@ def read(span: Span) -> Step:
         step.input = _prompt(own)
     else:
         _read_model_call(step, own)
+        if any(key.startswith("usage.") for key in own):
+            _TOKENS.read(step, own | span.attributes)
         payloads.read_content(
             step, recorded(own, "prompt.messages", "values", "documents"), recorded(own, "ranking")
         )
@@ -69,10 +80,6 @@ def _read_model_call(step: Step, own: Attributes) -> None:
         "schema": own.get("schema"),
     }
     payloads.read_settings(step, settings | structure(rest))
-    if step.input_tokens is None and step.output_tokens is None:
-        step.input_tokens = count(own, "usage.inputTokens", "usage.promptTokens", "usage.tokens")
-        step.output_tokens = count(own, "usage.outputTokens", "usage.completionTokens")
-    step.cache_read_tokens = count(own, "usage.cachedInputTokens", "usage.inputTokenDetails.cacheReadTokens")
 
 
 def _read_answer(step: Step, own: Attributes) -> None:
