@@ -11,9 +11,9 @@ from otelreplay.conventions import names
 from otelreplay.formats.fields import MAX_DEPTH, as_json
 from otelreplay.formats.streams import Damaged
 
-_START = re.compile(r"\{\n  (?:resource|traceId): ")
+_START = re.compile(r"\{[ \t]{0,200}\n  (?:resource|traceId): ")
 _END = "\n}"  # Node indents every line inside a record, and escapes the line ends in a string.
-_LONGEST_START = 16
+_LONGEST_START = 216
 _LARGEST = 64 << 20  # characters in one record; Node cuts each of its strings at 10,000
 _COLOUR = re.compile(r"\x1b\[\d+m")
 _TOKEN = re.compile(

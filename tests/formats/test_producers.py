@@ -87,6 +87,7 @@ EXPORTS = {
     "braintrust": lines(BRAINTRUST),
     "braintrust fetch": lines([{"events": BRAINTRUST, "cursor": "next"}, {"events": []}]),
     "braintrust csv": as_csv(BRAINTRUST),
+    "braintrust csv, capitalised": as_csv([{k.title(): v for k, v in row.items()} for row in BRAINTRUST]),
     "logfire spans": sample("logfire.jsonl"),
     "logfire rows": json.dumps({"columns": [{"name": "span_id"}], "rows": LOGFIRE}),
     "logfire columns": json.dumps(
@@ -220,6 +221,10 @@ def test_values_come_back_from_node_and_cut_ones_are_unknown(colors):
     first, second = read(run("node", "-e", script).out)
     assert (first.attributes, first.kind, first.end_ns - first.start_ns) == (whole, 3, 1500)
     assert list(steps_of([second])[0].gaps) == ["output"]
+
+
+def test_node_output_may_be_saved_on_windows():
+    assert read(NODE.replace("\n", "  \r\n").encode("utf-16")) == read(NODE)
 
 
 def test_a_cut_node_record_is_refused():

@@ -21,10 +21,11 @@ class BraintrustReader(Reader):
     name = "braintrust"
 
     def claims(self, record: Record) -> bool:
-        return "root_span_id" in record and ("span_attributes" in record or "span_parents" in record)
+        keys = set(map(str.lower, record))  # A spreadsheet may have capitalised the columns.
+        return "root_span_id" in keys and ("span_attributes" in keys or "span_parents" in keys)
 
     def read(self, record: Record, reject: Reject, trace_id: Any) -> Iterator[Span]:
-        return fields.attempt((), reject, _span, record)
+        return fields.attempt((), reject, _span, {key.lower(): value for key, value in record.items()})
 
 
 def _object(record: Record, key: str) -> Record:

@@ -145,8 +145,8 @@ def with_logfire():
             metrics=False,
             additional_span_processors=[SimpleSpanProcessor(exporter)],
         )
-        logfire.instrument_openai(gpt)
-        logfire.instrument_anthropic(claude)
+        logfire.instrument_openai(gpt, version=1)  # Version 2 writes plain `gen_ai.*`.
+        logfire.instrument_anthropic(claude, version=1)
         stock = logfire.instrument(record_return=True)(stock)
         logfire.instrument(shop)("Any kites?")
 
