@@ -128,6 +128,7 @@ def test_a_rerun_passes_and_each_change_fails(name):
             assert verdict(before, before.replace(old, new)) == FAIL, old
 
 
+@pytest.mark.slow
 def test_exports_that_lack_spans_cannot_pass():
     assert verdict(lines(BRAINTRUST), {"events": BRAINTRUST, "cursor": "next"}) == INCONCLUSIVE
     assert verdict(MLFLOW, MLFLOW.replace('"state": "OK"', '"state": "IN_PROGRESS"')) == INCONCLUSIVE
@@ -275,6 +276,7 @@ def test_cloudwatch_records_join_their_spans(form):
     assert (json.loads(tool["input"]), tool["output"].strip('"')) == ({"item": "kite"}, "3")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("events", "unchanged"), [(True, INCONCLUSIVE), (False, PASS)])
 def test_agentcore_passes_only_with_whole_prompts(events, unchanged):
     before = lines(agentcore(events=events))

@@ -77,6 +77,7 @@ def test_the_missing_tool_call_is_shown(shared):
     assert (ran.code, ("tool", "helm_list_releases", "removed") in changes) == (1, True)
 
 
+@pytest.mark.slow
 def test_more_files_have_the_counts_of_their_manifest(shared):
     folder = shared / "more-traces"
     manifest = json.loads((folder / "manifest.json").read_text())

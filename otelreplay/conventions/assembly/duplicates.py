@@ -50,7 +50,8 @@ def without_copies(spans: list[Span], call_of: Callable[[str], Call | None]) -> 
         if span.parent_key in originals:
             span = replace(span, parent_span_id=originals[span.parent_key])
         if span.end_ns is not None and span.end_ns > span.start_ns and span.attributes:
-            others = alike[span.trace_id, span.parent_span_id, span.name, span.start_ns, span.end_ns]
+            said = frozenset(v for v in span.attributes.values() if type(v) is str and v != span.span_id)
+            others = alike[span.trace_id, span.parent_span_id, span.name, span.start_ns, span.end_ns, said]
             original = next((other for other in others if _is_copy(span, other)), None)
             if original is not None and call_of(span.key) is None:
                 originals[span.key] = original.span_id
@@ -102,7 +103,7 @@ def _merge_nested(steps: list[Step], removed: dict[str, Step | None]) -> None:
         children[step.parent_key].append(step)
     for outer in reversed(steps):
         below = children.get(outer.key, [])
-        if below and _is_turn(outer, children):
+        if below and (_is_turn(outer, children) or _is_batched(outer, below)):
             outer.kind = "workflow"
             outer.gaps = {
                 facet: why for facet, why in outer.gaps.items() if getattr(outer, facet) is not None
@@ -114,8 +115,7 @@ def _merge_nested(steps: list[Step], removed: dict[str, Step | None]) -> None:
             continue
         finished = [step for step in inner if step.error is None] or inner[-1:]
         if len(finished) > 1:
-            # This is a framework's span around several calls.
-            if outer.kind == "llm" or (outer.kind == "embedding" and outer.exact is None):
+            if outer.kind == "llm":  # This is a framework's span around several calls.
                 outer.kind, outer.gaps = "workflow", {}
             continue
         for attempt in inner:
@@ -140,6 +140,13 @@ def _is_turn(outer: Step, children: dict[str | None, list[Step]]) -> bool:
             return True
         inside += children.get(step.key, [])
     return False
+
+
+def _is_batched(outer: Step, below: list[Step]) -> bool:
+    """Recognises a framework's span around an embedding that it sent as several requests."""
+    if outer.kind != "embedding" or outer.exact:
+        return False
+    return sum(step.kind == "embedding" and step.error is None for step in below) > 1
 
 
 def _hold_different_calls(a: Step, b: Step) -> bool:
