@@ -14,7 +14,7 @@ ZIP = (b"PK\x03\x04", b"PK\x05\x06")  # the second starts an empty archive
 GROWTH, FREE_BYTES = 1100, 64 << 20
 _BLOCK = 1 << 16
 _UNPACK = "unpack it, and give the folder"
-_AGAIN = "copy or download the file again"
+_AGAIN = f"download it again, or {_UNPACK}"
 _FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OSError)
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from otelreplay.conventions import memory, message_cache, payloads
 from otelreplay.conventions.attributes import count, first, indexed, recorded, setting, structure, table, text
+from otelreplay.conventions.dialects.baggage import only_names_a_model
 from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.conventions.messages import Message, conversation, definitions, tool_result
 from otelreplay.conventions.tokens import TokenRule, fill_counts, has_counts
@@ -69,13 +70,6 @@ _TOKENS = TokenRule(
     total=("gen_ai.usage.total_tokens", "llm.usage.total_tokens"),
     is_cache_apart=False,
 )
-# Baggage can copy these to every span of a request, so they do not show that a span is a call.
-_COPIED = (
-    *("gen_ai.request.model", "gen_ai.response.model", "gen_ai.system", "gen_ai.provider.name"),
-    *("gen_ai.operation.name", "gen_ai.conversation.id", "gen_ai.agent.name", "gen_ai.agent.id"),
-)
-_DATABASE = ("db.system", "db.system.name")
-_HTTP = ("http.request.method", "http.method", "http.route")
 _PREVIOUS = ("gen_ai.request.previous_response.id", "gen_ai.request.previous_response_id")
 
 
@@ -91,23 +85,6 @@ def _is_remote_setup(span: Span) -> bool:
     return (
         span.kind == KIND_CLIENT and SYSTEM in span.attributes and "gen_ai.request.model" in span.attributes
     )
-
-
-def only_names_a_model(span: Span) -> bool:
-    """Recognises a span of other work, such as a query, to which baggage has added a model's name."""
-    attributes = span.attributes
-    if any(key.startswith(("gen_ai.", "llm.")) and key not in _COPIED for key in attributes):
-        return False
-    model = text(attributes, "gen_ai.request.model", "gen_ai.response.model")
-    if model is None or any(event.name.startswith("gen_ai.") for event in span.events):
-        return False
-    if first(attributes, *_DATABASE) is not None:
-        return True
-    if "gen_ai.operation.name" in attributes or model in span.name:
-        return False
-    if first(attributes, *_HTTP) is not None:
-        return True
-    return span.kind != KIND_CLIENT and first(attributes, "gen_ai.system", "gen_ai.provider.name") is None
 
 
 def kind_of(span: Span) -> Kind | None:

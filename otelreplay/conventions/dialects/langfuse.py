@@ -6,7 +6,7 @@ from typing import Any
 
 from otelreplay.conventions import langchain_objects, payloads
 from otelreplay.conventions.attributes import count, recorded, structure, table, text, under
-from otelreplay.conventions.dialects import genai, langsmith
+from otelreplay.conventions.dialects import baggage, genai, langsmith
 from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.conventions.messages import conversation
 from otelreplay.conventions.names import LANGFUSE
@@ -78,7 +78,7 @@ def read_over(span: Span, step: Step | None) -> Step | None:
 
 
 def _kind(span: Span, own: Attributes, metadata: Attributes, asked: Any, answered: Any) -> Kind | None:
-    if genai.is_no_step(span) or (asked is None and answered is None and genai.only_names_a_model(span)):
+    if genai.is_no_step(span) or (asked is None and answered is None and baggage.only_names_a_model(span)):
         return None
     if kind := _KINDS.get((text(own, "type") or "").lower()):
         return kind
