@@ -61,7 +61,7 @@ FIELDS = {
     "transport": (
         *("object", "stream", "streaming", "stream_options", "obfuscation", "chunk_position", "headers"),
         *("extra_headers", "http_options", "sdk_http_response", "timeout", "max_retries", "api_key"),
-        *("api_base", "prompt_cache_key", "system_fingerprint"),
+        *("api_base", "prompt_cache_key", "system_fingerprint", "chunk_count"),
     ),
     "labels": ("metadata", "provider_metadata", "tags", "labels", "runtime", "color", "lc"),
 }

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from otelreplay.conventions.attributes import table, text
+from otelreplay.conventions.dialects import agentcore
 from otelreplay.model.span import Attributes, Event, LogRecord, Span
 
 _NAME = "event.name"  # held the event's name before OTLP had a field for it
@@ -27,7 +28,8 @@ def join(span: Span, records: Sequence[LogRecord]) -> tuple[Span, list[LogRecord
     has_text = not any(e.name in _PROMPTS and e.attributes.get("content") in _WITHHELD for e in events)
     joined, rest = replace(span, attributes=dict(span.attributes), events=list(span.events)), []
     for record, event in zip(ordered, events, strict=True):
-        if not (has_text if event.name in _MESSAGES else any(key in event.attributes for key in _CONTENT)):
+        has_content = any(key in event.attributes for key in _CONTENT) or agentcore.is_content(event, span)
+        if not (has_text if event.name in _MESSAGES else has_content):
             rest.append(record)
         elif event not in span.events:
             for key in _CONTENT:

@@ -27,7 +27,9 @@ _BLANK = re.compile(r"[\s,\ufeff\x00\x1a]*")
 _OBJECT = re.compile(r'\{\s*(?:["}]|\Z)|\{[ \t]*\n')
 _ARRAY = re.compile(r'\[[\s\[]*(?:\{\s*(?:["}]|\Z)|\]|\Z)')
 _TOO_DEEP = re.compile(rf"(?:\[\s*+){{{limits.OPEN_LISTS + 1}}}")
-_WRAPPER = re.compile(r'\{\s*"(resourceSpans|resourceLogs|batches|data|traces|runs|spans)"\s*:\s*\[(?=\s*\{)')
+_WRAPPER = re.compile(
+    r'\{\s*"(resourceSpans|resourceLogs|batches|data|traces|runs|spans|events|rows)"\s*:\s*\[(?=\s*\{)'
+)
 _FRAGMENT = re.compile(r'"[^"\n]*"\s*:|[}\]][\s,}\]]*$|.*"\s*[}\]]{2,},?\s*$')
 _INSIDE_LINE = re.compile(r'\{\s*"|\{\s*$')
 _UNCLOSED_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+\\?\Z')

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
-from pathlib import Path
+from pathlib import Path, PurePath
 
-from otelreplay.formats import pages, tables
+from otelreplay.formats import archives, node_console, pages, tables
 from otelreplay.formats.documents import FIX_RECORD, Document, Scanner, looks_like_span
 from otelreplay.formats.fields import BadRecord
 from otelreplay.formats.otlp import proto_files
@@ -92,12 +92,14 @@ def _files_at(path: Path) -> list[Path]:
     if path == STDIN or not path.is_dir():
         return [path]
     return sorted(
-        file
-        for file in path.rglob("*")
-        if not file.is_dir()
-        and file.suffix.lower() not in _IGNORED_SUFFIXES
-        and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(path).parts)
+        file for file in path.rglob("*") if not file.is_dir() and _is_wanted(file.relative_to(path))
     )
+
+
+def _is_wanted(name: PurePath) -> bool:
+    """Tells whether to read the file that has this name inside a folder or an archive."""
+    is_hidden = any(part.startswith((".", "__MACOSX")) for part in name.parts)
+    return not is_hidden and name.suffix.lower() not in _IGNORED_SUFFIXES
 
 
 def _is_utf16_text(stream: Stream) -> bool:
@@ -130,15 +132,30 @@ class _File:
             yield from self._requests(proto_files.requests(stream))
         elif head.startswith(tables.PARQUET):
             yield from self._documents(tables.parquet_rows(stream))
-        elif head.startswith(b"PK\x03\x04") or head[257:262] == b"ustar":
+        elif head.startswith(archives.ZIP) and not is_frame:
+            yield from self._archive(stream)
+        elif head[257:262] == b"ustar":
             raise Damaged("an archive", fix="unpack it, and give the folder")
         elif b"\0" in head.strip(b"\0") and b'{"' not in head and not _is_utf16_text(stream):
             self.other_lines += 1  # this is a binary file of another kind, such as an image
         elif mark := tables.delimiter_of(stream.preview()):
             yield from self._documents(tables.csv_rows(stream.text(), mark, self.broken))
         else:
-            scanner = Scanner(stream.text(), self.broken, self._count_log_line)
+            scanner = Scanner(node_console.as_json_text(stream.text()), self.broken, self._count_log_line)
             yield from self._documents(scanner)
+
+    def _archive(self, stream: Stream) -> Iterator[Span | LogRecord]:
+        for name, content in archives.members(stream, _is_wanted):
+            member = _File(f"{self.name}/{name}", self.records, self.report)
+            self.records.file = member.name
+            try:
+                yield from member.read(content)
+            except Damaged as damage:
+                member.broken(damage.line, damage.problem, damage.fix)
+            self.is_known |= member.is_known
+            self.other_lines += member.other_lines if member.is_known else 0
+        if not self.is_known:
+            self.other_lines += 1
 
     def _count_log_line(self, line: int) -> None:
         self.other_lines += 1

@@ -16,11 +16,19 @@ from otelreplay.model.span import LogRecord, Span
 _DEEPEST_WRAPPER = 6
 _OTHER_SIGNALS = {"resourceMetrics", "resource_metrics", "resourceProfiles"}
 _LISTS = {"data", "spans", "runs", "traces", "items", "post", "patch"}
+# A span has `events` too, so these count as an empty list only beside the other keys of a page.
+_PAGE_LISTS = ("events", "rows", "results")
+_PAGE_KEYS = {*_PAGE_LISTS, "cursor", "nextToken", "searchedLogStreams", "columns", "statistics", "status"}
+
+
+def _has_empty_list(record: Record) -> bool:
+    keys = (*_LISTS, *_PAGE_LISTS) if record.keys() <= _PAGE_KEYS else _LISTS
+    return any(record.get(key) == [] for key in keys)
 
 
 def is_empty(record: Record) -> bool:
     """Tells whether the record is a valid export that has no spans, such as an empty page."""
-    return bool(record.keys() & {*_OTHER_SIGNALS, ""}) or any(record.get(key) == [] for key in _LISTS)
+    return bool(record.keys() & {*_OTHER_SIGNALS, ""}) or _has_empty_list(record)
 
 
 class Records:
@@ -75,7 +83,7 @@ class Records:
         for key in keys:
             yield from self.read(wrapper[key], fields.reject_under((key,), reject), trace_id)
         rows: list[Any] = next((wrapper[key] for key in keys if isinstance(wrapper[key], list)), [])
-        self._note_page(wrapper, rows, is_listing=bool(rows) or any(wrapper.get(key) == [] for key in _LISTS))
+        self._note_page(wrapper, rows, is_listing=bool(rows) or _has_empty_list(wrapper))
 
     def _note_page(self, wrapper: Record, rows: list[Any], is_listing: bool) -> None:
         ends = [*rows[:1], *rows[-1:]]

@@ -38,6 +38,8 @@ def delimiter_of(head: str) -> str | None:
 
 
 def _is_header(cells: list[str]) -> bool:
+    if "@message" in map(str.strip, cells) and all(re.fullmatch(r"[@\w .]*", cell) for cell in cells):
+        return True  # CloudWatch Logs Insights puts each record in this column.
     is_named = all(re.fullmatch(r"[\w .:-]*", cell) for cell in cells)
     return len(cells) > 3 and is_named and any(_ID_COLUMN.fullmatch(cell.strip()) for cell in cells)
 

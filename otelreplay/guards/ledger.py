@@ -116,7 +116,7 @@ class Ledger:
     def _unpriced(self, step: Step) -> Stop | None:
         if self._limits.max_cost_usd is None or step.kind == "tool":
             return None
-        if cost_of(replace(step, input_tokens=1)) is not None:
+        if cost_of(replace(step, input_tokens=1, output_tokens=0)) is not None:
             return None
         problem = f"the model '{step.name}' has no known price, so max_cost_usd cannot be kept"
         if self._limits.max_tokens is None:

@@ -14,6 +14,7 @@ from otelreplay.comparison.rules import Rules
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.step import Side, Trial, TrialDigest
 from otelreplay.runner.sources import Source, open_source
+from otelreplay.runner.unread_spans import explain_no_steps
 from otelreplay.runtime import workers
 from otelreplay.runtime.gc import rare_collections
 from otelreplay.settings import Settings
@@ -43,6 +44,7 @@ def compare_sources(
         comparison = compare_sides(
             side_of(old, rules), side_of(new, rules), rules, partial(_judge, pool), memo
         )
+        explain_no_steps(comparison, old, new)
     save_comparison(open_store(settings.store), comparison)
     return comparison
 

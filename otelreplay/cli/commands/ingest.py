@@ -29,8 +29,8 @@ def _add_flags(parser: Parser) -> None:
         "files",
         nargs="+",
         metavar="FILE",
-        help="OTLP, or an export of Jaeger, Tempo, ClickHouse, Phoenix, LangSmith, Langfuse or a console "
-        "exporter; a folder of them; or - for stdin",
+        help="OTLP, or an export of a tool such as Jaeger, Tempo, Phoenix, LangSmith, Langfuse, MLflow or a "
+        "console exporter; a folder or a zip file of them; or - for stdin",
     )
     parser.add_argument("--run", required=True, metavar="NAME", help="the run to add the spans to")
     parser.add_argument(
@@ -49,9 +49,11 @@ def _run(arguments: Namespace) -> int:
     from otelreplay.formats.streams import STDIN
     from otelreplay.reports.figures import counted
     from otelreplay.reports.terminal import wrapped
+    from otelreplay.runner.unread_spans import why_no_steps
     from otelreplay.settings import load_settings
     from otelreplay.store.opening import open_store
     from otelreplay.store.spans.ingest import add_spans
+    from otelreplay.store.spans.snapshot import Snapshot
 
     settings = load_settings(store=arguments.store)
     run = open_store(settings.store).run(arguments.run)
@@ -77,6 +79,8 @@ def _run(arguments: Namespace) -> int:
     emit(arguments.format, summary, lambda width: wrapped("", sentence, width))
     for warning in _warnings(reading, summary):
         say(warning)
+    if not summary["model_calls"] and not summary["tool_calls"] and (why := why_no_steps(Snapshot.of(run))):
+        say(why)
     for loss in run.notes("loss"):
         if loss != _LOSS:
             say(f"Warning: the run is incomplete, so a comparison with it cannot pass: {loss}.")

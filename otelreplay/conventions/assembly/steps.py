@@ -9,7 +9,7 @@ from otelreplay.conventions import endings, extras, message_cache, names, payloa
 from otelreplay.conventions.assembly import exact_calls
 from otelreplay.conventions.attributes import text
 from otelreplay.conventions.content_flags import not_recorded
-from otelreplay.conventions.dialects import registry
+from otelreplay.conventions.dialects import baggage, genai, registry
 from otelreplay.conventions.messages import tool_result
 from otelreplay.model.call import Call
 from otelreplay.model.span import STATUS_ERROR, Span
@@ -35,6 +35,8 @@ def read_step(span: Span, call: Call | None = None, longest: int = 0) -> Step | 
     """
     attributes = span.attributes
     step = registry.read(span)
+    if step is None and call is not None and call.kind == "llm" and baggage.only_names_a_model(span):
+        step = genai.read_as(span, "llm", genai.DIALECT.name)  # The exact call shows that it is one.
     if step is None:
         return None
     if step.kind == "llm":

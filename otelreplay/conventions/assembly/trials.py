@@ -9,7 +9,7 @@ from otelreplay.content.redaction.redactor import SECRETS_ONLY
 from otelreplay.conventions import message_cache, names
 from otelreplay.conventions.assembly.case_names import case_input, case_name
 from otelreplay.conventions.assembly.conversations import conversations
-from otelreplay.conventions.assembly.duplicates import merge_duplicates
+from otelreplay.conventions.assembly.duplicates import merge_duplicates, without_copies
 from otelreplay.conventions.assembly.exact_calls import settle_background
 from otelreplay.conventions.assembly.prices import cost_of
 from otelreplay.conventions.assembly.steps import read_step
@@ -38,7 +38,7 @@ def derive_trials(bundles: Iterable[list[Span]], call_of: CallOf = lambda _: Non
 
 def derive_turns(bundle: list[Span], call_of: CallOf) -> list[Trial]:
     """Derives a bundle's turns. Each is a trial, unless `conversations` groups it with others."""
-    spans = parents_first(bundle)
+    spans = without_copies(parents_first(bundle), call_of)
     longest = longest_value(spans)
     with message_cache.sharing():
         steps = {span.key: step for span in spans if (step := read_step(span, call_of(span.key), longest))}
