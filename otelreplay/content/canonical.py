@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from otelreplay.content.masking.masks import Masker, Masks, Place
-from otelreplay.content.masking.volatile import VOLATILE, Clock
+from otelreplay.content.masking.volatile import Clock, id_shapes_in
 from otelreplay.content.paths import Path, any_match
 from otelreplay.content.values import digest, extends, to_text
 from otelreplay.model.step import Extras, Step, Trial
@@ -57,7 +57,7 @@ class TrialView:
 
 def view_trial(trial: Trial, masks: Masks, labels: Mapping[str, str] | None = None) -> TrialView:
     info = trial.info
-    given = {m[0]: m[0] for m in VOLATILE.finditer(info.case_input) if m.lastgroup == "id"}
+    given = id_shapes_in(info.case_input)
     masker = Masker(masks, Clock(info.stretches, info.utc_offsets), labels or {}, given)
     builder = _Builder(masker)
     views = [CanonicalStep(step, index) for index, step in enumerate(trial.steps)]

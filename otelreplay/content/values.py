@@ -19,6 +19,7 @@ MAX_DEPTH = 100
 _decode = msgspec.json.Decoder(float_hook=read_decimal).decode
 _raw_decode = json.JSONDecoder(parse_float=read_decimal).raw_decode
 _CUT_TOKEN = re.compile(r"(?<=[\[:,\s])(?:t|tr|tru|f|fa|fal|fals|n|nu|nul|-)|(?<=\d)(?:\.|[eE][-+]?)")
+_ASCII_SPACES = bytes(code for code in range(128) if chr(code).isspace())
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="sorted", enc_hook=str).encode
 
@@ -122,6 +123,11 @@ def with_sorted_keys(text: str) -> str:
             end, failures = at + 1, failures + 1
         at = text.find('{"', end)
     return "".join(pieces) + text[done:]
+
+
+def without_spaces(text: str) -> str:
+    """Removes all white space. Doing it on bytes is several times faster than splitting into words."""
+    return text.encode().translate(None, _ASCII_SPACES).decode() if text.isascii() else "".join(text.split())
 
 
 def extends(items: list[Any], earlier: list[Any]) -> bool:

@@ -4,7 +4,7 @@ Inside `sharing()`, prompts share the same message objects, so callers must not 
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ from otelreplay.content.values import extends, parse
 T = TypeVar("T")
 
 _RECENT = 16  # how many interleaved conversations of one trace are cached
+_OVERLAP = 64  # in characters; more than any marker that is searched for
 
 
 class MessageCache:
@@ -21,6 +22,7 @@ class MessageCache:
         self._recent: deque[tuple[str, list[Any]]] = deque(maxlen=_RECENT)
         # The key is the first item's `id` and the default role. Holding the items stops ids being reused.
         self._read: dict[tuple[int, str], tuple[list[Any], list[Any]]] = {}
+        self._seen: dict[Hashable, str] = {}
         self._passed: dict[int, list[Any]] = {}
         self._places: dict[int, tuple[list[Any], list[int]]] = {}
         self._once: dict[tuple[Callable[[Any], Any], str | int], tuple[Any, Any]] = {}
@@ -32,6 +34,14 @@ class MessageCache:
             self._once[key] = given, read(given)
         found: T = self._once[key][1]
         return found
+
+    def unseen(self, key: Hashable, text: str) -> str:
+        """Returns the text without a start that the last `mark_seen` text had, but with some overlap."""
+        start = self._seen.get(key, "")
+        return text[max(0, len(start) - _OVERLAP) :] if text.startswith(start) else text
+
+    def mark_seen(self, key: Hashable, text: str) -> None:
+        self._seen[key] = text[:-1]  # a longer history lacks the closing bracket
 
     def has_withheld(self, messages: list[Any]) -> bool:
         earlier = self._passed.get(id(messages[0]), []) if messages else []

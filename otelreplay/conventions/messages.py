@@ -29,6 +29,7 @@ _MESSAGE_KEYS = {
     "finish_reason",
     "index",
 }
+_CALL_REPR = "ResponseFunctionToolCall("
 _NOT_TEXT = ("tool_call", hosted_tools.CALL, hosted_tools.RESPONSE)
 _ID_KEYS = ("tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "id")
 
@@ -55,6 +56,8 @@ def _system_messages(system: Any) -> list[Message]:
 def _messages(item: Any, role: str) -> list[Message]:
     if not isinstance(item, dict):
         return [{"role": role, "parts": _parts(item)}]
+    if standard := _standard(item):
+        return [standard]
     if "role" not in item and (
         item.get("type") in (*_CALLS, *_TOOL_RESPONSES, "reasoning")
         or _is_call(item)
@@ -92,6 +95,22 @@ def _messages(item: Any, role: str) -> list[Message]:
         return [{"role": role, "parts": parts}]
     rest = [part for part in parts if part["type"] != "tool_call_response"]
     return [*answers, {"role": role, "parts": rest}] if rest else answers
+
+
+def _standard(item: Message) -> Message | None:
+    """Reads the commonest message, one standard part under a standard role, without the general rules."""
+    role, parts = item.get("role"), item.get("parts")
+    if len(item) != 2 or type(parts) is not list or len(parts) != 1 or type(part := parts[0]) is not dict:
+        return None
+    kind = part.get("type")
+    if kind == "tool_call_response" and role == "tool":
+        return {"role": role, "parts": [_tool_response(part)]}
+    if kind == "tool_call" and role == "assistant":
+        return {"role": role, "parts": [_call(part)]}
+    if kind == "text" and role in ("user", "assistant") and type(body := part.get("content")) is str:
+        is_plain = body and not body.startswith(_CALL_REPR)
+        return {"role": role, "parts": [{"type": kind, "content": body}]} if is_plain else None
+    return None
 
 
 def _listed_calls(item: Message) -> list[Any]:
@@ -139,7 +158,7 @@ def _typed(given: Any) -> dict[str, Any]:
     kind = block.get("type")
     if kind == "text":
         body = block.get("content")
-        is_repr = isinstance(body, str) and body.startswith("ResponseFunctionToolCall(")
+        is_repr = isinstance(body, str) and body.startswith(_CALL_REPR)
         return (is_repr and _from_repr(str(body))) or block
     if kind is None:
         for key, keyed in _KEYED.items():
@@ -239,8 +258,10 @@ def _first(block: dict[str, Any], keys: tuple[str, ...]) -> Any:
 
 
 def _id(block: dict[str, Any]) -> str | None:
-    found = next(filter(None, map(block.get, _ID_KEYS)), None)
-    return None if found is None else str(found)
+    for key in _ID_KEYS:
+        if found := block.get(key):
+            return str(found)
+    return None
 
 
 def tool_result(body: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 from otelreplay.content.prefilter import screen
 from otelreplay.content.values import is_cut_json, parse
-from otelreplay.conventions import bookkeeping
+from otelreplay.conventions import bookkeeping, message_cache
 from otelreplay.conventions.extras import facet_of, leaves
 from otelreplay.conventions.payloads import CUT
 from otelreplay.model.span import Span
@@ -71,7 +71,6 @@ def is_iterator(text: str) -> bool:
 def find(span: Span, step: Step) -> dict[str, str]:
     """Returns, for the step's input and output, why a part of it is unknown."""
     found: dict[str, str] = {}
-    is_suspect = _may_be_marked if step.kind == "llm" else _may_hide
     for key, value in _described(span):
         if type(value) is not str or len(value) < 8:
             continue
@@ -80,15 +79,27 @@ def find(span: Span, step: Step) -> dict[str, str]:
             continue
         if value[-1] not in "]}" and is_cut_json(value):
             found[facet] = CUT
-        elif is_suspect(value.encode("utf-8", "replace")) and (
+        elif _is_suspect(step, key, value) and (
             why := _SCRUBBED if _SCRUB in value else _in_content(step, facet)
         ):
             found[facet] = why
     return found
 
 
+def _is_suspect(step: Step, key: str, value: str) -> bool:
+    """Prompts repeat the history, so only what follows an unmarked one is searched."""
+    if step.kind != "llm":
+        return _may_hide(value.encode("utf-8", "replace"))
+    shared = message_cache.shared()
+    if _may_be_marked(shared.unseen(key, value).encode("utf-8", "replace")):
+        return True
+    shared.mark_seen(key, value)
+    return False
+
+
 def _described(span: Span) -> Iterable[tuple[str, Any]]:
-    yield from (item for item in span.attributes.items() if bookkeeping.is_compared(item[0]))
+    is_compared = bookkeeping.is_compared
+    yield from [item for item in span.attributes.items() if type(item[1]) is str and is_compared(item[0])]
     for event in span.events:
         if event.name != "exception":
             yield from ((f"{event.name}.{key}", value) for key, value in event.attributes.items())

@@ -144,11 +144,11 @@ class Masker:
         if self._masks.paths and any_match(self._masks.paths, place.step, path):
             return self._by_path(value, place, path)
         kind = type(value)
-        if kind is str and is_long_decimal(value) and self._clock.is_now_number(float(value)):
-            value, kind = float(value), float
         if kind is str:
             if (known := self._texts.get(value)) is not None:
                 return known
+            if is_long_decimal(value) and self._clock.is_now_number(float(value)):
+                return self.value(float(value), place, path)
             if len(path) < 200 and (parsed := parse(value)) is not value:
                 return self.value(parsed, place, path)
             masked = self._text(value, place, path, holder)
@@ -156,20 +156,27 @@ class Masker:
                 self._texts[value] = masked
             return masked
         if kind is dict:
-            return {
-                key if len(key) < 20 else self._text(key, place, path, value[key]): self.value(
-                    value[key], place, (*path, key), value
-                )
-                for key in sorted(value)
-            }
+            return self._items(value, place, path)
         if kind is list:
-            return [self.value(item, place, (*path, at), holder) for at, item in enumerate(value)]
+            return self._elements(value, place, path, holder)
         if kind is int or kind is float:
             if value >= 1e9 and self._clock.is_now_number(value):
                 self.hidden.add(str(value))
                 return _masked(NOW, value, ["", ""], [(str(value), NOW)])
             return int(value) if kind is float and value.is_integer() else value
         return value
+
+    # These two are apart from `value`, because a comprehension there would slow down every call of it.
+    def _items(self, value: dict[str, Any], place: Place, path: Path) -> dict[str, Any]:
+        return {
+            key if len(key) < 20 else self._text(key, place, path, value[key]): self.value(
+                value[key], place, (*path, key), value
+            )
+            for key in sorted(value)
+        }
+
+    def _elements(self, value: list[Any], place: Place, path: Path, holder: Any) -> list[Any]:
+        return [self.value(item, place, (*path, at), holder) for at, item in enumerate(value)]
 
     def _by_path(self, value: Any, place: Place, path: Path) -> Masked:
         literal = str(value)

@@ -9,7 +9,7 @@ from otelreplay.content.masking.ids import ADDRESS, ID, is_generated, is_in_repr
 from otelreplay.content.masking.temporary import TEMPORARY, temporary_start
 from otelreplay.content.prefilter import screen
 
-__all__ = ["VOLATILE", "Clock", "Found", "find_volatile", "ids_in", "may_be_volatile"]
+__all__ = ["VOLATILE", "Clock", "Found", "find_volatile", "id_shapes_in", "ids_in", "may_be_volatile"]
 
 Found = tuple[int, int, str]  # a start, an end and a kind
 
@@ -78,6 +78,12 @@ def find_volatile(text: str) -> list[Found]:
 def ids_in(text: str) -> Iterator[str]:
     """Yields the generated ids and temporary paths in a text."""
     return (text[start:end] for start, end, kind in find_volatile(text) if kind in ("id", "temporary"))
+
+
+def id_shapes_in(text: str) -> list[str]:
+    """Returns whatever has the shape of an id, wherever it stands."""
+    matches = VOLATILE.finditer(text) if _screen(text.encode("utf-8", "replace")) else ()
+    return [match[0] for match in matches if match.lastgroup == "id"]
 
 
 def _start_of(match: re.Match[str]) -> int | None:

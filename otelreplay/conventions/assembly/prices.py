@@ -1,15 +1,15 @@
 """Prices a call with the table that ships inside genai-prices. Nothing is downloaded."""
 
 from datetime import UTC, datetime
-from decimal import Context, Decimal, localcontext
+from fractions import Fraction
 from functools import lru_cache
+from math import lcm
 from operator import mul
 from typing import Any
 
 from otelreplay.model.step import Step
 
 _HOUR_NS = 3600 * 10**9
-_EXACT = Context(prec=60)
 
 
 def cost_of(step: Step) -> float | None:
@@ -59,28 +59,30 @@ def _cost(
         input_tokens += cache_read + cache_write
     floor = max([1, *(start + 1 for start in price.tier_starts if input_tokens > start)])
     try:
-        base, *rates = _rates(price, floor, bool(cache_read), bool(cache_write))
+        scale, base, *rates = _rates(price, floor, bool(cache_read), bool(cache_write))
     except ValueError:
         return None
     counts = input_tokens - floor, output_tokens, cache_read, cache_write
-    with localcontext(_EXACT):
-        return float(sum(map(mul, rates, counts), base))
+    total: int = sum(map(mul, rates, counts), base)
+    return total / scale
 
 
 @lru_cache(maxsize=4096)
-def _rates(price: _Price, floor: int, reads: bool, writes: bool) -> list[Decimal]:
-    """Returns the cost of a tier's smallest call, and of one more token of each kind.
+def _rates(price: _Price, floor: int, reads: bool, writes: bool) -> list[int]:
+    """Returns a denominator, and over it the cost of a tier's smallest call and of each further token.
 
     Cost is linear within a tier. Asking genai-prices about every call would take a fifth of the time of a
     first comparison.
     """
     from genai_prices import Usage
 
-    def total(input_tokens: int = floor, output_tokens: int = 0, **cached: int) -> Decimal:
+    def total(input_tokens: int = floor, output_tokens: int = 0, **cached: int) -> Fraction:
         usage = Usage(input_tokens=input_tokens, output_tokens=output_tokens, **cached)
-        return Decimal(price.price.calc_price(usage)["total_price"])
+        return Fraction(price.price.calc_price(usage)["total_price"])
 
     base = total()
     totals = [total(input_tokens=floor + 1), total(output_tokens=1)]
     totals += total(cache_read_tokens=1) if reads else base, total(cache_write_tokens=1) if writes else base
-    return [base, *(_EXACT.subtract(each, base) for each in totals)]
+    costs = [base, *(each - base for each in totals)]
+    scale = lcm(*(cost.denominator for cost in costs))
+    return [scale, *(int(cost * scale) for cost in costs)]
