@@ -11,8 +11,10 @@ from otelreplay.comparison.digests import digest_trial
 from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.judging import Chunk, Judged, Memo
 from otelreplay.comparison.rules import Rules
+from otelreplay.content.values import digest
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.step import Side, Trial, TrialDigest
+from otelreplay.runner.deriving import digester
 from otelreplay.runner.sources import Source, open_source
 from otelreplay.runner.unread_spans import explain_no_steps
 from otelreplay.runtime import workers
@@ -38,12 +40,13 @@ def compare_sources(
     with (
         open_source(baseline, settings) as old,
         open_source(candidate, settings) as new,
-        _memo(old, new, rules) as memo,
         workers.pool() as pool,
     ):
-        comparison = compare_sides(
-            side_of(old, rules), side_of(new, rules), rules, partial(_judge, pool), memo
-        )
+        old_side = side_of(old, rules)
+        derived = Derived(new.snapshot, digester(rules.masks))
+        new_side = side_of(new, rules, derived)
+        with _memo(old, derived, rules) as memo:
+            comparison = compare_sides(old_side, new_side, rules, partial(_judge, pool), memo)
         explain_no_steps(comparison, old, new)
     save_comparison(open_store(settings.store), comparison)
     return comparison
@@ -61,7 +64,7 @@ class TrialReader(Protocol):
 def side_of(source: Source, rules: Rules, reader: TrialReader | None = None) -> Side:
     """Builds a side from a stored source. By default its trials are read through the local cache."""
     if reader is None:
-        reader = Derived(source.snapshot, (rules.masks.key, partial(digest_trial, masks=rules.masks)))
+        reader = Derived(source.snapshot, digester(rules.masks))
     notes = source.run.notes
     return Side(source.name, reader.digests, reader.load, notes("loss"), notes("failure"), notes("commit"))
 
@@ -79,16 +82,22 @@ def side_of_trials(name: str, trials: list[Trial], rules: Rules, run: Run | None
 
 
 @contextmanager
-def _memo(old: Source, new: Source, rules: Rules) -> Iterator[Memo]:
-    """Loads the attributions that earlier comparisons of the same spans made, and saves new ones."""
-    ending, memo = f"{old.snapshot.key}-{rules.attribution_key}.judged", {}
+def _memo(old: Source, new: Derived, rules: Rules) -> Iterator[Memo]:
+    """Loads the attributions that earlier comparisons made, and saves new ones.
+
+    They hold while the baseline is the same, and the candidate has only gained trials.
+    """
+    run, memo = new.snapshot.run, {}
+    ending = f"{digest(old.name).hex()[:16]}-{rules.attribution_key}.judged"
     with suppress(OSError, ValueError):
-        memo = cache_files.read(cache_files.path_of(new.snapshot, ending), Memo)
+        key, versions, kept = cache_files.read(cache_files.path_of(run, ending), tuple[str, set[int], Memo])
+        if key == old.snapshot.key and versions <= new.versions:
+            memo = kept
     known = len(memo)
     yield memo
     # A file or a baseline is in a temporary store, which no later comparison sees.
-    if len(memo) > known and old.run.store_root == new.run.store_root:
-        cache_files.keep(new.snapshot, ending, memo)
+    if len(memo) > known and old.run.store_root == run.store_root:
+        cache_files.keep(run, ending, (old.snapshot.key, new.versions, memo))
 
 
 def _judge(

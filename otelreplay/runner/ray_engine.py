@@ -24,6 +24,7 @@ from otelreplay.runner.sources import Source, open_source
 from otelreplay.runtime.progress import progress
 from otelreplay.settings import Settings
 from otelreplay.store.cache.cache_files import kept
+from otelreplay.store.cache.derived import trial_order
 from otelreplay.store.cache.shards import Shard, ShardPlan
 from otelreplay.store.opening import open_store
 from otelreplay.store.root import StoreRoot
@@ -67,7 +68,7 @@ class _ClusterReader:
             source.snapshot,
             f"{masks.key}.gathered",
             list[TrialDigest],
-            lambda: list(self._digests(source, masks, cluster)),
+            lambda: sorted(self._digests(source, masks, cluster), key=lambda it: trial_order(it.info)),
         )
         self._infos: dict[str, list[TrialInfo]] = {}
         for digest in self.digests:
@@ -84,7 +85,7 @@ class _ClusterReader:
         plan = self._plan
         most = min(_MOST_SPANS, plan.span_count // cluster.width() + 1)
         cuts = plan.cut(most)
-        parts = cluster.map(partial(digest_turns, masks, plan.may_have_duplicates), map(plan.elsewhere, cuts))
+        parts = cluster.map(partial(digest_turns, masks), map(plan.elsewhere, cuts))
         turns = [
             turn
             for part in progress(parts, f"reading '{source.name}', in shards", len(cuts))
@@ -116,8 +117,8 @@ def _shard_of(infos: list[TrialInfo], read: Callable[[Iterable[str]], Shard]) ->
     return replace(shard, groups=[[turn.id for turn in info.turns] for info in infos if info.turns])
 
 
-def digest_turns(masks: Masks, with_reports: bool, shard: Shard) -> list[tuple[TrialDigest, Links]]:
-    return [(digest_trial(turn, masks), links_of(turn, with_reports)) for turn in shard.turns()]
+def digest_turns(masks: Masks, shard: Shard) -> list[tuple[TrialDigest, Links]]:
+    return [(digest_trial(turn, masks), links_of(turn)) for turn in shard.turns()]
 
 
 def digest_groups(masks: Masks, shard: Shard) -> list[TrialDigest]:

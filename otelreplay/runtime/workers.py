@@ -18,6 +18,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from queue import Empty, SimpleQueue
+from threading import Lock
 from types import TracebackType
 from typing import Any, TypeVar
 
@@ -39,19 +40,29 @@ class Workers:
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(cores(), "otelreplay-worker")
         self._started: list[subprocess.Popen[bytes]] = []
+        self._lock, self._is_closed = Lock(), False
         self._idle: SimpleQueue[subprocess.Popen[bytes]] = SimpleQueue()
 
     def __enter__(self) -> "Workers":
         return self
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Kills the workers. Any thread may call this, and no worker starts afterwards."""
+        with self._lock:
+            self._is_closed = True
         self._threads.shutdown(wait=False, cancel_futures=True)
         for process in self._started:  # killing them releases the threads that wait for results
             process.kill()
         self._threads.shutdown()
         for process in self._started:
-            with suppress(OSError), process:
-                process.kill()
+            self._end(process)
+
+    def _end(self, process: "subprocess.Popen[bytes]") -> None:
+        with suppress(OSError), process:
+            process.kill()
 
     def map(self, function: Callable[[A], R], arguments: Iterable[A]) -> Iterator[R]:
         """Yields the results in order. It runs only a few calls ahead, so that results do not pile up."""
@@ -62,26 +73,34 @@ class Workers:
             return function(argument) if future.exception() else future.result()
 
         for argument in arguments:
-            begun.append((self._threads.submit(self._call, function, argument), argument))
+            begun.append((self._threads.submit(self.call, function, argument), argument))
             if len(begun) > 3 * cores():
                 yield next_result()
         while begun:
             yield next_result()
 
-    def _call(self, function: Callable[[Any], Any], argument: Any) -> Any:
+    def call(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        """Runs one call in a worker, and raises if the worker fails or is killed."""
         request = pickle.dumps((function, argument))
         try:
             process = self._idle.get_nowait()
         except Empty:
-            process = self._spawn()
+            with self._lock:
+                process = self._spawn()
         assert process.stdin and process.stdout
-        process.stdin.write(request)
-        process.stdin.flush()
-        result = pickle.load(process.stdout)
+        try:
+            process.stdin.write(request)
+            process.stdin.flush()
+            result = pickle.load(process.stdout)
+        except Exception:
+            self._end(process)
+            raise
         self._idle.put(process)
         return result
 
     def _spawn(self) -> "subprocess.Popen[bytes]":
+        if self._is_closed:
+            raise OSError("the workers were stopped")
         if getattr(sys, "frozen", False):
             raise OSError("the executable is not Python")
         # A worker must not join a recording that is in progress.

@@ -11,6 +11,7 @@ from typing import Any
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.formats.otlp.export_requests import Signal, decode_request, gunzip, response
 from otelreplay.model.errors import OtelreplayError, first_line
+from otelreplay.server.deriver import BackgroundDeriver
 from otelreplay.server.refusals import Reason, Refusal, printable
 from otelreplay.server.routing import RunRouter
 from otelreplay.store.root import Run, StoreRoot
@@ -51,7 +52,8 @@ class Receiver:
     ) -> None:
         self.store_root, self.run, self.limits = store_root, store_root.run(run), limits or ReceiverLimits()
         self._redactor = redactor
-        self._writer = GroupCommitWriter(store_root)
+        self._deriver = BackgroundDeriver()
+        self._writer = GroupCommitWriter(store_root, self._deriver.note)
         # Decoding holds the GIL. The second thread only keeps a large request from holding up small ones.
         self._decoders = ThreadPoolExecutor(2, "otelreplay-decode")
         self._requests = self._held_bytes = 0
@@ -67,6 +69,7 @@ class Receiver:
     def close(self) -> None:
         self._decoders.shutdown()
         self._writer.close()
+        self._deriver.close()
 
     async def export(self, export: Export) -> Any:
         """Returns the OTLP response once the request is safely on disk, or raises `Refusal`."""

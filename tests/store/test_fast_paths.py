@@ -9,7 +9,6 @@ import shutil
 import subprocess
 import sys
 from copy import deepcopy
-from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -24,19 +23,22 @@ from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.rules import Rules
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.content.values import parse
+from otelreplay.conventions import messages
 from otelreplay.conventions.assembly import prices
 from otelreplay.conventions.assembly.steps import read_step
 from otelreplay.conventions.assembly.trials import derive_trials
 from otelreplay.conventions.message_cache import MessageCache
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.runner.comparing import compare_sources, side_of
+from otelreplay.runner.deriving import digester
 from otelreplay.runner.sources import Source
 from otelreplay.runtime import progress, workers
 from otelreplay.runtime.workers import Workers
 from otelreplay.settings import Settings
-from otelreplay.store.cache import derive
+from otelreplay.store.cache import update
 from otelreplay.store.cache.derived import Derived
-from otelreplay.store.cache.trial_codec import TrialPacker, Unpacker
+from otelreplay.store.cache.shards import ShardPlan
+from otelreplay.store.cache.trial_codec import pack, unpack
 from otelreplay.store.opening import open_store
 from otelreplay.store.spans import group_commit, parquet
 from otelreplay.store.spans.ingest import add_spans
@@ -59,6 +61,38 @@ def test_a_text_that_extends_another_parses_as_it_would_alone():
             assert repr(shared.parse(written)) == repr(parse(written)), written
 
 
+def test_a_standard_message_is_read_as_the_general_rules_read_it(monkeypatch):
+    chance = random.Random(3)
+    values = [None, "", "a", 1, {"a": 1}, '{"a": 1}', [], "ResponseFunctionToolCall(name='f')"]
+    keys = ["content", "text", "id", "call_id", "name", "arguments", "response", "function", "toolUse"]
+    items = [
+        {
+            "role": chance.choice(["user", "assistant", "tool", "system", "human", [], None]),
+            "parts": [
+                {key: chance.choice(values) for key in chance.sample(keys, 3)}
+                | {"type": chance.choice(["text", "tool_call", "tool_call_response", "blob"])}
+            ],
+        }
+        for _ in range(3000)
+    ]
+    assert sum(messages._standard(item) is not None for item in items) > 200
+    quick = [messages.conversation([item]) for item in items]
+    monkeypatch.setattr(messages, "_standard", lambda _: None)
+    assert repr(quick) == repr([messages.conversation([item]) for item in items])
+
+
+def test_a_marker_is_found_in_every_prompt_that_repeats_it():
+    talk = [
+        text("user", "Hi " * 99),
+        text("assistant", "Yes?"),
+        text("user", "[omitted]"),
+        text("user", "So?"),
+    ]
+    trace = spans(case(*(llm(talk[:end], "ok") for end in (1, 2, 3, 4, 2, 4))))
+    (trial,) = derive_trials([trace])
+    assert [bool(step.gaps) for step in trial.steps[1:]] == [False, False, True, True, False, True]
+
+
 def tangled(chance):
     """Histories that grow, branch, shrink and are edited, with answers out of order and reused ids."""
     talks, steps = [[text("system", "Be brief."), text("user", "Hi")], [text("user", "Hi")]], []
@@ -77,8 +111,6 @@ def tangled(chance):
 
 def test_shared_messages_read_pack_and_hash_as_separate_ones_do():
     masks, chance = Rules(Settings()).masks, random.Random(1)
-    packer = TrialPacker()
-    unpacker = Unpacker(packer.pack(*derive_trials([tangled(chance)])))
     for _ in range(60):
         trace = tangled(chance)
         (trial,) = derive_trials([trace])
@@ -86,7 +118,7 @@ def test_shared_messages_read_pack_and_hash_as_separate_ones_do():
         apart = deepcopy(trial)
         for step in apart.steps:
             step.input = json.loads(json.dumps(step.input))
-        unpacked = unpacker.unpack(packer.pack(trial), is_first=False)
+        unpacked = unpack(pack(trial))
         assert (unpacked.info, encode(unpacked.steps)) == (apart.info, encode(apart.steps))
         assert digest_trial(trial, masks) == digest_trial(apart, masks) == digest_trial(unpacked, masks)
 
@@ -136,12 +168,17 @@ def test_chunks_judged_in_workers_give_the_same_comparison(runs, monkeypatch):
 
 
 def test_a_run_derived_in_shards_is_the_same_to_the_byte(runs, monkeypatch):
-    hasher, snapshot = partial(digest_trial, masks=Rules(Settings()).masks), Snapshot.of(runs[0])
-    alone = list(derive.built_trials(snapshot, hasher, Path()))
-    monkeypatch.setattr(derive, "_LARGE_BYTES", 0)
+    def derived():
+        shutil.rmtree(runs[0].path / "cache", ignore_errors=True)
+        found = Derived(Snapshot.of(runs[0]), digester(Rules(Settings()).masks))
+        return len(found.load.segments), encode([found.digests, list(found.load())]), len(found.infos)
+
+    alone = derived()
+    monkeypatch.setattr(update, "_MANY_SPANS", 0)
     monkeypatch.setattr(workers, "cores", lambda: 2)
-    monkeypatch.setattr(Snapshot, "turns", lambda *_: pytest.fail("read in one pass"))
-    assert list(derive.built_trials(snapshot, hasher, Path())) == alone and len(alone[1:]) == 33
+    monkeypatch.setattr(ShardPlan, "turns", lambda *_: pytest.fail("read in one pass"))
+    shared = derived()
+    assert shared[0] > alone[0] and shared[1:] == alone[1:] and alone[2] == 33
 
 
 def compared(runs, **settings):
@@ -180,6 +217,20 @@ def test_an_attribution_is_not_reused_for_other_spans_with_the_same_ids(runs):
     runs[0].delete()
     add_spans(runs[0], as_spans(long_trace(number, 2, 0) for number in range(31)), Redactor())
     assert encode(before) != encode(compared(runs)) == encode(afresh(runs))
+
+
+def test_attributions_are_kept_while_the_candidate_only_gains_trials(runs, monkeypatch):
+    compared(runs)
+    add_spans(runs[1], as_spans([long_trace(99, 3, 1)], 4), Redactor())
+    with monkeypatch.context() as patch:
+        patch.setattr(judging, "attribute_trials", lambda *_: pytest.fail("attributed again"))
+        again = compared(runs)
+    assert encode(again) == encode(afresh(runs))
+    *_, tool, _ = as_spans([long_trace(10, 3, 1)])
+    root = next(s for s in Snapshot.of(runs[1]).spans() if s.attributes.get("otelreplay.case") == "case 10")
+    late = msgspec.structs.replace(tool, trace_id=root.trace_id, parent_span_id=root.span_id)
+    add_spans(runs[1], [late], Redactor())
+    assert encode(again) != encode(compared(runs)) == encode(afresh(runs))
 
 
 @pytest.mark.parametrize(
@@ -254,8 +305,8 @@ def test_a_script_without_a_main_guard_runs_once(runs, tmp_path):
         "import os, otelreplay\n"
         "from otelreplay.runner import comparing\n"
         "from otelreplay.runtime import workers\n"
-        "from otelreplay.store.cache import derive\n"
-        "derive._LARGE_BYTES = comparing._MANY_CHUNKS = 0\n"
+        "from otelreplay.store.cache import update\n"
+        "update._MANY_SPANS = comparing._MANY_CHUNKS = 0\n"
         "workers.cores = lambda: 2\n"
         f"print(otelreplay.compare('a', 'b', store={str(runs[0].store_root.path)!r}).verdict)\n"
         "print(os.times().children_user > 0.1)\n"
@@ -268,7 +319,7 @@ def test_a_damaged_cache_is_an_error_once(runs):
     derived = Derived(Snapshot.of(runs[0]))
     ids, load = [derived.infos[0].id], pickle.loads(pickle.dumps(derived.load))
     before = list(load(ids))
-    with load.path.open("r+b") as file:
+    with load.segments[0].path("trials").open("r+b") as file:
         file.seek(40)
         file.write(b"damage")
     with pytest.raises(OtelreplayError, match="try again"):

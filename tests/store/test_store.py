@@ -13,7 +13,7 @@ import pytest
 import otelreplay
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.store import journal
-from otelreplay.store.cache import cache_files, derived
+from otelreplay.store.cache import cache_files, loader
 from otelreplay.store.opening import open_store
 from otelreplay.store.spans import parquet
 from tests.support.commands import ROOT, cli, column, run, sql
@@ -161,8 +161,8 @@ def test_editing_a_module_at_any_depth_changes_the_code_key():
 def test_equal_cases_are_compared_without_reading_content(runs, monkeypatch):
     cli("ingest", save("again.jsonl", ticket()), "--run", "again")
     assert cli("compare", "main", "again").code == 0
-    monkeypatch.setattr(derived.Derived, "load", lambda *_: pytest.fail("content was read"))
-    monkeypatch.setattr(parquet, "read_batches", lambda *_: pytest.fail("spans were read"))
+    monkeypatch.setattr(loader.Loader, "__call__", lambda *_: pytest.fail("content was read"))
+    monkeypatch.setattr(parquet, "opened", lambda *_: pytest.fail("spans were read"))
     assert cli("compare", "main", "again").code == 0
 
 

@@ -9,6 +9,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice
 from math import inf
 
+from xxhash import xxh3_64_intdigest
+
 from otelreplay.conventions.assembly.duplicates import are_asked_alike
 from otelreplay.conventions.assembly.trace_links import PAUSED, Links, Reference, Report
 
@@ -50,6 +52,26 @@ def conversations(turns: Sequence[Links]) -> list[list[int]]:
     for at in order:
         members[groups.find(at)].append(at)
     return sorted(members.values(), key=min)
+
+
+def link_keys(turn: Links) -> tuple[list[int], list[int]]:
+    """Returns the keys that a turn seeks, and those that it offers.
+
+    `conversations` lets one turn affect another only through such keys, or those of `duplicate_keys`. The
+    cache relies on that to group again only the turns that are connected to a new one.
+    """
+    if turn.is_whole:
+        return [], []
+    thread = [] if turn.thread is None else [xxh3_64_intdigest(turn.thread.encode())]
+    sought = [key for reference in turn.references for key in reference.keys]
+    return sought + thread, [key for target in turn.targets for key in target.keys] + thread
+
+
+def duplicate_keys(turn: Links) -> tuple[list[int], list[int]]:
+    """Like `link_keys`, for finding duplicates. They matter only in a run with several producers."""
+    offered = [xxh3_64_intdigest(report.answer) for report in turn.reports if report.answer]
+    offered += [xxh3_64_intdigest(report.call_id.encode()) for report in turn.reports if report.call_id]
+    return offered if turn.is_lone_call and not turn.is_whole else [], offered
 
 
 class _Groups:

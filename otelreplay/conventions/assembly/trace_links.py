@@ -1,14 +1,15 @@
 """Reduces what can link a trace to others to a few hashes, so that a whole run's links fit in memory."""
 
 import re
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from otelreplay.content.canonical import answer_in, is_messages
-from otelreplay.content.values import digest, to_text
+from otelreplay.content.values import digest, to_text, without_spaces
 from otelreplay.conventions.assembly.duplicates import answer_of, question_of
 from otelreplay.conventions.assembly.retries import is_transient
 from otelreplay.conventions.messages import Message, calls
@@ -63,8 +64,7 @@ class Links(Struct, array_like=True, gc=False):
     reports: list[Report]
 
 
-def links_of(turn: Trial, with_reports: bool = True) -> Links:
-    """Returns a turn's links. A run with one producer has no duplicates, so it needs no reports."""
+def links_of(turn: Trial) -> Links:
     info, steps = turn.info, turn.steps
     models = [step for step in steps if step.kind == "llm"]
     threads = (
@@ -83,7 +83,7 @@ def links_of(turn: Trial, with_reports: bool = True) -> Links:
         [],
         [],
         [],
-        [_report(step) for step in models if with_reports],
+        [_report(step) for step in models],
     )
     if not info.is_whole:
         _Reader(links).read(turn, [step.exact or step for step in models], models)
@@ -97,6 +97,13 @@ def is_resume(case_input: str) -> bool:
 
 def _report(step: Step) -> Report:
     answer = answer_of(step) if step.output is not None else b"error" if step.error else None
+    if step.input and type(step.input) is list:  # Only the last question counts, and a history is long.
+        asked = (
+            message
+            for message in reversed(step.input)
+            if type(message) is dict and message.get("role") == "user"
+        )
+        step = replace(step, input=list(islice(asked, 1)))
     return Report(step.producer, step.call_id, question_of(step), answer, step.start_ns, step.until_ns)
 
 
@@ -204,7 +211,7 @@ def _plain_text(message: Message) -> str:
     said = (
         part.get("content") if part["type"] == "text" else part.get("response") for part in message["parts"]
     )
-    return "".join("".join(to_text(text) for text in said if text is not None).split())
+    return without_spaces("".join(to_text(text) for text in said if text is not None))
 
 
 def _message(role: str, text: str) -> Message:

@@ -1,215 +1,189 @@
-"""Caches a run's steps and digests. Where the store is read-only, the cache goes to a temporary folder."""
+"""A run's steps and digests. They are read from its cache, which is first brought up to date."""
 
-import tempfile
-import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
-from functools import cached_property, lru_cache
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from shutil import rmtree
-from typing import Any
+from time import time
+from typing import Any, TypeVar
 
 import pyarrow.parquet as pq
 
-from otelreplay.model.errors import OtelreplayError, first_line
-from otelreplay.model.step import Trial, TrialDigest, TrialInfo
+from otelreplay.model.step import TrialDigest, TrialInfo
+from otelreplay.runtime import workers
 from otelreplay.runtime.gc import rare_collections
 from otelreplay.runtime.progress import progress
-from otelreplay.store.cache import cache_files
+from otelreplay.store.cache import cache_files, manifest
+from otelreplay.store.cache.loader import Loader, listed, segments_in
+from otelreplay.store.cache.manifest import Stored
+from otelreplay.store.cache.segments import (
+    DamagedCache,
+    Digester,
+    Segment,
+    Summary,
+    TurnReader,
+)
 from otelreplay.store.cache.step_tables import CONTENT, write_steps
-from otelreplay.store.cache.trial_codec import Unpacker
 from otelreplay.store.files import whole_file
+from otelreplay.store.root import Run
 from otelreplay.store.spans.snapshot import Snapshot
 
-Digester = tuple[str, Callable[[Trial], TrialDigest]]  # the masks' key, and the function that uses them
+T = TypeVar("T")
 
-_Place = tuple[int, int]  # the start and size of a packed trial
-_Index = list[tuple[str, int, int]]  # each trial's id, and its place
-
-
-class _FolderOwner:
-    """A temporary folder is deleted when its owner is garbage collected."""
+_MANY_STEPS = 20_000  # below this, starting workers costs more than it saves
 
 
-class Loader:
-    """Loads trials by id. It pickles as its path, so any process that can read the cache can use it."""
-
-    def __init__(self, path: Path, index: _Index | None = None, held: Sequence[_FolderOwner] = ()) -> None:
-        self.path, self._index, self._held = path, index, held
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _shared_loader, (self.path, cache_files.stamp(self.path))
-
-    def __call__(self, trial_ids: Sequence[str] | None = None) -> Iterator[Trial]:
-        """Yields the trials with these ids, or all trials if `trial_ids` is None."""
-        try:
-            ids = self._places if trial_ids is None else set(trial_ids)
-            wanted = sorted(place for trial_id in ids for place in self._places.get(trial_id, ()))
-            with self.path.open("rb") as file:
-                unpacker = Unpacker(file.read(self.index[0][1])) if wanted else None
-                for start, size in wanted:
-                    assert unpacker
-                    file.seek(start)
-                    yield unpacker.unpack(file.read(size), is_first=False)
-        except (OSError, ValueError) as error:
-            with suppress(OSError):
-                self.path.unlink()
-            raise OtelreplayError(
-                f"unreadable cache ({first_line(error)})", place=self.path, fix="try again"
-            ) from error
-
-    @cached_property
-    def index(self) -> _Index:
-        return _read_index(self.path) if self._index is None else self._index
-
-    @cached_property
-    def _places(self) -> dict[str, list[_Place]]:
-        places: dict[str, list[_Place]] = {}
-        for trial_id, start, size in self.index:
-            places.setdefault(trial_id, []).append((start, size))
-        return places
-
-
-@lru_cache(maxsize=4)
-def _shared_loader(path: Path, stamp: str) -> Loader:
-    """A worker reads the index once, however many chunks it is given."""
-    return Loader(path)
+def trial_order(info: TrialInfo) -> tuple[int, str]:
+    """The order of a run's trials, which does not depend on how its spans arrived."""
+    return info.start_ns, info.id
 
 
 class Derived:
     def __init__(self, snapshot: Snapshot, digester: Digester | None = None) -> None:
-        """Derives what is not cached on first use, or immediately if a digester is given."""
-        self.snapshot = snapshot
-        self._stem = cache_files.stem(snapshot)
-        self._folder = snapshot.run.path / "cache"
-        self._temporary: list[_FolderOwner] = []
-        self._loader: Loader | None = None
-        self.digests: list[TrialDigest] = []
-        if digester and not self._open(digester):
-            self._read_digests(digester)
+        """Derives what the cache lacks. With a digester, new trials are hashed while they are in memory."""
+        self.snapshot, self._digester = snapshot, digester
+        with manifest.opened(snapshot, manifest.DERIVED) as stored:
+            if stored.manifest.key != snapshot.key:
+                self._update(stored)
+                return
+        self._use(stored)
+        if min(stored.manifest.retired.values(), default=time()) < time() - cache_files.GRACE_SECONDS:
+            manifest.sweep(snapshot.run)
 
     @property
-    def load(self) -> Loader:
-        if self._loader is None:
-            self._open(None)
-        assert self._loader
-        return self._loader
-
-    @property
-    def is_gone(self) -> bool:
-        """Whether the cache was deleted since it was opened."""
-        return self._loader is not None and not self._loader.path.exists()
+    def summary(self) -> Summary:
+        return Summary.of_all([record.summary for record in self.manifest.segments])
 
     @cached_property
     def infos(self) -> list[TrialInfo]:
-        path = self.load.path.with_suffix(".infos")
-        return _cached(path, list[TrialInfo], lambda: [trial.info for trial in self._trials("listing")])
+        return sorted(self._from_segments(Segment.infos), key=trial_order)
 
     @property
-    def steps_path(self) -> Path:
-        """The `steps` view, written when first asked for, since comparing never reads it.
+    def versions(self) -> set[int]:
+        """A hash of each trial's steps."""
+        return set(self._from_segments(lambda segment: segment.places.versions))
 
-        It is Parquet under another suffix, so that `**/*.parquet` in a store finds only spans.
-        """
-        return self._table("steps")
+    @cached_property
+    def digests(self) -> list[TrialDigest]:
+        return sorted(self._repairing(self._digests), key=lambda digest: trial_order(digest.info))
 
-    @property
-    def brief_path(self) -> Path:
-        """Like `steps_path`, but the file may lack the columns `input` and `output`."""
-        return self._table("steps" if self._has("steps") and not self._has("brief") else "brief")
+    def hash_new_trials(self) -> None:
+        """Hashes the trials that have no digest yet, without holding those of the others."""
+        assert self._digester
+        suffix = f"{self._digester.key}.digests"
+        self._repairing(lambda: self._hash([s for s in self.load.segments if not s.path(suffix).exists()]))
+
+    def step_files(self, with_content: bool) -> list[Path]:
+        """The Parquet files of the `steps` view. Without content, they lack `input` and `output`."""
+        if with_content:
+            return self._repairing(self._content_files)
+        return [segment.path("brief") for segment in self.load.segments]
 
     def column(self, name: str) -> list[Any]:
         """One column of the `steps` view."""
-        with pq.ParquetFile(self.steps_path if name in CONTENT else self.brief_path) as file:
-            return list(file.read([name])[name].to_pylist())
+        values = []
+        for path in self.step_files(with_content=name in CONTENT):
+            with pq.ParquetFile(path) as file:
+                values += file.read([name])[name].to_pylist()
+        return values
 
-    def _path(self, ending: str) -> Path:
-        return self._folder / f"{self._stem}.{ending}"
+    def _use(self, stored: Stored) -> None:
+        self.manifest, self.load = stored.manifest, Loader(stored.segments)
 
-    def _has(self, table: str) -> bool:
-        with suppress(OSError, ValueError):
-            return bool(
-                cache_files.read(self._path(f"{table}-stamp"), str) == cache_files.stamp(self._path(table))
-            )
-        return False
+    def _update(self, stored: Stored) -> None:
+        if not self.snapshot.stamps and not stored.segments:
+            return self._use(manifest.nothing())
+        from otelreplay.store.cache.update import update  # a cached run never needs its imports
 
-    def _table(self, table: str) -> Path:
-        def write() -> None:
-            with whole_file(self._path(table)) as scratch:
-                write_steps(scratch, self._trials("tabulating"), with_content=table == "steps")
-            cache_files.write(self._path(f"{table}-stamp"), cache_files.stamp(self._path(table)))
+        def updated(stored: Stored) -> Stored:
+            write = partial(update, self.snapshot, stored, stored.index(), self._digester)
+            return cache_files.in_writable_folder(self.snapshot.run, write)
 
-        if not self._has(table):
-            if self._loader is None:
-                self._open(None)
-            self._write_with_fallback(write)
-        return self._path(table)
-
-    def _open(self, digester: Digester | None) -> bool:
-        """Opens the cache, and returns whether it had to be built first."""
         try:
-            self._loader = Loader(self._path("packed"), _read_index(self._path("packed")), self._temporary)
-        except (OSError, ValueError):
-            self._write_with_fallback(lambda: self._build(digester))
-            return True
-        return False
+            self._use(updated(stored))
+        except DamagedCache:
+            self._use(updated(manifest.nothing()))
 
     @rare_collections()
-    def _write_with_fallback(self, write: Callable[[], None]) -> None:
+    def _repairing(self, read: Callable[[], T]) -> T:
         try:
-            self._folder.mkdir(exist_ok=True)
-            write()
-        except OSError:
-            self._folder = Path(tempfile.mkdtemp(prefix="otelreplay-"))
-            self._temporary.append(held := _FolderOwner())
-            weakref.finalize(held, rmtree, self._folder, ignore_errors=True)
-            write()
+            return read()
+        except DamagedCache:
+            self._update(manifest.nothing())
+            return read()
 
-    def _trials(self, doing: str) -> Iterator[Trial]:
-        name = self.snapshot.run.name
-        return progress(self.load(), f"{doing} the trials of '{name}'", len(self.load.index))
+    def _from_segments(self, read: Callable[[Segment], list[T]]) -> list[T]:
+        return self._repairing(lambda: [item for segment in self.load.segments for item in read(segment)])
 
-    def _read_digests(self, digester: Digester) -> None:
-        path = self._path(f"{digester[0]}.digests")
-        self.digests = _cached(
-            path, list[TrialDigest], lambda: list(map(digester[1], self._trials("masking")))
-        )
+    def _digests(self) -> list[TrialDigest]:
+        assert self._digester
+        folders, key = cache_files.folders(self.snapshot.run), self._digester.key
+        found = {segment: segment.digests(folders, key) for segment in self.load.segments}
+        found |= self._hash([segment for segment, digests in found.items() if not all(digests)])
+        return [digest for digests in found.values() for digest in digests if digest]
 
-    def _build(self, digester: Digester | None) -> None:
-        from otelreplay.store.cache.derive import built_trials  # a cached run never needs its imports
+    def _hash(self, segments: list[Segment]) -> dict[Segment, list[TrialDigest | None]]:
+        assert self._digester
+        return self._fill("masking", partial(_write_digests, self._digester), segments)
 
-        index, infos, self.digests = [], [], []
-        trials = built_trials(self.snapshot, digester[1] if digester else None, self._folder)
-        with whole_file(self._path("packed")) as scratch, scratch.open("wb") as file, closing(trials):
-            for built in trials:
-                if isinstance(built, bytes):
-                    file.write(built)
-                    continue
-                packed, info, digest = built
-                index.append((info.id, file.tell(), file.write(packed)))
-                infos.append(info)
-                if digest:
-                    self.digests.append(digest)
-        cache_files.write(self._path("index"), (cache_files.stamp(self._path("packed")), index))
-        cache_files.write(self._path("infos"), infos)
-        if digester:
-            cache_files.write(self._path(f"{digester[0]}.digests"), self.digests)
-        cache_files.sweep(self._folder, self._stem)
-        self._loader = Loader(self._path("packed"), index, self._temporary)
+    def _content_files(self) -> list[Path]:
+        found = {segment: _content_file(self.snapshot.run, segment) for segment in self.load.segments}
+        found |= self._fill("tabulating", _write_content, [it for it, path in found.items() if not path])
+        return [path for path in found.values() if path]
+
+    def _fill(
+        self, doing: str, write: Callable[[Path, Segment], T], segments: list[Segment]
+    ) -> dict[Segment, T]:
+        """Writes a file that these segments lack, on every core if there is much to do."""
+        is_large = len(segments) > 1 and sum(segment.step_count for segment in segments) >= _MANY_STEPS
+
+        def write_all(folder: Path) -> dict[Segment, T]:
+            with workers.pool() as pool:
+                results = (pool.map if is_large and workers.cores() > 1 else map)(
+                    partial(write, folder), segments
+                )
+                shown = progress(results, f"{doing} '{self.snapshot.run.name}', in segments", len(segments))
+                return dict(zip(segments, shown, strict=True))
+
+        return cache_files.in_writable_folder(self.snapshot.run, write_all) if segments else {}
+
+
+def cached_infos(snapshot: Snapshot) -> list[TrialInfo] | None:
+    """The run's trials if its cache is up to date. This derives nothing."""
+    with suppress(DamagedCache), manifest.opened(snapshot, manifest.DERIVED) as stored:
+        if stored.manifest.key == snapshot.key:
+            return _infos_in(listed(stored.segments))
+    return None
+
+
+@lru_cache(maxsize=32)
+@rare_collections()
+def _infos_in(packed: bytes) -> list[TrialInfo]:
+    return sorted((info for segment in segments_in(packed) for info in segment.infos()), key=trial_order)
 
 
 @rare_collections()
-def _cached(path: Path, shape: Any, make: Callable[[], list[Any]]) -> list[Any]:
-    with suppress(OSError, ValueError):
-        return list(cache_files.read(path, shape))
-    made = make()
-    with suppress(OSError):
-        cache_files.write(path, made)
-    return made
+def _write_digests(digester: Digester, folder: Path, segment: Segment) -> list[TrialDigest | None]:
+    digests = segment.digests({segment.folder, folder}, digester.key)
+    missing = [row for row, digest in enumerate(digests) if digest is None]
+    for row, trial in zip(missing, TurnReader().trials((segment, row) for row in missing), strict=True):
+        digests[row] = digester.digest(trial)
+    cache_files.write(folder / f"{segment.record.name}.{digester.key}.digests", digests)
+    return digests
 
 
-def _read_index(packed: Path) -> _Index:
-    stamp, index = cache_files.read(packed.with_suffix(".index"), tuple[str, _Index])
-    if stamp != cache_files.stamp(packed):
-        raise ValueError("it has changed")
-    return list(index)
+def _content_file(run: Run, segment: Segment) -> Path | None:
+    for path in (folder / f"{segment.record.name}.steps" for folder in cache_files.folders(run)):
+        with suppress(OSError, ValueError):
+            if cache_files.read(path.with_suffix(".stamp"), tuple[int, int]) == cache_files.stamp(path):
+                return path
+    return None
+
+
+@rare_collections()
+def _write_content(folder: Path, segment: Segment) -> Path | None:
+    path = folder / f"{segment.record.name}.steps"
+    with whole_file(path) as scratch:
+        write_steps(scratch, TurnReader().trials((segment, row) for row in range(len(segment.slots))))
+    cache_files.write(path.with_suffix(".stamp"), cache_files.stamp(path))
+    return path

@@ -33,19 +33,57 @@ _NUMBERS = ("start_time", "duration_ns", "input_tokens", "output_tokens")
 _own = attrgetter(*_OWN)
 _GROUP_BYTES = 8 << 20  # bounds the writer's memory
 _ROW_BYTES = 200
+_BRIEF = pa.schema([field for field in STEPS if field.name not in CONTENT])
 
 
-def write_steps(path: Path, trials: Iterable[Trial], with_content: bool) -> None:
-    schema = pa.schema([field for field in STEPS if with_content or field.name not in CONTENT])
+def step_rows(trial: Trial) -> list[tuple[Any, ...]]:
+    """The rows of a trial's steps, without their content."""
+    case_name, trial_id = trial.info.case_name, trial.info.id
+    return [
+        (
+            *_own(step),
+            step.start_ns,
+            None if step.end_ns is None else step.end_ns - step.start_ns,
+            case_name,
+            trial_id,
+            step.name if step.kind == "tool" else None,
+        )
+        for step in trial.steps
+    ]
+
+
+def brief_table(rows: list[tuple[Any, ...]]) -> pa.Table:
+    return _table(rows, _BRIEF)
+
+
+def write_brief(path: Path, table: pa.Table) -> None:
+    with _writer(path, _BRIEF) as writer:
+        writer.write_table(table)
+
+
+def write_steps(path: Path, trials: Iterable[Trial]) -> None:
     rows: list[tuple[Any, ...]] = []
     size = 0
+    with _writer(path, STEPS) as writer:
+        for trial in trials:
+            for step, row in zip(trial.steps, step_rows(trial), strict=True):
+                content = [None if value is None else to_json(value) for value in (step.input, step.output)]
+                rows.append((*row, *content))
+                size += _ROW_BYTES + len(content[0] or "") + len(content[1] or "")
+            if size >= _GROUP_BYTES:
+                writer.write_table(_table(rows, STEPS))
+                rows, size = [], 0
+        if rows:
+            writer.write_table(_table(rows, STEPS))
 
-    def flush() -> None:
-        columns = dict(zip(_ORDER, zip(*rows, strict=True), strict=False))
-        writer.write_table(pa.table([columns[name] for name in schema.names], schema=schema))
-        rows.clear()
 
-    with pq.ParquetWriter(
+def _table(rows: list[tuple[Any, ...]], schema: pa.Schema) -> pa.Table:
+    columns = dict(zip(_ORDER, zip(*rows, strict=True), strict=False))
+    return pa.table([columns[name] for name in schema.names], schema=schema)
+
+
+def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    return pq.ParquetWriter(
         path,
         schema,
         compression="zstd",
@@ -54,27 +92,4 @@ def write_steps(path: Path, trials: Iterable[Trial], with_content: bool) -> None
         column_encoding=dict.fromkeys(_NUMBERS, "DELTA_BINARY_PACKED"),
         write_statistics=["trace_id"],
         write_page_checksum=True,
-    ) as writer:
-        for trial in trials:
-            for step in trial.steps:
-                duration = None if step.end_ns is None else step.end_ns - step.start_ns
-                tool = step.name if step.kind == "tool" else None
-                row: tuple[Any, ...] = (
-                    *_own(step),
-                    step.start_ns,
-                    duration,
-                    trial.info.case_name,
-                    trial.info.id,
-                    tool,
-                )
-                if with_content:
-                    row += tuple(
-                        None if value is None else to_json(value) for value in (step.input, step.output)
-                    )
-                    size += len(row[-2] or "") + len(row[-1] or "")
-                rows.append(row)
-            if (size := size + _ROW_BYTES * len(trial.steps)) >= _GROUP_BYTES:
-                flush()
-                size = 0
-        if rows:
-            flush()
+    )

@@ -15,7 +15,7 @@ from otelreplay.store.files import listing, locked, unique_name
 from otelreplay.store.merge_record import Merge
 from otelreplay.store.root import Run
 from otelreplay.store.spans import merges, parquet
-from otelreplay.store.spans.snapshot import Bundles, Snapshot
+from otelreplay.store.spans.snapshot import Snapshot
 
 FILE_BYTES = 64 << 20  # the target size; a file of at least half of this is left alone
 _AGES = ["trace_id", "start_time", "duration_ns"]
@@ -84,9 +84,10 @@ def _prepare(snapshot: Snapshot, work: Path, before_ns: int | None) -> tuple[Mer
         if len(group) > 1 or group[0] in touched:
             kept = chain.from_iterable(_kept(path, expired if path in touched else {}) for path in group)
             name = unique_name()
-            if parquet.write_batches(work / f"{name}.new", parquet.regrouped(kept)):
+            replaced = [path.name for path in group]
+            if parquet.write_batches(work / f"{name}.new", parquet.regrouped(kept), replaced):
                 merge.added.append(f"{name}.parquet")
-            merge.removed += [path.name for path in group]
+            merge.removed += replaced
     return merge, sum(expired.values())
 
 
@@ -117,7 +118,7 @@ def _expired(snapshot: Snapshot, free: set[Path], before_ns: int) -> tuple[dict[
     Traces that share a trial are dropped or kept together. They are kept if any span is recent or cannot be
     dropped, for example because it is in a live writer's journal.
     """
-    bundles = Bundles(snapshot.rows("trace_id", "trial_id", "scope_name"))
+    bundles = snapshot.bundles()
     staying = {bundles.home(trace) for batch in snapshot.journals for trace in batch["trace_id"].to_pylist()}
     old: list[tuple[Path, str, int]] = []
     for path in snapshot.files:

@@ -6,7 +6,7 @@ larger instead of capping the rate.
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -36,6 +36,10 @@ class Part:
     frames: list[bytes] = field(default_factory=list)
     records: list[Entry] = field(default_factory=list)
     loss: str | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.frames)) + sum(len(entry.packed) for entry in self.records)
 
 
 _Job = tuple[dict[Run, Part], Future[None]]
@@ -82,7 +86,9 @@ class _Files:
 
 
 class GroupCommitWriter:
-    def __init__(self, store_root: StoreRoot) -> None:
+    def __init__(self, store_root: StoreRoot, written: Callable[[Run, int], None]) -> None:
+        """`written` is told how many bytes were added to a run's journal. It must not wait."""
+        self._written = written
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._files: dict[Run, _Files] = {}
         self._flushes: list[tuple[Future[None], int]] = []
@@ -150,6 +156,8 @@ class GroupCommitWriter:
                 done.set_exception(failed[0])
             else:
                 done.set_result(None)
+        for run in by_run.keys() - errors.keys():
+            self._written(run, sum(part.size for part in by_run[run]))
 
     def _opened(self, run: Run) -> _Files:
         if run in self._files and self._files[run].is_deleted():

@@ -1,18 +1,18 @@
 """A run's spans as they stood at one moment. Reading never waits for a writer."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from otelreplay.content.values import digest
-from otelreplay.conventions.assembly.trials import derive_turns
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.span import LogRecord, Span
-from otelreplay.model.step import Trial
 from otelreplay.store import journal
 from otelreplay.store.calls import CallIndex, call_files
 from otelreplay.store.files import listing
@@ -21,15 +21,31 @@ from otelreplay.store.spans import merges, parquet
 from otelreplay.store.spans.columns import from_batch
 from otelreplay.store.spans.logs import Logs, log_files
 
+Stamp = tuple[int, int]  # a file's size, and its write time if it never grows
+
 
 @dataclass(frozen=True)
 class Snapshot:
     run: Run
     files: list[Path]
-    journals: list[pa.RecordBatch]
-    key: str  # changes whenever the spans may have changed
+    journal_batches: dict[str, list[pa.RecordBatch]]  # by the journal's name
+    stamps: dict[str, Stamp]  # of the Parquet files, journals, log files and call files, in that order
     logs: Logs = field(default_factory=Logs)
     calls: CallIndex = field(default_factory=CallIndex)
+
+    @cached_property
+    def key(self) -> str:
+        """Changes whenever the spans may have changed."""
+        return digest(self.stamps).hex()[:16]
+
+    @cached_property
+    def journals(self) -> list[pa.RecordBatch]:
+        return [batch for batches in self.journal_batches.values() for batch in batches]
+
+    @cached_property
+    def paths(self) -> dict[str, Path]:
+        """The Parquet files by name, wherever a compaction has moved them."""
+        return {f"{path.stem}.parquet": path for path in self.files}
 
     @classmethod
     def of(cls, run: Run) -> "Snapshot":
@@ -50,13 +66,38 @@ class Snapshot:
         files, merged = merges.current(run)
         flushed = merged | {path.name for path in files}
         held = {path: content for path, content in held.items() if f"{path.stem}.parquet" not in flushed}
-        state = [_stamp(run, path) for path in files]
-        state += [(path.name, size, 0) for path, (size, _) in held.items()]
+        stamps = {f"{path.stem}.parquet": _stamp(run, path) for path in files}
+        stamps |= {path.name: (size, 0) for path, (size, _) in held.items()}
         logs = Logs(log_files(run))
         calls = CallIndex(call_files(run))
-        state += [(path.name, size, 0) for path, size in (*logs.files, *calls.files)]
-        journals = [batch for _, batches in held.values() for batch in batches]
-        return cls(run, files, journals, digest(state).hex()[:16], logs, calls)
+        stamps |= {path.name: (size, 0) for path, size in (*logs.files, *calls.files)}
+        return cls(
+            run, files, {path.name: batches for path, (_, batches) in held.items()}, stamps, logs, calls
+        )
+
+    def without(self, names: Collection[str]) -> "Snapshot":
+        """The run as it would be without these Parquet files and journals."""
+        return replace(
+            self,
+            files=[path for name, path in self.paths.items() if name not in names],
+            journal_batches={name: own for name, own in self.journal_batches.items() if name not in names},
+            stamps={name: stamp for name, stamp in self.stamps.items() if name not in names},
+        )
+
+    @contextmanager
+    def opened(self, name: str) -> Iterator[pq.ParquetFile]:
+        try:
+            with parquet.opened(self.paths[name]) as file:
+                yield file
+        except FileNotFoundError as error:
+            raise replaced_error(self.run) from error
+
+    def part(self, name: str, number: int, columns: Sequence[str]) -> pa.Table:
+        """Some columns of a Parquet file's row group, or of a journal's batch."""
+        if name in self.journal_batches:
+            return pa.table(self.journal_batches[name][number].select(columns))
+        with self.opened(name) as file:
+            return file.read_row_group(number, columns, use_threads=False)
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         for path in self.files:
@@ -88,24 +129,14 @@ class Snapshot:
         """The log records that are not joined to any span."""
         return self.logs.unjoined(span for batch in self.batches() for span in from_batch(batch))
 
-    def turns(self, bundles: "Bundles") -> Iterator[Trial]:
-        """Yields the turns. It holds only partly read traces, so memory does not grow with the run."""
-        waiting: dict[str, list[Span]] = {}
-        for batch in self.batches():
-            for span in self.logs.joined(from_batch(batch)):
-                home = bundles.home(span.trace_id)
-                waiting.setdefault(home, []).append(span)
-                if len(waiting[home]) == bundles.sizes[home]:
-                    yield from derive_turns(waiting.pop(home), self.calls.get)
-
     def bundles(self) -> "Bundles":
-        return Bundles(self.rows("trace_id", "trial_id", "scope_name"))
+        return Bundles((trace_id, trial_id, 1) for trace_id, trial_id in self.rows("trace_id", "trial_id"))
 
 
-def _stamp(run: Run, path: Path) -> tuple[str, int, int]:
+def _stamp(run: Run, path: Path) -> Stamp:
     for _ in range(3):
         with suppress(FileNotFoundError):
-            return f"{path.stem}.parquet", (status := path.stat()).st_size, status.st_mtime_ns
+            return (status := path.stat()).st_size, status.st_mtime_ns
         path = merges.locate(path)
     raise replaced_error(run)
 
@@ -117,14 +148,13 @@ def replaced_error(run: Run) -> OtelreplayError:
 class Bundles:
     """Groups the traces that share a trial into bundles, by union-find."""
 
-    def __init__(self, rows: Iterable[tuple[str, ...]]) -> None:
+    def __init__(self, rows: Iterable[tuple[str, str | None, int]]) -> None:
+        """Each row has a trace, a trial and a number of spans."""
         self._parents: dict[str, str] = {}
-        producers: set[str] = set()
         counts: Counter[str] = Counter()
         first_trace: dict[str, str] = {}
-        for trace_id, trial_id, producer in rows:
-            counts[trace_id] += 1
-            producers.add(producer)
+        for trace_id, trial_id, spans in rows:
+            counts[trace_id] += spans
             if trial_id:
                 one, other = self.home(trace_id), self.home(first_trace.setdefault(trial_id, trace_id))
                 if one != other:
@@ -132,8 +162,6 @@ class Bundles:
         self.sizes: Counter[str] = Counter()
         for trace_id, count in counts.items():
             self.sizes[self.home(trace_id)] += count
-        # With several producers, a lone span may repeat a call of another trace.
-        self.may_have_duplicates = len(producers) > 1 and 1 in self.sizes.values()
 
     def home(self, trace_id: str) -> str:
         """The id of the trace that represents this trace's bundle."""

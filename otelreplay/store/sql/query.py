@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from otelreplay.settings import load_settings
+from otelreplay.store.cache.derived import Derived
 from otelreplay.store.cache.step_tables import STEPS
 from otelreplay.store.opening import open_store
 from otelreplay.store.spans.columns import SCHEMA
@@ -58,8 +59,7 @@ class Store:
 
         frames = [pl.LazyFrame(STEPS.empty_table()).select(pl.lit("").alias("run"), pl.all()).clear()]
         for snapshot in self._views.snapshots(run):
-            frame = pl.scan_parquet(
-                self._views.derive(snapshot).steps_path, hive_partitioning=False, glob=False
-            )
-            frames.append(frame.select(pl.lit(snapshot.run.name).alias("run"), *STEPS.names))
+            if paths := Derived(snapshot).step_files(with_content=True):
+                frame = pl.scan_parquet(paths, hive_partitioning=False, glob=False)
+                frames.append(frame.select(pl.lit(snapshot.run.name).alias("run"), *STEPS.names))
         return pl.concat(frames)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from fractions import Fraction
 from typing import Any
 
 import msgspec
@@ -10,11 +11,8 @@ import pyarrow.parquet as pq
 
 from otelreplay.content.values import to_json
 from otelreplay.model.comparison import Comparison
-from otelreplay.model.step import Totals
-from otelreplay.store.cache import cache_files
 from otelreplay.store.cache.derived import Derived
-from otelreplay.store.spans.columns import FORMAT_KEY, SCHEMA, TIME
-from otelreplay.store.spans.snapshot import Snapshot
+from otelreplay.store.spans.columns import FORMAT_KEY, TIME
 from otelreplay.store.version import FORMAT
 
 KEY = ["trace_id", "span_id"]
@@ -43,32 +41,19 @@ DIVERGENCES = pa.schema(
 )
 
 
-def span_counts(snapshot: Snapshot) -> tuple[int, int]:
-    """Counts the distinct spans and the rows. A span has several rows if it was resent or unfinished."""
-
-    def counted() -> tuple[int, int]:
-        keys = pa.Table.from_batches(snapshot.batches(KEY), pa.schema([SCHEMA.field(name) for name in KEY]))
-        return keys.group_by(KEY).aggregate([]).num_rows, keys.num_rows
-
-    return cache_files.kept(snapshot, "counts", tuple[int, int], counted)
-
-
 def run_row(derived: Derived) -> dict[str, Any]:
-    run, infos = derived.snapshot.run, derived.infos
-    totals = Totals()
-    for info in infos:
-        totals = totals.plus(info.totals)
+    run, summary = derived.snapshot.run, derived.summary
     return {
         "run": run.name,
-        "start_time": min((info.start_ns for info in infos), default=None),
-        "cases": len({info.case_name for info in infos}),
-        "trials": len(infos),
-        "spans": span_counts(derived.snapshot)[0],
-        "calls": int(totals.steps),
-        "tokens": int(totals.tokens),
-        "cost_usd": totals.cost_usd if infos else None,
-        "losses": sorted({*run.notes("loss"), *(loss for info in infos for loss in info.losses)}),
-        "commits": sorted({*run.notes("commit"), *(commit for info in infos for commit in info.commits)}),
+        "start_time": summary.start_ns,
+        "cases": derived.manifest.cases,
+        "trials": summary.trials,
+        "spans": derived.manifest.counts[0],
+        "calls": summary.calls,
+        "tokens": int(summary.tokens),
+        "cost_usd": float(Fraction(summary.cost_usd)) if summary.trials and summary.cost_usd else None,
+        "losses": sorted({*run.notes("loss"), *summary.losses}),
+        "commits": sorted({*run.notes("commit"), *summary.commits}),
     }
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.store.cache.derived import Derived
+from otelreplay.store.cache.manifest import span_counts
 from otelreplay.store.cache.step_tables import CONTENT, STEPS
 from otelreplay.store.root import StoreRoot
 from otelreplay.store.spans import merges
@@ -26,7 +27,6 @@ _NEEDS_CONTENT = "otelreplay: this query reads content"
 class Views:
     def __init__(self, store_root: StoreRoot) -> None:
         self.store_root = store_root
-        self._derived: dict[str, Derived] = {}  # keeps temporary caches alive for lazy frames
 
     def snapshots(self, run: str | None = None) -> list[Snapshot]:
         """Snapshots whose files a lazy frame can still open after a compaction."""
@@ -40,12 +40,6 @@ class Views:
             Snapshot.of(r)
             for r in (self.store_root.runs() if run is None else [self.store_root.existing_run(run)])
         ]
-
-    def derive(self, snapshot: Snapshot) -> Derived:
-        key = snapshot.run.name + snapshot.key
-        if key not in self._derived or self._derived[key].is_gone:
-            self._derived[key] = Derived(snapshot)
-        return self._derived[key]
 
     def sql(self, query: str) -> pa.Table:
         # Only the views that a query names are built, so `spans` never waits for steps.
@@ -95,7 +89,7 @@ class Views:
         without_content: bool,
     ) -> None:
         if view == "runs":
-            rows = [tables.run_row(self.derive(snapshot)) for snapshot in snapshots]
+            rows = [tables.run_row(Derived(snapshot)) for snapshot in snapshots]
             connection.register(view, pa.Table.from_pylist(rows, tables.RUNS))
         elif view == "comparisons":
             rows = [tables.comparison_row(c) for c in history.all_comparisons(self.store_root)]
@@ -108,7 +102,7 @@ class Views:
                 source = (
                     _spans_of(connection, snapshot, at)
                     if view == "spans"
-                    else _steps_of(self.derive(snapshot), without_content)
+                    else _steps_of(connection, Derived(snapshot), without_content)
                 )
                 selects.append(
                     f"SELECT {_quoted(snapshot.run.name)} AS run, {', '.join(schema.names)} FROM {source}"
@@ -124,12 +118,14 @@ def _answer(connection: "duckdb.DuckDBPyConnection", query: str) -> pa.Table:
     return pa.table({}) if result is None else result.to_arrow_table()
 
 
-def _steps_of(derived: Derived, without_content: bool) -> str:
-    path = derived.brief_path if without_content else derived.steps_path
-    if path.suffix == ".steps":
-        return _scan([path])
+def _steps_of(connection: "duckdb.DuckDBPyConnection", derived: Derived, without_content: bool) -> str:
+    if not (paths := derived.step_files(with_content=not without_content)):
+        connection.register("_no_steps", STEPS.empty_table())
+        return "_no_steps"
+    if not without_content:
+        return _scan(paths)
     placeholders = ", ".join(f"error('{_NEEDS_CONTENT}')::VARCHAR AS {name}" for name in CONTENT)
-    return f"(SELECT *, {placeholders} FROM {_scan([path])})"
+    return f"(SELECT *, {placeholders} FROM {_scan(paths)})"
 
 
 def _spans_of(connection: "duckdb.DuckDBPyConnection", snapshot: Snapshot, at: int) -> str:
@@ -145,7 +141,7 @@ def _spans_of(connection: "duckdb.DuckDBPyConnection", snapshot: Snapshot, at: i
 
 def has_duplicates(snapshot: Snapshot) -> bool:
     """Whether any span has several rows. That is rare, and removing duplicates is costly."""
-    spans, rows = tables.span_counts(snapshot)
+    spans, rows = span_counts(snapshot)
     return spans < rows
 
 
