@@ -9,7 +9,7 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from tests.benchmarks.speed import capture, comparing, querying, receiving, starting
+from tests.benchmarks.speed import arriving, capture, comparing, querying, receiving, starting
 from tests.benchmarks.speed.bench import Bench
 
 ROWS = {
@@ -19,6 +19,7 @@ ROWS = {
     "compare": comparing.rows,
     "growth": comparing.growth_rows,
     "query": querying.rows,
+    "arrival": arriving.rows,
     "start": starting.rows,
 }
 

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+ROUNDS = 3
 ROOT = Path(__file__).parents[3]
 PEERS = {
     "agentevals": ["agentevals==0.0.9"],
@@ -83,7 +84,7 @@ class Bench:
             if process.returncode:
                 raise SystemExit(f"the job {job.__name__} failed")
             output.seek(0)
-            return json.load(output) | {"megabytes": sum(peaks.values())}
+            return json.load(output) | {"megabytes": sum(peaks.values()), "processes": len(peaks)}
 
 
 def _peaks(pid):
@@ -95,6 +96,11 @@ def _peaks(pid):
             for child in listed.read_text().split():
                 found |= _peaks(child)
     return found
+
+
+def middle(rounds, figure):
+    """Returns the round whose figure is the median, so that a ratio and its two sides are of one round."""
+    return sorted(rounds, key=figure)[len(rounds) // 2]
 
 
 def children_seconds():

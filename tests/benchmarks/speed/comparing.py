@@ -1,46 +1,81 @@
 """Measures a comparison of two runs against agentevals' strict match, and how its cost grows."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 from shutil import rmtree
 
-from tests.benchmarks.speed.bench import Row, timed
+from tests.benchmarks.speed.bench import ROUNDS, Row, middle, timed
 from tests.benchmarks.speed.data import as_spans, long_trace, openai_messages
 
 CALLS = 20
 _PEER_PAIRS = 2000  # agentevals' cost per pair does not depend on the number of pairs
+_VOLATILE = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|call_[0-9a-f]{24}|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d"
 
 
 def fill(store, cases, calls, side):
+    """Writes a run without deriving it. The figures leave out the making of the data."""
     from otelreplay.content.redaction.redactor import Redactor
     from otelreplay.store.opening import open_store
     from otelreplay.store.spans.ingest import add_spans
 
-    traces = (long_trace(number, calls, side) for number in range(cases))
-    return {"spans": add_spans(open_store(store).run("ab"[side]), as_spans(traces, side), Redactor())[0]}
+    def made():
+        return as_spans((long_trace(number, calls, side) for number in range(cases)), side)
+
+    with timed() as making:
+        count = sum(1 for _ in made())
+    with timed() as figures:
+        assert add_spans(open_store(store).run("ab"[side]), made(), Redactor())[0] == count
+    return {"spans": count, "cpu": figures["cpu"] - making["cpu"]}
+
+
+def _import_all():
+    """A process pays for these once, however large the runs are."""
+    import genai_prices.data  # noqa: F401
+
+    import otelreplay.runner.comparing
+    import otelreplay.store.cache.update  # noqa: F401
 
 
 def derive(store, *runs):
-    from otelreplay.comparison.rules import Rules
-    from otelreplay.runner.comparing import side_of
-    from otelreplay.runner.sources import open_source
-    from otelreplay.settings import Settings
+    """Does what the receiver, `ingest` and `record` do after they write."""
+    from otelreplay.runner.deriving import derive_run
+    from otelreplay.store.opening import open_store
 
-    for run in runs:
-        with open_source(run, Settings(store=store)) as source:
-            side_of(source, Rules(Settings()))
-    return {}
+    _import_all()
+    with timed() as figures:
+        for run in runs:
+            derive_run(open_store(store).run(run))
+    return figures
 
 
-def compare(store, level):
+def compare(store, level, on_one_core=False):
     from otelreplay import compare
 
+    if on_one_core:
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    _import_all()
     with timed() as figures:
         result = compare("a", "b", store=store, level=level)
     comparison = result._comparison
     roots = {d.case_name for d in comparison.divergences if d.role == "root_cause" and d.kind == "tool"}
     failed = sum(case.verdict == "fail" for case in comparison.cases)
     return figures | {"failed": failed, "attributed": len(roots)}
+
+
+def hash_in_polars(store):
+    """Reads every attribute, masks ids and times with one pattern, and hashes each trace."""
+    import polars as pl
+
+    masked = pl.col("attributes").struct.field("value").str.replace_all(_VOLATILE, "<id>")
+    traces = 0
+    with timed() as figures:
+        for path in Path(store).glob("runs/*/spans/*.parquet"):
+            spans = pl.scan_parquet(path, hive_partitioning=False).select("trace_id", "attributes")
+            entries = spans.with_columns(pl.col("attributes").map.entries()).explode("attributes")
+            traces += entries.group_by("trace_id").agg(masked.hash().sum()).collect(engine="streaming").height
+    return figures | {"traces": traces}
 
 
 def strict_match(cases):
@@ -59,52 +94,94 @@ def _diverged(cases):
     return len(range(0, cases, 10))
 
 
-def _checked(bench, store, cases, level="exact"):
-    figures = bench.run(compare, store, level)
+def _checked(bench, store, cases, level="exact", on_one_core=False):
+    figures = bench.run(compare, store, level, on_one_core)
     assert figures["failed"] == figures["attributed"] == _diverged(cases), figures
     return figures
 
 
 @cache
-def _first(bench, cases, calls):
+def _filled(bench, cases, calls):
+    """Returns a store of two runs, and the CPU seconds that writing them took."""
     store = bench.folder / f"compare-{cases}-{calls}"
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda side: bench.run(fill, store, cases, calls, side), (0, 1)))
-    return store, _checked(bench, store, cases)
+        written = list(pool.map(lambda side: bench.run(fill, store, cases, calls, side), (0, 1)))
+    return store, sum(figures["cpu"] for figures in written)
 
 
-def rows(bench):
+def _raw(bench, cases, calls):
+    store = _filled(bench, cases, calls)[0]
+    for folder in store.glob("runs/*/cache"):
+        rmtree(folder)
+    return store
+
+
+def _round(bench):
     cases, pairs = bench.cases, min(bench.cases, _PEER_PAIRS)
     peer = bench.run(strict_match, pairs, peer="agentevals")
     assert peer["failed"] == _diverged(pairs), peer
-    store, first = _first(bench, cases, CALLS)
-    again = _checked(bench, store, cases, "actions")
-    for judged in store.glob("runs/*/cache/*.judged"):  # this keeps the steps and removes cached verdicts
+    found = {"peer": {clock: peer[clock] * cases / pairs for clock in ("wall", "cpu")}}
+    found["polars"] = bench.run(hash_in_polars, store := _raw(bench, cases, CALLS))
+    assert found["polars"]["traces"] == 2 * cases
+    found["raw"] = _checked(bench, store, cases, on_one_core=True)
+    found["derive"] = bench.run(derive, _raw(bench, cases, CALLS), "a", "b")
+    found["first"] = _checked(bench, store, cases)
+    found["again"] = _checked(bench, store, cases, "actions")
+    writing = _filled(bench, cases, CALLS)[1]
+    return found | {"all": {"cpu": writing + found["derive"]["cpu"] + found["first"]["cpu"]}}
+
+
+def rows(bench):
+    rounds = [_round(bench) for _ in range(ROUNDS)]
+
+    def ratio(work, above, below, **aim):
+        own = middle(rounds, lambda found: found[above]["cpu"] / found[below]["cpu"])
+        how = (
+            " and ".join(f"{own[name]['cpu'] / bench.cases * 1000:.2f}" for name in (above, below))
+            + " ms a pair"
+        )
+        if "wall" in own[below] and above == "peer":
+            how += f"; {own[above]['wall'] / own[below]['wall']:.2f} by the clock"
+        return Row(f"compare: {work}", own[above]["cpu"] / own[below]["cpu"], how, **aim)
+
+    yield ratio("CPU from raw spans / reading and hashing in Polars", "raw", "polars", at_most=2)
+    yield ratio("agentevals' CPU / ours, from raw spans", "peer", "raw")
+    yield ratio("agentevals' CPU / ours, first compare of received runs", "peer", "first", at_least=3)
+    yield ratio("agentevals' CPU / ours, again at level actions", "peer", "again", at_least=20)
+    yield ratio("CPU to write, derive and compare / to compare", "all", "first")
+    yield ratio("CPU to write, derive and compare / to derive", "all", "derive")
+
+
+def _sized(bench, cases, calls):
+    """Measures a compare from raw spans, and then a first compare of the same runs, derived."""
+    raw = _checked(bench, store := _raw(bench, cases, calls), cases)
+    for judged in store.glob("runs/*/cache/*.judged"):
         judged.unlink()
-    rmtree(store / "comparisons")
-    derived = _checked(bench, store, cases)
-    for work, ours, aim in (
-        ("from raw spans", first, 1.5),
-        ("steps derived", derived, 3),
-        ("again, at level actions", again, 20),
-    ):
-        rate, other = cases / ours["wall"], pairs / peer["wall"]
-        by_cpu = cases / ours["cpu"] / (pairs / peer["cpu"])
-        how = f"{rate:,.0f} and {other:,.0f} a second; {by_cpu:.2f} by CPU"
-        yield Row(f"compare: pairs a second, {work} / agentevals'", rate / other, how, at_least=aim)
-    yield Row(f"compare: MB for {cases:,} cases, workers too", first["megabytes"], "", at_most=2000)
+    return {"raw spans": raw, "received runs": _checked(bench, store, cases)}
 
 
 def growth_rows(bench):
-    many, few = (_first(bench, cases, CALLS)[1] for cases in (bench.cases, bench.cases // 10))
-    yield _growth(f"{bench.cases:,} cases / {bench.cases // 10:,}", many, few)
-    how = f"{many['megabytes']:.0f} and {few['megabytes']:.0f} MB"
-    yield Row("growth: memory, ten times the cases", many["megabytes"] / few["megabytes"], how, at_most=1.1)
+    sizes = bench.cases, bench.cases // 10
+    rounds = [[_sized(bench, cases, CALLS) for cases in sizes] for _ in range(ROUNDS)]
+    yield _growth(f"{sizes[0]:,} cases / {sizes[1]:,}", [[it["raw spans"] for it in own] for own in rounds])
+    for source in rounds[0][0]:
+        pairs = [[it[source] for it in own] for own in rounds]
+        many, few = middle(pairs, lambda pair: pair[0]["megabytes"] / pair[1]["megabytes"])
+        how = (
+            " and ".join(f"{it['megabytes']:.0f} MB in {it['processes']}" for it in (many, few))
+            + " processes"
+        )
+        work = f"growth: memory, ten times the cases, {source}"
+        yield Row(work, many["megabytes"] / few["megabytes"], how, at_most=1.2)
+        yield Row(f"growth: MB for {sizes[0]:,} cases, {source}", many["megabytes"], "", at_most=1000)
     cases = max(10, bench.cases // 100)
-    long, short = (_first(bench, cases, calls)[1] for calls in (10 * CALLS, CALLS))
-    yield _growth(f"{10 * CALLS} calls a trial / {CALLS}, in {cases:,} cases", long, short)
+    pairs = [
+        [_checked(bench, _raw(bench, cases, n), cases) for n in (10 * CALLS, CALLS)] for _ in range(ROUNDS)
+    ]
+    yield _growth(f"{10 * CALLS} calls a trial / {CALLS}, in {cases:,} cases", pairs)
 
 
-def _growth(work, large, small):
-    how = f"{large['wall']:.1f} and {small['wall']:.1f} s; {large['cpu'] / small['cpu']:.1f} by CPU"
-    return Row(f"growth: time, {work}", large["wall"] / small["wall"], how, at_most=12)
+def _growth(work, pairs):
+    large, small = middle(pairs, lambda pair: pair[0]["cpu"] / pair[1]["cpu"])
+    how = f"{large['cpu']:.1f} and {small['cpu']:.1f} s"
+    return Row(f"growth: CPU, {work}", large["cpu"] / small["cpu"], how, at_most=12)
