@@ -115,6 +115,10 @@ class CallIndex:
     def span_keys(self) -> Iterable[str]:
         return self._offsets.keys()
 
+    def versions(self) -> Iterator[tuple[str, str]]:
+        """Each span's key, with a text that changes when a later call replaces the span's."""
+        return ((span_key, str(start)) for span_key, (_, start) in self._offsets.items())
+
     def get(self, span_key: str) -> Call | None:
         if (place := self._offsets.get(span_key)) is None:
             return None

@@ -10,6 +10,7 @@ import duckdb
 import pytest
 
 from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.conventions.assembly.trials import derive_turns
 from otelreplay.store.cache.shards import ShardPlan
 from otelreplay.store.opening import open_store
 from otelreplay.store.spans.ingest import add_spans
@@ -107,7 +108,12 @@ def test_shards_hold_each_trial_once_in_the_order_of_one_machine():
         assert live.send(found[1::2]).status == 200
         snapshot = Snapshot.of(main)
     assert snapshot.files and snapshot.journals
-    whole = list(snapshot.turns(snapshot.bundles()))
+    whole = list(ShardPlan(snapshot, True).turns())
+    homes, bundles = snapshot.bundles(), {}
+    for span in snapshot.spans():
+        bundles.setdefault(homes.home(span.trace_id), []).append(span)
+    expected = [turn for bundle in bundles.values() for turn in derive_turns(bundle, snapshot.calls.get)]
+    assert len(whole) == len(expected) and all(turn in whole for turn in expected)
     for most_spans, is_shared in ((1, True), (7, False), (1000, True)):
         plan = ShardPlan(snapshot, is_shared)
         assert [turn for cut in plan.cut(most_spans) for turn in plan.elsewhere(cut).turns()] == whole

@@ -1,23 +1,22 @@
 """Summarises a run after a command has written to it, and converts query results to rows."""
 
-from collections import Counter
 from typing import Any
 
 import pyarrow as pa
 
 from otelreplay.reports.figures import counted
-from otelreplay.store.cache.derived import Derived
+from otelreplay.runner.deriving import derive_run
 from otelreplay.store.root import Run
-from otelreplay.store.spans.snapshot import Snapshot
 from otelreplay.store.sql.tables import run_row
 
 
 def run_summary(run: Run) -> dict[str, Any]:
-    derived = Derived(Snapshot.of(run))
-    kinds = Counter(derived.column("kind"))
+    """Also derives and hashes the run's new trials, so that no later reader has to."""
+    derived = derive_run(run)
+    kinds = derived.summary.kinds
     row = run_row(derived)
     del row["start_time"]
-    return row | {"model_calls": kinds["llm"], "tool_calls": kinds["tool"]}
+    return row | {"model_calls": kinds.get("llm", 0), "tool_calls": kinds.get("tool", 0)}
 
 
 def summary_text(summary: dict[str, Any]) -> str:

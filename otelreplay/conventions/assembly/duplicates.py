@@ -8,7 +8,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from otelreplay.content.canonical import is_messages
-from otelreplay.content.values import digest, to_text
+from otelreplay.content.values import digest, to_text, without_spaces
 from otelreplay.conventions.assembly.exact_calls import CALL
 from otelreplay.conventions.dialects.registry import dialect_of
 from otelreplay.conventions.extras import beside
@@ -254,7 +254,7 @@ def question_of(step: Step) -> bytes | None:
     for message in reversed(step.input if is_messages(step.input) and "input" not in step.gaps else ()):
         if message["role"] == "user":
             words = (to_text(part["content"]) for part in message["parts"] if part["type"] == "text")
-            return digest("".join("".join(words).split()))
+            return digest(without_spaces("".join(words)))
     return None
 
 

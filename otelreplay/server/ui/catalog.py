@@ -94,7 +94,7 @@ class Catalog:
         given = self._places.select("trace_id", "trial_id").drop_nulls().unique(maintain_order=True)
         pairs = given.filter(pl.col("trial_id").is_duplicated()).rows()
         pairs += [(turn.trace_id, info.id) for info in self.infos for turn in info.turns]
-        bundles = Bundles((trace_id, trial_id, "") for trace_id, trial_id in pairs)
+        bundles = Bundles((trace_id, trial_id, 0) for trace_id, trial_id in pairs)
         return {trace_id: bundles.home(trace_id) for trace_id, _ in pairs}
 
     @cached_property

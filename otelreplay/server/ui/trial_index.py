@@ -4,7 +4,6 @@ Only the whole run shows which traces continue one another. A list never derives
 writes a cache, but it reads the cache that a command or a comparison has left.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -12,7 +11,7 @@ from pathlib import Path
 from otelreplay.conventions.assembly.trials import derive_trials
 from otelreplay.model.span import Span
 from otelreplay.model.step import TrialInfo
-from otelreplay.store.cache import cache_files
+from otelreplay.store.cache.derived import cached_infos
 from otelreplay.store.spans.snapshot import Snapshot
 
 MOST_SPANS = 10_000  # One page derives whole runs of at most this many spans in all.
@@ -28,15 +27,9 @@ class _Key:
 
 
 def trial_infos(snapshot: Snapshot, may_derive: bool) -> list[TrialInfo]:
-    cached = cache_files.path_of(snapshot, "infos")
-    with suppress(OSError, ValueError):
-        return _read(cached, cache_files.stamp(cached))
+    if (cached := cached_infos(snapshot)) is not None:
+        return cached
     return _derived(_Key(snapshot.run.path, snapshot.key, [snapshot])) if may_derive else []
-
-
-@lru_cache(maxsize=32)
-def _read(path: Path, _stamp: str) -> list[TrialInfo]:
-    return list(cache_files.read(path, list[TrialInfo]))
 
 
 @lru_cache(maxsize=64)

@@ -139,6 +139,10 @@ class Logs:
     def span_keys(self) -> Iterable[str]:
         return self._index.keys()
 
+    def versions(self) -> Iterator[tuple[str, str]]:
+        """Each span's key, with a text that changes when the span gets another record."""
+        return ((span_key, b"".join(records).hex()) for span_key, records in self._index.items())
+
     def of(self, span_key: str) -> Iterator[LogRecord]:
         return (_unpack(self._block(place)[at]) for place, at in self._index.get(span_key, {}).values())
 
