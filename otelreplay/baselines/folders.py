@@ -15,6 +15,7 @@ from otelreplay.baselines.case_list import (
     write_case_list,
 )
 from otelreplay.baselines.cassettes import SUFFIX, Cassette, read_cassette, safe_name, write_cassette
+from otelreplay.content.redaction.first_release_rules import BaselineRedactor
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.model.errors import OtelreplayError, did_you_mean
 from otelreplay.settings import project_file
@@ -154,7 +155,8 @@ def existing_baseline(name: str) -> Baseline:
 
 def fill_run(run: Run, cassettes: list[Cassette], redactor: Redactor) -> None:
     """Copies cassettes into a run, since every source is read as a run."""
-    add_spans(run, (span for cassette in cassettes for span in cassette.spans), redactor)
+    spans = (span for cassette in cassettes for span in cassette.spans)
+    add_spans(run, spans, BaselineRedactor(redactor.patterns))
     add_calls(run, (call for cassette in cassettes for call in cassette.calls))
     for cassette in cassettes:
         for kind in ("loss", "failure"):

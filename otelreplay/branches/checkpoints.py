@@ -4,7 +4,8 @@ import logging
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from opentelemetry import trace
@@ -12,12 +13,13 @@ from opentelemetry import trace
 from otelreplay.branches import branch_records, checkpoint_records
 from otelreplay.branches.branch_records import Point
 from otelreplay.branches.checkpoint_records import Checkpoint, all_checkpoints
-from otelreplay.branches.file_commits import commit_files, files_in
+from otelreplay.branches.file_commits import File, commit_files, files_in
 from otelreplay.branches.step_lookup import chosen_trials, find_call, is_run, point_at
 from otelreplay.branches.workspaces import Workspace
 from otelreplay.capture import carriers, open_spans, recorder
 from otelreplay.content.paths import spell
 from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.content.redaction.suspects import suspects
 from otelreplay.content.values import MAX_DEPTH, plain, valid_text
 from otelreplay.conventions import names
 from otelreplay.model.errors import OtelreplayError, suggestion
@@ -33,6 +35,7 @@ _Place = str | os.PathLike[str]
 _Found = tuple[Point, Step, Trial]
 _SCRATCH = re.compile(r"~[0-9a-f]{8}$")  # a run's name has this suffix while it is being recorded
 _LONGEST_NAME = 200
+_MOST_SUSPECTS = 20  # in one file
 
 
 def create_checkpoint(
@@ -70,8 +73,9 @@ def create_checkpoint(
     checkpoint = Checkpoint(
         format=checkpoint_records.FORMAT, name=name, created=branch_records.now(), at=point
     )
-    checkpoint.conversation = _conversation(*found[1:]) if found else []
-    checkpoint.state = Redactor(settings.redact).value(state)
+    redactor = Redactor(settings.redact)
+    checkpoint.conversation = redactor.content(_conversation(*found[1:])) if found else []
+    checkpoint.state = redactor.value(state)
     if checkpoint.state != plain(state):
         _log.warning("otelreplay: a secret was removed from the state of the checkpoint '%s'", name)
     if patterns := [files] if isinstance(files, str | os.PathLike) else files:
@@ -79,7 +83,8 @@ def create_checkpoint(
         key = checkpoint_records.key_of(name, checkpoint.source)
         paths = folder.chosen(patterns)
         checkpoint.files = [valid_text(path) for path in paths]
-        checkpoint.commit = commit_files(store_root, key, name, map(folder.read, paths))
+        read = _with_warnings(map(folder.read, paths), name, redactor)
+        checkpoint.commit = commit_files(store_root, key, name, read)
     checkpoint_records.save_checkpoint(store_root, checkpoint)
     return checkpoint
 
@@ -113,6 +118,21 @@ def unrestored(checkpoint: Checkpoint, store_root: StoreRoot) -> list[str]:
     """Lists the checkpoint's files that are changed or missing in the working folder."""
     files = list(files_in(store_root, checkpoint.commit)) if checkpoint.commit else []
     return [file.path for file in Workspace(None, store_root.path).differing(files)]
+
+
+def _with_warnings(files: Iterable[File], name: str, redactor: Redactor) -> Iterator[File]:
+    """A restored file must be exact, so its secrets are kept, and the user is told where they are."""
+    for file in files:
+        text = file.content.decode(errors="replace")
+        starts = [*redactor.known_in(text), *(start for start, _ in islice(suspects(text), _MOST_SUSPECTS))]
+        if lines := sorted({text.count("\n", 0, start) + 1 for start in starts}):
+            others = f" (also on line {', '.join(map(str, lines[1:4]))})" if lines[1:] else ""
+            _log.warning(
+                "otelreplay: %s:%d looks like a secret%s, and the checkpoint '%s' keeps the file as it is; "
+                "leave the file out, or do not share the store",
+                *(file.path, lines[0], others, name),
+            )
+        yield file
 
 
 def _named(store_root: StoreRoot, name: str, source: str | None) -> Checkpoint:

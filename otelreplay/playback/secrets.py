@@ -1,27 +1,52 @@
 """Redacts calls, the same way before they are written and before they are matched."""
 
+import base64
+import binascii
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from otelreplay.content.redaction.redactor import Redactor
+from otelreplay.conventions.providers import opaque
 from otelreplay.model.call import Answer, Call, Miss
+from otelreplay.playback.plan import Recorded
 
 _encode = msgspec.json.Encoder().encode
+_pack = msgspec.msgpack.Encoder().encode
 # The keys under which a stream holds pieces of text, and the indexes that tell the texts apart.
 _PIECES = {"content", "text", "delta", "arguments", "args", "partial_json", "thinking", "refusal"}
 _PIECES |= {"reasoning", "reasoning_content", "input", "response", "tool_plan"}
 _PLACES = ("index", "output_index", "content_index", "summary_index", "contentBlockIndex")
+_ASKED = ("input", "tools", "parameters")  # the fields of a step that come from its request
 
 
 def redacted(value: Any, redactor: Redactor) -> Any:
     """Returns the same object if it holds no secret."""
-    if not redactor.may_change(_encode(value)):
+    try:
+        serialised = _pack(value)
+    except OverflowError:  # MessagePack has no integers beyond 64 bits.
+        serialised = _encode(value)
+    if not redactor.may_change(serialised):
         return value
-    cleaned = redactor.value(value)
+    cleaned = redactor.content(value)
     return value if cleaned == value else cleaned
+
+
+def redact_older_requests(recordings: Iterable[Recorded], redactor: Redactor) -> None:
+    """Redacts the requests that the first release stored, so that they match the agent's redacted ones.
+
+    Their answers stay as they are, because the agent may pass on a secret that it reads from one.
+    """
+    for recorded in recordings:
+        if recorded.utc_offsets:
+            continue
+        recorded.call = replace(recorded.call, request=redacted(recorded.call.request, redactor))
+        if step := recorded.step:
+            asked = {field: redacted(getattr(step, field), redactor) for field in _ASKED}
+            recorded.step = replace(step, **asked)
 
 
 def redacted_call(call: Call, redactor: Redactor) -> Call:
@@ -41,7 +66,7 @@ def _miss(miss: Miss, redactor: Redactor) -> Miss:
 
 def _answer(answer: Answer, redactor: Redactor) -> Answer:
     whole = {
-        "body": answer.body,
+        "body": _file(answer.body, redactor),
         "events": answer.events and _rejoined(answer.events, redactor),
         "value": answer.value,
         "chunks": answer.chunks and _rejoined(answer.chunks, redactor),
@@ -51,6 +76,21 @@ def _answer(answer: Answer, redactor: Redactor) -> Answer:
     if cleaned == answer:
         return answer
     return replace(cleaned, body=_without_tokens(cleaned.body), events=_without_tokens(cleaned.events))
+
+
+def _file(body: Any, redactor: Redactor) -> Any:
+    """A file that is not UTF-8 is stored in base64, which would hide its secrets from the rules."""
+    if not opaque.is_file(body) or not isinstance(body.get("base64"), str):
+        return body
+    try:
+        data = base64.b64decode(body["base64"], validate=True)
+    except binascii.Error:
+        return body
+    encoding = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}.get(data[:2], "latin-1")
+    text = data.decode(encoding, "replace")
+    if (cleaned := redactor.text(text)) == text:
+        return body
+    return body | {"base64": base64.b64encode(cleaned.encode(encoding, "replace")).decode()}
 
 
 def _rejoined(chunks: list[Any], redactor: Redactor) -> list[Any]:

@@ -1,12 +1,14 @@
 """Saves a source as a baseline, touching only the cassettes whose masked content has changed."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from otelreplay.baselines.cassettes import Cassette
 from otelreplay.baselines.folders import Baseline
+from otelreplay.baselines.secret_warnings import secret_warnings
 from otelreplay.comparison.digests import are_equal, digest_trial
 from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.rules import Rules
@@ -31,6 +33,13 @@ from otelreplay.settings import Settings
 from otelreplay.store.cache.derived import Derived
 from otelreplay.store.calls import read_calls
 
+_log = logging.getLogger("otelreplay")
+_EXPOSED = "its saved cassette holds a value that is now redacted; if that was committed, replace the secret"
+
+
+def _log_warning(warning: str) -> None:
+    _log.warning("otelreplay: %s", warning)
+
 
 class FlawedRecording(OtelreplayError):
     """The source failed or is incomplete, so it becomes a baseline only by force."""
@@ -49,8 +58,13 @@ class CassetteChange:
     # For each changed case, these say what differs that `difference` does not show.
     reasons: dict[str, list[str]] = field(default_factory=dict)
 
-    def apply(self) -> None:
-        self.baseline.update([*self.new, *self.changed], self.unchanged, self.removed)
+    def apply(self, warn: Callable[[str], None] = _log_warning) -> None:
+        """Writes the cassettes, and warns about what looks like a secret in them or in the unchanged ones."""
+        written = [*self.new, *self.changed]
+        self.baseline.update(written, self.unchanged, self.removed)
+        cases = sorted([*(cassette.case for cassette in written), *self.unchanged])
+        for warning in secret_warnings(map(self.baseline.file_for, cases)):
+            warn(warning)
 
 
 def plan_change(
@@ -58,7 +72,9 @@ def plan_change(
 ) -> CassetteChange:
     """With a `glob`, other cases are left alone. Without one, cases that the source lacks are removed."""
     trials = [trial for trial in trials_of(source) if matches(trial.info.case_name, glob)]
-    fresh = {cassette.case: cassette for cassette in _cassettes(source, trials, Redactor(settings.redact))}
+    redactor = Redactor(settings.redact)
+    fresh = {cassette.case: cassette for cassette in _cassettes(source, trials, redactor)}
+    exposed = set()  # the cases whose saved cassette holds what is redacted today
     olds = {c.case: c for c in _readable(baseline, set(fresh)) if matches(c.case, glob)}
     known = {*olds, *(case for case in baseline.missing() if matches(case, glob))}
     if not trials and not (glob and known):
@@ -80,6 +96,9 @@ def plan_change(
             change.reasons[case] = ["its saved cassette is damaged, so the two cannot be compared"]
         elif case not in olds:
             change.new.append(cassette)
+        elif _holds_secret(olds[case], redactor):
+            change.changed.append(cassette)
+            exposed.add(case)
         elif _is_same(olds[case], before[case], cassette, after[case], rules.masks):
             change.unchanged.append(case)
         else:
@@ -94,6 +113,9 @@ def plan_change(
         if change.difference.verdict == "pass":
             shown.clear()
         for case in cases:
+            if case in exposed:
+                change.reasons[case] = [_EXPOSED]
+                continue
             change.reasons[case] = reasons_for(
                 olds[case], before[case], fresh[case], after[case], rules.masks, case in shown
             )
@@ -156,7 +178,7 @@ def _cassettes(source: Source, trials: list[Trial], redactor: Redactor) -> Itera
         yield Cassette(
             case,
             # The redaction patterns may be newer than the run.
-            [redactor.span(span)[0] for span in spans[case]],
+            [redactor.span(span, marks=False)[0] for span in spans[case]],
             [redacted_call(call, redactor) for trial in own for call in calls.get(trial.info.id, ())],
             notes,
             len(own),
@@ -178,6 +200,12 @@ def _spans_by_case(source: Source, trials: list[Trial]) -> dict[str, list[Span]]
             while (key := span.parent_key or "") in spans and key not in own and key not in steps:
                 own[key] = span = spans[key]
     return {case: list(own.values()) for case, own in cases.items()}
+
+
+def _holds_secret(cassette: Cassette, redactor: Redactor) -> bool:
+    return any(redactor.span(span, marks=False)[0] != span for span in cassette.spans) or any(
+        redacted_call(call, redactor) != call for call in cassette.calls
+    )
 
 
 def _is_same(old: Cassette, olds: list[Trial], new: Cassette, news: list[Trial], masks: Masks) -> bool:

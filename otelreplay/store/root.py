@@ -43,6 +43,7 @@ ADDRESS = "bucket.json"  # a folder that holds this file is the spool of an s3:/
 # waits as long, so that no span which ends afterwards goes to the removed files.
 NOTICE_SECONDS = 0.001
 _MARKER_FILE = "store.json"
+_OWN_ENTRIES = (_MARKER_FILE, ADDRESS, "runs", "comparisons", "divergences", "checkpoints", "locks")
 _LONGEST_NAME = 200  # in characters after escaping; file systems allow 255
 _LONGEST_WINDOWS_PATH = 259
 _MOST_RACES = 100
@@ -153,15 +154,24 @@ def note_name(folder: Path, kind: str, text: str) -> str:
 
 
 def create_store(path: Path) -> None:
-    """Creates the folder and its format marker, unless the marker exists."""
-    if (path / _MARKER_FILE).exists():
-        return
-    is_new = not path.exists()
-    path.mkdir(parents=True, exist_ok=True)
-    with whole_file(path / _MARKER_FILE) as scratch:
-        scratch.write_bytes(MARKER)
-    if is_new:
-        (path / ".gitignore").write_text("*\n")
+    """Creates the folder, its format marker and its .gitignore, unless they exist."""
+    if not (path / _MARKER_FILE).exists():
+        path.mkdir(parents=True, exist_ok=True)
+        with whole_file(path / _MARKER_FILE) as scratch:
+            scratch.write_bytes(MARKER)
+    if not (path / ".gitignore").exists():
+        with suppress(OSError):  # A store that cannot be written can still be read.
+            _hide_from_git(path)
+
+
+def _hide_from_git(path: Path) -> None:
+    """If the folder also holds the user's files, only the store's own are ignored."""
+    others = [
+        name for name in os.listdir(path) if name == ".git" or (name[0] != "." and name not in _OWN_ENTRIES)
+    ]
+    lines = [f"/{name}" for name in (*_OWN_ENTRIES, ".removed-*", ".*.tmp")] if others else ["*"]
+    with open(path / ".gitignore", "x", encoding="utf-8") as file:
+        file.writelines(f"{line}\n" for line in lines)
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ def _set(arguments: Namespace) -> int:
     }
     data = {"baseline": baseline.name, "path": str(baseline.path), **cases, "difference": change.difference}
     emit(arguments.format, data, lambda width: _difference_text(change, cases, width))
-    change.apply()
+    change.apply(lambda warning: say(f"Warning: {warning}"))
     counts = ", ".join(f"{len(names)} {state}" for state, names in cases.items() if names)
     say(f"Baseline '{baseline.name}' in {baseline.path}: {counts}.")
     return 0

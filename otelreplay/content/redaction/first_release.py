@@ -1,19 +1,28 @@
-"""Lets a baseline from the first release pass, although that release also redacted some ordinary data.
+"""Lets a baseline from the first release pass, although that release redacted by other rules.
 
-The original values are lost, so the other side is redacted in the same way. This never applies to newer
+It kept secrets that are redacted today, so today's rules are applied to both sides. It also redacted some
+ordinary data. Those values are lost, so the other side is redacted in the same way. Neither applies to newer
 recordings, which are recognised by their time zone or by a marker on each span that was redacted.
 """
 
-from collections.abc import Iterable, Sequence
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice, pairwise
 from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from otelreplay.content.redaction.redactor import REDACTED, FirstReleaseRedactor
+from otelreplay.content.redaction.first_release_rules import FirstReleaseRedactor, MatchingRedactor
+from otelreplay.content.redaction.ordinary_data import is_password_with_symbols
+from otelreplay.content.redaction.redactor import REDACTED, Redactor
 from otelreplay.content.values import to_text
 from otelreplay.model.step import Step, Trial, TrialInfo
 
 _Trials = dict[str, Trial]
+_CONTEXT = 10  # characters on each side of a placeholder, by which its place in the baseline is found
+_MOST_PLACES = 100
 
 
 def may_hide_data(trial: Trial, requests: Sequence[Any] = ()) -> bool:
@@ -25,35 +34,70 @@ def may_hide_data(trial: Trial, requests: Sequence[Any] = ()) -> bool:
 
 
 def redacted_alike(baseline: _Trials, candidate: _Trials) -> tuple[_Trials, _Trials]:
-    """Applies the old rules to both sides of a case, if its baseline was redacted by them."""
-    olds = baseline.values()
-    if any(_is_newer(trial.info) for trial in olds) or not any(map(may_hide_data, olds)):
+    """Redacts both sides of a case by the same rules, if the first release may have recorded one."""
+    olds, news = baseline.values(), candidate.values()
+    if all(_is_newer(trial.info) for trial in (*olds, *news)):
         return baseline, candidate
-    redactor = FirstReleaseRedactor()
-    old, new = (
-        {
-            key: replace(trial, steps=[_redacted(s, redactor) for s in trial.steps])
-            for key, trial in side.items()
-        }
-        for side in (baseline, candidate)
-    )
-    return old, new
+    old, new = (to_text([trial.steps for trial in side]) for side in (olds, news))
+    redactors: list[Redactor] = []
+    is_old = not any(_is_newer(trial.info) for trial in olds)
+    if is_old and REDACTED in old and any(map(may_hide_data, olds)):
+        redactors.append(MatchingRedactor())
+    current = Redactor(known=list(_kept_passwords(old, new)) if is_old else ())
+    if current.may_change(old.encode()) or current.may_change(new.encode()):
+        redactors.append(current)
+    for redactor in redactors:
+        baseline, candidate = (
+            {
+                key: replace(trial, steps=[_redacted(s, redactor) for s in trial.steps])
+                for key, trial in side.items()
+            }
+            for side in (baseline, candidate)
+        )
+    names = {trial.info.case_name for trial in news}
+    return {key: _renamed(trial, names, current) for key, trial in baseline.items()}, candidate
 
 
 def former_names(baseline: Iterable[TrialInfo], candidate: Iterable[TrialInfo]) -> dict[str, str]:
-    """Maps a candidate's case name to the baseline's, where the first release redacted part of it."""
-    olds = {info.case_name for info in baseline if REDACTED in info.case_name and not _is_newer(info)}
-    if not olds:
+    """Maps a case's name on one side to its name on the other, where the two were redacted differently."""
+    olds = {info.case_name for info in baseline if not _is_newer(info)}
+    news = {info.case_name for info in candidate} if olds else set()
+    if not (lost := olds - news):
         return {}
-    redact = FirstReleaseRedactor().text
-    return {info.case_name: name for info in candidate if (name := redact(info.case_name)) in olds}
+    older, newer = MatchingRedactor().text, Redactor().text
+    renamed = {name: shown for name in lost if (shown := newer(name)) != name}
+    hidden = {renamed.get(name, name) for name in olds if REDACTED in name}
+    former = {name: shown for name in news if hidden and (shown := newer(older(name))) in hidden}
+    return {name: shown for name, shown in renamed.items() if shown in news or shown in hidden} | former
 
 
 def _is_newer(info: TrialInfo) -> bool:
     return bool(info.utc_offsets) or info.secrets_only
 
 
-def _redacted(step: Step, redactor: FirstReleaseRedactor) -> Step:
+def _kept_passwords(baseline: str, candidate: str) -> Iterator[str]:
+    """Yields the passwords that the baseline holds where the candidate has a placeholder.
+
+    The first release did not redact the agent's own password if it had punctuation. The process that
+    compares may lack the agent's variables, and then this is the only way to know that password.
+    """
+    pieces = pairwise(candidate.split(REDACTED))
+    places = dict.fromkeys((before[-_CONTEXT:], after[:_CONTEXT]) for before, after in pieces)
+    for before, after in islice(places, _MOST_PLACES):
+        for found in re.finditer(rf"{re.escape(before)}(\S{{8,200}}?){re.escape(after)}", baseline):
+            with suppress(ValueError):
+                if is_password_with_symbols(value := json.loads(f'"{found[1]}"')):
+                    yield value
+
+
+def _renamed(trial: Trial, names: set[str], redactor: Redactor) -> Trial:
+    """Gives the trial the candidate's name for its case, if that is its own name without a secret."""
+    if trial.info.case_name in names or (name := redactor.text(trial.info.case_name)) not in names:
+        return trial
+    return replace(trial, info=replace(trial.info, case_name=name))
+
+
+def _redacted(step: Step, redactor: Redactor) -> Step:
     content: dict[str, Any] = {k: v for k, v in asdict(step).items() if type(v) in (str, list, dict)}
     exact = step.exact and _redacted(step.exact, redactor)
-    return replace(step, exact=exact, **{field: redactor.value(value) for field, value in content.items()})
+    return replace(step, exact=exact, **{field: redactor.content(value) for field, value in content.items()})

@@ -1,133 +1,46 @@
-"""Removes secrets from text, values and spans before they are written to disk.
-
-All redacted values compare as equal, so redacting ordinary data would hide a change. The patterns here
-therefore only find possible secrets, and `ordinary_data` then exempts words, amounts and paths.
-"""
+"""Removes secrets from text, values and spans before they are written anywhere."""
 
 import json
-import os
 import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import msgspec
 
-from otelreplay.content.prefilter import screen
-from otelreplay.content.redaction import ordinary_data
+from otelreplay.content.redaction import scanner, structures
+from otelreplay.content.redaction.environment import own_secrets
+from otelreplay.content.redaction.names import REDACTED
+from otelreplay.content.redaction.ordinary_data import is_secret
+from otelreplay.content.redaction.structures import Place
 from otelreplay.content.values import parse, valid_text
 from otelreplay.model.span import Span
 
-REDACTED = "[REDACTED]"
+__all__ = ["REDACTED", "SECRETS_ONLY", "Redactor"]
+
 # This attribute marks a span in which only secrets were redacted. The first release also redacted ordinary
 # data.
 SECRETS_ONLY = "otelreplay.secrets_only"
 
-_SHAPES = "|".join(
-    (
-        r"sk-[A-Za-z0-9_-]{16,}",
-        r"[sr]k_(?:live|test)_[A-Za-z0-9]{10,}",
-        r"(?:AKIA|ASIA)[A-Z0-9]{16}",
-        r"AIza[A-Za-z0-9_-]{30,}",
-        r"ya29\.[A-Za-z0-9_-]{20,}",
-        r"gh[pousr]_[A-Za-z0-9]{20,}",
-        r"xox[abeprs]-[A-Za-z0-9-]{10,}",
-        r"(?:github_pat_|glpat-|lsv2_|tvly-|pplx-|xai-)[A-Za-z0-9_-]{20,}",
-        r"(?:hf|gsk|npm|r8|whsec)_[A-Za-z0-9]{24,}",
-        r"eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{4,}\.[A-Za-z0-9_-]*",
-    )
-)
-# A field whose name ends in one of these holds a secret, even if the value does not look random.
-_NAMES = (
-    r"api[_-]?key|(?:secret|access|private|subscription)[_-]?key|(?:client|api|app|webhook)[_-]?secret"
-    r"|password|passwd|passphrase|authorization|set-cookie"
-    r"|(?:access|refresh|auth|api|bearer|security|session|bot|github|slack)[_-]?token"
-)
-_WEAK_NAMES = r"token|secret|cookie|credentials?"
-_URL_NAMES = r"key|sig|signature"
-_CURSORS = r"(?i)page|next|prev|continu|cursor|sync|resume|idempot|progress|stop|eos|bos|pad"
-_PRIVATE_KEY = "-----BEGIN [A-Z ]*PRIVATE KEY-----"
-
-# In JSON text a line break is the two characters \n, and that n is not part of the next word.
-_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
-_ANY_NAME = rf"(?<![\w-])(?P<name>[\w-]{{0,40}}?(?:(?P<strong>{_NAMES})|{_WEAK_NAMES}))"
-_BARE = r"[^\s\"'\\&,;<>(){}\[\]]+"
-
-_TOKENS = re.compile(rf"{_START}(?:{_SHAPES})|{_PRIVATE_KEY}(?:[\w\s+/=:,]|-(?!----)|\\+[nr/])*[\w -]*")
-_SCHEMES = re.compile(rf"(?i){_START}((?:bearer|basic) +)([\w.~+/-]{{8,}}=*)")
-_URL_PASSWORDS = re.compile(r"(://[^\s/:@\"'\\]{0,200}:)[^\s/@\"'\\]+(?=@)")
-_URL_KEYS = re.compile(rf"(?i)([?&](?:[\w-]{{0,20}}-)?(?:{_URL_NAMES})=)({_BARE})")
-_QUOTED = re.compile(
-    rf"(?i){_ANY_NAME}(?:\\*[\"'])?\s*[:=]\s*\[?b?(?P<quote>\\*[\"'])"
-    r"(?P<value>[^\n]{1,8000}?)(?<!\\)(?P=quote)"
-)
-_EMPTY = re.compile(r"\\*[\"']")
-_NUMBERS = re.compile(rf"(?i)((?:{_NAMES})(\\*\")\s*:\s*)(\d+)(?=\s*[,}}])")
-_UNQUOTED = re.compile(rf"(?i){_ANY_NAME}(?P<sign>=|: *)(?P<value>{_BARE})")
-_KEY = re.compile(rf"(?i){_ANY_NAME}$")
-_IN_HEADERS = re.compile(r"""(?i)headers?\\*["']?\s*[:=]\s*\\*["']?\{[^{}]*$|(?:header\.|-H ["'])$""")
-
-# This matches a superset of the rules above. RE2 runs it over a whole serialised span, forty times faster
-# than the rules. In MessagePack, a byte of 0x80 or more follows a map's key.
-_SCREEN = (
-    rf"{_SHAPES}|{_PRIVATE_KEY}|://[^\s/:@]*:[^\s/@]+@"
-    rf"|(?i:(?:bearer|basic) +[\w.~+/-]{{8}}|[?&-](?:{_URL_NAMES})="
-    rf"|(?:{_NAMES}|{_WEAK_NAMES})(?:\\*[\"']?\s*[:=]|[\x80-\xff]))"
-)
-
-
-def _looks_secret(value: str, shortest: int = 12) -> bool:
-    if len(value) < shortest:
-        return False
-    has_digit = any(character.isdigit() for character in value)
-    mixed_case = sum(a.islower() and b.isupper() for a, b in pairwise(value)) > 2
-    return mixed_case or (has_digit and any(character.isalpha() for character in value))
-
-
-def _is_secret(name: re.Match[str], value: str) -> bool:
-    if name["strong"]:
-        return bool(value)
-    if re.search(_CURSORS, name["name"]):
-        return False
-    return _looks_secret(value) and (" " not in value or "cookie" in name["name"].lower())
-
-
-def _without_value(match: re.Match[str]) -> str:
-    start, end = (at - match.start() for at in match.span("value"))
-    return match[0][:start] + REDACTED + match[0][end:]
-
-
-def _is_in_headers(name: re.Match[str]) -> bool:
-    return _IN_HEADERS.search(name.string, max(0, name.start() - 300), name.start()) is not None
-
-
-def _keys_in_environment() -> list[str]:
-    """Returns the keys in this process's environment variables, which are redacted wherever they appear."""
-    found = {
-        value
-        for name, value in os.environ.items()
-        if (key := _KEY.search(name))
-        and _is_secret(key, value)
-        and _looks_secret(value)
-        and re.fullmatch(r"[\w.~+=-][\w.~+/=-]*", value, re.ASCII)
-    }
-    return sorted(found, key=len, reverse=True)
-
 
 class Redactor:
-    """Applies the built-in rules and the user's regular expressions."""
+    """Applies the built-in rules and the user's regular expressions.
 
-    _keeps_data = True
+    `known` adds values to those of the process's own variables, which are redacted wherever they appear.
+    """
 
-    def __init__(self, patterns: Sequence[str] = ()) -> None:
+    def __init__(self, patterns: Sequence[str] = (), known: Sequence[str] = ()) -> None:
+        self.patterns = list(patterns)
         self._patterns = [re.compile(pattern) for pattern in patterns]
-        self._literals = _keys_in_environment()
+        self._literals = own_secrets(known)
 
     @cached_property
     def _screen(self) -> Callable[[bytes], bool]:
-        # The start of a key is enough to find it, and a very long key would exceed RE2's memory limit.
-        return screen("|".join([_SCREEN, *(re.escape(literal[:64]) for literal in self._literals)]))
+        return scanner.screen_with(tuple(self._literals))
+
+    @cached_property
+    def _has_literal(self) -> Callable[[bytes], bool]:
+        return scanner.literal_screen(tuple(self._literals))
 
     def may_change(self, serialised: bytes) -> bool:
         """Returns False only if the MessagePack or UTF-8 bytes certainly hold no secret."""
@@ -135,53 +48,25 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """Redacts a text. JSON text stays valid JSON."""
-        if len(text) > 8 and self._screen(text.encode("utf-8", "replace")):
-            for literal in self._literals:
-                text = text.replace(literal, REDACTED)
-            text = _TOKENS.sub(self._token, text)
-            text = _SCHEMES.sub(lambda match: self._second_group(match, ordinary_data.is_prose), text)
-            text = _URL_PASSWORDS.sub(rf"\1{REDACTED}", text)
-            text = _URL_KEYS.sub(lambda match: self._second_group(match, ordinary_data.is_lookup_key), text)
-            text = _QUOTED.sub(self._quoted, text)
-            text = _NUMBERS.sub(self._number, text)
-            text = _UNQUOTED.sub(self._unquoted, text)
+        text = self._built_in(text)
         return self._by_patterns(text) if self._patterns else text
 
-    def _hides(self, name: re.Match[str], value: str, above: str = "") -> bool:
-        """Whether the value under a name is a secret. `above` is the name of the object that holds it."""
-        if not _is_secret(name, value):
-            return False
-        if not self._keeps_data:
-            return True
-        if not name["strong"]:
-            return not ordinary_data.is_named_thing(name["name"], value)
-        in_headers = above.lower().endswith(("header", "headers")) or _is_in_headers(name)
-        return not ordinary_data.is_field_data(name["name"], value, in_headers)
+    def known_in(self, text: str) -> list[int]:
+        """Returns where each of the process's own secrets and of the user's patterns first occurs."""
+        starts = [text.find(literal) for literal in self._literals]
+        starts += [found.start() for pattern in self._patterns if (found := pattern.search(text))]
+        return [start for start in starts if start >= 0]
 
-    def _token(self, match: re.Match[str]) -> str:
-        return match[0] if self._keeps_data and ordinary_data.is_slug(match[0]) else REDACTED
+    def _built_in(self, text: str) -> str:
+        if len(text) < scanner.SHORTEST:
+            return text
+        if self._literals and self._has_literal(text.encode("utf-8", "replace")):
+            for literal in self._literals:
+                text = text.replace(literal, REDACTED)
+        return scanner.without_secrets(text)
 
-    def _second_group(self, match: re.Match[str], is_data: Callable[[re.Match[str]], bool]) -> str:
-        is_secret = _looks_secret(match[2], 8) and not (self._keeps_data and is_data(match))
-        return match[1] + REDACTED if is_secret else match[0]
-
-    def _quoted(self, match: re.Match[str]) -> str:
-        value = match["value"]
-        is_empty = value.startswith(match["quote"]) and _EMPTY.match(value)
-        return _without_value(match) if not is_empty and self._hides(match, value) else match[0]
-
-    def _number(self, match: re.Match[str]) -> str:
-        name = _KEY.search(match.string, max(0, match.start() - 40), match.start(2))
-        if name and not self._hides(name, match[3]):
-            return match[0]
-        return f"{match[1]}{match[2]}{REDACTED}{match[2]}"
-
-    def _unquoted(self, match: re.Match[str]) -> str:
-        """`password: see the wiki` is prose; `password=hunter` is not."""
-        value = match["value"]
-        assigned = match["sign"] == "=" and value not in ("None", "null")
-        secret = (assigned or _looks_secret(value, 6)) and self._hides(match, value)
-        return _without_value(match) if secret else match[0]
+    def _is_secret(self, value: str, place: Place) -> bool:
+        return is_secret(place.name, value, place.link, place.in_headers)
 
     def _by_patterns(self, value: Any) -> Any:
         """Applies the user's patterns to parsed values too, since they do not expect JSON escapes."""
@@ -204,34 +89,47 @@ class Redactor:
 
     def value(self, value: Any) -> Any:
         """Makes an attribute value safe to store: no secrets, valid Unicode and 64-bit integers."""
-        return self._value(value, "", None, "")
+        return self._value(value, None, "", True)
 
-    def _value(self, value: Any, key: str, name: re.Match[str] | None, above: str) -> Any:
-        """`name` is the match if `key` ends in a secret's name. `above` is the parent's key."""
+    def content(self, value: Any) -> Any:
+        """Redacts a JSON value, and leaves its numbers as they are."""
+        return self._value(value, None, "", False)
+
+    def _value(self, value: Any, place: Place | None, key: str, converts: bool) -> Any:
+        """`place` is set if the value stands beside a secret's name. `key` is the key that holds it."""
         if isinstance(value, str):
-            is_secret = name and self._hides(name, value, above)
-            return REDACTED if is_secret else self.text(valid_text(str.__str__(value)))
+            text = valid_text(str.__str__(value))
+            return REDACTED if place and self._is_secret(text, place) else self.text(text)
         if isinstance(value, dict):
             return {
-                self.value(str(inner)): self._value(item, str(inner), _KEY.search(str(inner)), key)
-                for inner, item in value.items()
+                self.text(valid_text(inner)): self._value(item, own, inner, converts)
+                for inner, item, own in structures.fields(value, place, key)
             }
         if isinstance(value, list | tuple):
-            return [self._value(item, key, name, above) for item in value]
+            if structures.is_command(value):
+                value = json.loads(self._built_in(json.dumps(value)))
+            return [
+                self._value(item, own, key, converts) for item, own in structures.items(value, place, key)
+            ]
         if isinstance(value, bytes):
             text = value.decode("latin-1")
-            cleaned = self._value(text, key, name, above)
+            cleaned = self._value(text, place, key, converts)
             return value if cleaned == text else cleaned.encode("latin-1", "replace")
         if isinstance(value, bool) or value is None:
             return value
+        if isinstance(value, int) and place and value >= 0 and self._is_secret(str(value), place):
+            return REDACTED
+        if not converts:
+            return value
         if isinstance(value, int):
-            if name and name["strong"] and self._hides(name, str(value), above):
-                return REDACTED
             return int(value) if -(2**63) <= value < 2**64 else str(value)
-        return float(value) if isinstance(value, float) else self._value(str(value), key, name, above)
+        return float(value) if isinstance(value, float) else self._value(str(value), place, key, converts)
 
-    def span(self, span: Span) -> tuple[Span, bytes]:
-        """Returns the span made safe to store, and its MessagePack form."""
+    def span(self, span: Span, marks: bool = True) -> tuple[Span, bytes]:
+        """Returns the span made safe to store, and its MessagePack form.
+
+        Turn `marks` off for a stored span, since the first release may have redacted its trial.
+        """
         packed = b""
         try:
             packed = _pack(span)
@@ -252,7 +150,7 @@ class Redactor:
             scope=replace(self._part(span.scope), name=valid_text(span.scope.name)),
         )
         cleaned = _pack(span)
-        if _PLACEHOLDER in cleaned and _PLACEHOLDER not in packed:
+        if marks and _PLACEHOLDER in cleaned and _PLACEHOLDER not in packed:
             span.attributes[SECRETS_ONLY] = True
             cleaned = _pack(span)
         return span, cleaned
@@ -264,14 +162,12 @@ class Redactor:
         # The trial id groups spans into trials. If a user's pattern redacted it, separate trials would
         # merge.
         own = {key: value for key in ("otelreplay.trial",) if isinstance(value := attributes.get(key), str)}
+        # The pytest plugin has redacted a test's name already, and finds the test's cassette by it.
+        if isinstance(case := attributes.get("otelreplay.case"), str) and _TEST_ID.match(case):
+            own["otelreplay.case"] = case
         return {**self.value(attributes), **{key: valid_text(value) for key, value in own.items()}}
-
-
-class FirstReleaseRedactor(Redactor):
-    """Also redacts the ordinary data that the first release mistook for secrets, to match its recordings."""
-
-    _keeps_data = False
 
 
 _pack = msgspec.msgpack.Encoder().encode
 _PLACEHOLDER = REDACTED.encode()
+_TEST_ID = re.compile(r"[^:\n]{1,300}\.py::")
