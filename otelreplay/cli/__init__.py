@@ -30,9 +30,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         # An uncaught exception would exit with 1, which CI would take for a failed comparison.
         import traceback
 
-        traceback.print_exc()
+        print(_without_secrets(traceback.format_exc()), end="", file=sys.stderr)
         message = "this is a bug in otelreplay; please report it with the traceback above"
+    message = _without_secrets(message)
     print(
         "otelreplay: " + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message), file=sys.stderr
     )
     return 2
+
+
+def _without_secrets(message: str) -> str:
+    """An error may quote its input, and CI keeps what is printed."""
+    from otelreplay.content.redaction.redactor import Redactor
+    from otelreplay.settings import load_settings
+
+    try:
+        patterns = load_settings().redact
+    except (OtelreplayError, OSError):  # The settings may be what the message is about.
+        patterns = []
+    return Redactor(patterns).text(message)

@@ -10,12 +10,13 @@ from msgspec.structs import replace
 
 from otelreplay.content.masking.clock import local_offsets
 from otelreplay.content.masking.masks import Masks, unmasked
-from otelreplay.content.redaction.redactor import FirstReleaseRedactor
+from otelreplay.content.redaction.first_release_rules import MatchingRedactor
+from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.content.typed import as_json
 from otelreplay.model.call import Call
 from otelreplay.playback.identities import Identities
 from otelreplay.playback.plan import Plan, Recorded, Used
-from otelreplay.playback.secrets import redacted
+from otelreplay.playback.secrets import redact_older_requests, redacted
 from otelreplay.playback.shapes import Clocks, Offsets, Shape, call_shape, exact_key, step_shape
 from otelreplay.playback.steps import step_of
 from otelreplay.playback.swaps import swapped
@@ -63,6 +64,8 @@ class Matcher:
     """Matches calls with recordings. It is not thread-safe."""
 
     def __init__(self, plan: Plan, used: Used) -> None:
+        self._redactor = Redactor(plan.settings.redact)
+        redact_older_requests(plan.recordings, self._redactor)
         self.masks, self.used = Masks(plan.settings), used
         # Calls inside a replayed tool sort last. They are kept because that tool may not be intercepted.
         self.recordings = sorted(plan.recordings, key=lambda recorded: not plan.policy.reaches(recorded))
@@ -73,7 +76,7 @@ class Matcher:
         self._unshaped: dict[str, list[Recorded]] = defaultdict(list)  # these are masked only when needed
         self._has_steps = False
         hides_data = any(recorded.may_hide_data for recorded in self.recordings)
-        self._first_release = FirstReleaseRedactor() if hides_data else None
+        self._first_release = MatchingRedactor() if hides_data else None
         for recorded in self.recordings:
             self._unshaped[_group(recorded.call)].append(recorded)
             if recorded.step is None:
@@ -126,6 +129,7 @@ class Matcher:
             self._first_release
             and (hidden := redacted(call.request, self._first_release)) is not call.request
         ):
+            hidden = redacted(hidden, self._redactor)
             for index, key, fit in self._lookups_for(replace(call, request=hidden), query):
                 yield index, key, partial(_fit_if_hidden, fit)
 

@@ -12,8 +12,10 @@ from typing import Any
 import pytest
 from msgspec import structs
 
+from otelreplay.baselines.cassettes import safe_name
 from otelreplay.baselines.folders import baseline_named, baselines_folder
-from otelreplay.content.redaction.redactor import FirstReleaseRedactor, Redactor
+from otelreplay.content.redaction.first_release_rules import FirstReleaseRedactor
+from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.content.values import digest
 from otelreplay.model.comparison import LEVELS
 from otelreplay.model.errors import OtelreplayError, did_you_mean
@@ -44,6 +46,10 @@ class Project:
 
     @cached_property
     def _redactor(self) -> Redactor:
+        return Redactor(self.settings.redact)
+
+    @cached_property
+    def _first_release(self) -> Redactor:
         return FirstReleaseRedactor(self.settings.redact)  # so that recorded tests keep their names
 
     def file_of(self, path: Path) -> str:
@@ -55,8 +61,11 @@ class Project:
 
     def without_secrets(self, name: str) -> str:
         name = name.encode("utf-8", "backslashreplace").decode()
-        shown = self._redactor.text(name)
-        return name if shown == name else f"{shown} #{digest(name).hex()[:8]}"
+        older = self._first_release.text(name)
+        newer = self._redactor.text(older)
+        former, case = (it if it == name else f"{it} #{digest(name).hex()[:8]}" for it in (older, newer))
+        # A test that the first release recorded keeps its name, even if that holds a secret.
+        return former if former != case and any(self.baselines.glob(f"*/{safe_name(former)}.*")) else case
 
 
 def inner_names(item: pytest.Item | pytest.Collector) -> list[str]:

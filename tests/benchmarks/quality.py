@@ -7,7 +7,7 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from tests.benchmarks import attribution, meaning, mutations, real_changes, trials
+from tests.benchmarks import attribution, meaning, mutations, real_changes, secrets, trials
 
 SPLITS = 200
 SEEDS = range(10_000, 11_000)  # the rules were worked out on seeds below 1,000
@@ -19,6 +19,7 @@ def splits(folder, removed):
 
 def main():
     mutations.main()
+    secrets.main()
     print("Generated programs:", attribution.generated(SEEDS), flush=True)
     for half, pairs in meaning.halves().items():
         for scorer in ("lexical", "semantic"):
