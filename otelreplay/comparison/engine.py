@@ -14,6 +14,7 @@ from otelreplay.model.comparison import CaseResult, Comparison, Divergence, Verd
 from otelreplay.model.step import Side, Totals
 
 _BUDGETS = {"tokens": "tokens", "cost": "cost_usd", "time": "duration_ns", "steps": "steps"}
+_MANY_CASES, _FEW_SHARED = 10, 0.2  # With so many cases a side and so few in common, pairing says little.
 
 
 def compare_sides(
@@ -46,6 +47,7 @@ def compare_sides(
     comparison.verdict = worst([comparison.verdict, *verdicts])
     comparison.warnings += sorted({warning for result in results for warning in result.warnings})
     comparison.warnings += [warning for side in (baseline, candidate) for warning in _warnings(side)]
+    comparison.warnings += _unpaired_advice(cases)
     failing = ((name, r.suggested_masks) for name, f in findings.items() for r in f.results if r.fails)
     comparison.suggested_masks = masks_for_all(comparison, candidate, failing)
     return comparison
@@ -191,6 +193,17 @@ def _over_budget(comparison: Comparison, rules: Rules) -> Iterator[tuple[Verdict
         old, new = (old / 1e9, new / 1e9) if name == "time" else (old, new)
         if new - old > allowance(amount, old) + 1e-12:
             yield "fail", f"{name} rose from {old:.6g} to {new:.6g}, over the budget of +{amount}"
+
+
+def _unpaired_advice(cases: list[PairedCase]) -> Iterator[str]:
+    """Production traffic has no two requests alike. Cases that were paired by similar input do not count."""
+    shared = sum(1 for case in cases if case.baseline and case.candidate and not case.paired_with)
+    sizes = sum(1 for case in cases if case.baseline), sum(1 for case in cases if case.candidate)
+    if min(sizes) >= _MANY_CASES and shared <= _FEW_SHARED * min(sizes):
+        yield (
+            f"the sides share {shared or 'none'} of their {sizes[0]:,} and {sizes[1]:,} cases; "
+            "to compare traffic whose requests differ, use `compare --unpaired`"
+        )
 
 
 def _warnings(side: Side) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 from msgspec import Struct, field
 
 from otelreplay.model.step import Kind, Totals
+from otelreplay.model.unpaired import Evidence, Populations
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 Level = Literal["exact", "meaning", "actions", "effects"]
@@ -90,6 +91,8 @@ class Cause(Struct, kw_only=True):
     proof_reason: str | None = None  # what the rerun showed, or the call that left it undecided
     nature: Nature = "change"
     prompt: str | None = None  # an excerpt of the system prompt, if another cause would read the same
+    evidence: Evidence | None = None  # only in a comparison of populations, where `cases` counts trials
+    effects: "list[Cause]" = []  # the shifts of a population that follow from this one
 
 
 class RowStep(Struct, kw_only=True, omit_defaults=True):
@@ -167,6 +170,7 @@ class Comparison(Struct, kw_only=True):
     replay: ReplayStats | None = None
     smallest_set: list[int] | None = None  # indexes in `causes`; undoing these makes the cases pass
     reruns: int = 0
+    populations: Populations | None = None  # only if the sides were compared unpaired
 
 
 def worst(verdicts: list[Verdict]) -> Verdict:

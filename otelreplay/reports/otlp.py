@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import datetime
 
 from otelreplay.content.values import digest, to_json
-from otelreplay.model.comparison import CaseResult, Comparison, Divergence
+from otelreplay.model.comparison import CaseResult, Cause, Comparison, Divergence
 from otelreplay.model.span import STATUS_ERROR, Attributes, Link, LogRecord, Resource, Scope, Span
 
 _RESOURCE = Resource({"service.name": "otelreplay"})
@@ -25,6 +25,9 @@ def as_telemetry(comparison: Comparison) -> tuple[list[Span], list[LogRecord]]:
     if any(cause.proof for cause in comparison.causes):
         summary["proofs"] = [f"{cause.proof}: {cause.proof_reason}" for cause in comparison.causes]
         summary |= {"smallest_set": comparison.smallest_set, "reruns": comparison.reruns}
+    if sides := comparison.populations:
+        summary |= {"unpaired": True, "tests": sides.tests}
+        summary |= {"baseline_trials": sides.baseline.trials, "candidate_trials": sides.candidate.trials}
     name = f"compare {comparison.baseline} {comparison.candidate}"
     root = trace.add(name, None, _named("comparison", summary), comparison.verdict == "fail")
     trace.evaluate(
@@ -39,7 +42,27 @@ def as_telemetry(comparison: Comparison) -> tuple[list[Span], list[LogRecord]]:
         by_case[divergence.case_name].append(divergence)
     for case in comparison.cases:
         _add_case(trace, root, case, by_case[case.case_name])
+    for cause in comparison.causes if comparison.populations else ():
+        _add_shift(trace, root, cause, "cause")
     return trace.spans, trace.records
+
+
+def _add_shift(trace: "_Trace", parent: Span, cause: Cause, role: str) -> None:
+    """A cause between populations has no case. Its span links to its examples, and holds its effects."""
+    assert cause.evidence
+    first = cause.evidence.measures[0]
+    facts = {name: getattr(cause, name) for name in ("kind", "name", "change", "nature", "fails")}
+    facts |= {name: getattr(first, name) for name in first.__struct_fields__ if name != "what"}
+    facts |= {"role": role, "measure": first.what, "interval": list(first.interval)}
+    facts |= {"removed": cause.evidence.removed, "added": cause.evidence.added}
+    name = f"{role} {cause.kind} {cause.name}"
+    span = trace.add(name, parent, _named("cause", facts), cause.fails and role == "cause")
+    for example in cause.evidence.examples:
+        span.links.append(
+            Link(example.trace_id, example.span_id, attributes={"otelreplay.side": example.side})
+        )
+    for effect in cause.effects:
+        _add_shift(trace, span, effect, "effect")
 
 
 def _add_case(trace: "_Trace", root: Span, case: CaseResult, divergences: list[Divergence]) -> None:
@@ -88,12 +111,14 @@ class _Trace:
         self._comparison = comparison
         self._id = digest([comparison.id, comparison.created]).hex()
         self._time = int(datetime.fromisoformat(comparison.created).timestamp() * 1e6) * 1000
+        shifts = sum(1 + len(cause.effects) for cause in comparison.causes if cause.evidence)
+        self._span_count = len(comparison.divergences) + len(comparison.cases) + shifts + 1
         self.spans: list[Span] = []
         self.records: list[LogRecord] = []
 
     def add(self, name: str, parent: Span | None, attributes: Attributes, failed: bool) -> Span:
         start = self._time + len(self.spans) * 1000  # Distinct start times keep the order in any viewer.
-        end = self._time + (len(self._comparison.divergences) + len(self._comparison.cases) + 1) * 1000
+        end = self._time + self._span_count * 1000
         span_id = digest([self._id, len(self.spans)]).hex()[:16]
         span = Span(self._id, span_id, parent.span_id if parent else None, name, start, end, attributes)
         span.status_code, span.flags, span.resource, span.scope = (

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Literal
 
 from otelreplay.model.comparison import Comparison, Level, Verdict
@@ -9,9 +10,11 @@ from otelreplay.model.errors import OtelreplayError
 from otelreplay.reports.comparison import comparison_text
 from otelreplay.reports.terminal import plain_text
 from otelreplay.runner.comparing import compare_sources
-from otelreplay.runner.showing import ShownTrial, compared_trial
+from otelreplay.runner.selection import selections
+from otelreplay.runner.showing import ShownTrial, compared_trial, example_trial
 from otelreplay.settings import Settings, load_settings
 from otelreplay.store.sql import tables
+from otelreplay.unpaired.reports.text import unpaired_text
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,6 +47,10 @@ class Result:
         """One row a cause, the most harmful first."""
         import polars as pl
 
+        if self._comparison.populations:
+            from otelreplay.unpaired.reports.table import causes_table
+
+            return pl.DataFrame(causes_table(self._comparison))
         return pl.DataFrame(tables.causes_table(self._comparison))
 
     @property
@@ -58,6 +65,8 @@ class Result:
         if side not in ("baseline", "candidate"):
             raise OtelreplayError(f"{side!r} is not a side; give 'baseline' or 'candidate'")
         source = self._sources[side == "candidate"]
+        if self._comparison.populations:
+            return example_trial(self._comparison, case, side, source, self._settings or load_settings())
         return compared_trial(self._comparison, case, side, source, self._settings or load_settings())
 
     def __bool__(self) -> bool:
@@ -65,12 +74,14 @@ class Result:
         return self.verdict == "pass"
 
     def __repr__(self) -> str:
-        return plain_text(comparison_text(self._comparison, width=100))
+        text = unpaired_text if self._comparison.populations else comparison_text
+        return plain_text(text(self._comparison, width=100))
 
     def _repr_html_(self) -> str:
         from otelreplay.reports.html import comparison_fragment
+        from otelreplay.unpaired.reports.html import unpaired_fragment
 
-        return comparison_fragment(self._comparison)
+        return (unpaired_fragment if self._comparison.populations else comparison_fragment)(self._comparison)
 
 
 def compare(
@@ -82,8 +93,23 @@ def compare(
     case: str | None = None,
     effects: Sequence[str] | None = None,
     threshold: float | None = None,
+    unpaired: bool = False,
+    baseline_where: str | None = None,
+    candidate_where: str | None = None,
+    split_at: str | datetime | None = None,
 ) -> Result:
-    """Compare two runs, trace files or folders. An argument that is not given comes from the settings."""
+    """Compare two runs, trace files or folders. An argument that is not given comes from the settings.
+
+    With `unpaired`, the sides are two populations with no case in common. The last three arguments take a
+    side from a part of its source, and then both sides may name the same source.
+    """
+    chosen = selections(baseline_where, candidate_where, split_at)
     patterns = None if effects is None else [effects] if isinstance(effects, str) else list(effects)
     settings = load_settings(store=store, level=level, effects=patterns, threshold=threshold)
-    return Result(compare_sources(baseline, candidate, settings, case), settings, (baseline, candidate))
+    if unpaired:
+        from otelreplay.runner.populations import compare_unpaired
+
+        comparison = compare_unpaired(baseline, candidate, settings, case, chosen)
+    else:
+        comparison = compare_sources(baseline, candidate, settings, case, chosen)
+    return Result(comparison, settings, (baseline, candidate))

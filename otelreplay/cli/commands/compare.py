@@ -17,10 +17,28 @@ def add(root: Parser) -> None:
 
 
 def _add_flags(parser: Parser) -> None:
-    parser.add_argument("baseline", metavar="BASELINE", help=SOURCE)
+    flag = parser.add_argument
+    flag("baseline", metavar="BASELINE", help=SOURCE)
     add_defaulted_source(parser, "candidate")
     add_judging_flags(parser)
-    parser.add_argument(
+    flag(
+        "--unpaired",
+        action="store_true",
+        help="compare two populations of trials with no case in common, such as production traffic",
+    )
+    for side in ("baseline", "candidate"):
+        flag(
+            f"--{side}-where",
+            metavar="SQL",
+            help=f"take as the {side} only the trials with a span that meets this condition on `spans`",
+        )
+    flag(
+        "--split-at",
+        metavar="TIME",
+        help="take the baseline from before TIME and the candidate from after it, as in 2026-05-26T14:00 "
+        "(UTC); with this or a condition, CANDIDATE defaults to BASELINE",
+    )
+    flag(
         "--engine",
         choices=("local", "ray"),
         help="ray spreads the work over the cluster at RAY_ADDRESS; default: local",
@@ -29,11 +47,20 @@ def _add_flags(parser: Parser) -> None:
 
 def _run(arguments: Namespace) -> int:
     from otelreplay.cli.rendering.comparisons import report_comparison
-    from otelreplay.runner.comparing import compare_sources
-    from otelreplay.runner.ray_engine import compare_on_ray
+    from otelreplay.runner.selection import WHOLE, selections
 
-    settings, candidate = judging_settings(arguments), named_or_default(arguments, "candidate")
-    engine = compare_on_ray if arguments.engine == "ray" else compare_sources
-    return report_comparison(
-        engine(arguments.baseline, candidate, settings, arguments.case), arguments.format
-    )
+    settings, baseline, on_ray = judging_settings(arguments), arguments.baseline, arguments.engine == "ray"
+    chosen = selections(arguments.baseline_where, arguments.candidate_where, arguments.split_at)
+    is_one_source = arguments.candidate is None and chosen != WHOLE
+    candidate = baseline if is_one_source else named_or_default(arguments, "candidate")
+    if arguments.unpaired:
+        from otelreplay.runner.populations import compare_unpaired
+
+        comparison = compare_unpaired(baseline, candidate, settings, arguments.case, chosen, on_ray)
+    else:
+        from otelreplay.runner.comparing import compare_sources
+        from otelreplay.runner.ray_engine import compare_on_ray
+
+        engine = compare_on_ray if on_ray else compare_sources
+        comparison = engine(baseline, candidate, settings, arguments.case, chosen)
+    return report_comparison(comparison, arguments.format)

@@ -19,6 +19,7 @@ from otelreplay.runner.comparing import side_of, side_of_trials
 from otelreplay.runner.sources import open_source
 from otelreplay.server.ui.catalog import Catalog
 from otelreplay.server.ui.evidence import SIDES, TraceLinks, origin_of
+from otelreplay.server.ui.pages import populations
 from otelreplay.server.ui.site import PageError, Visit, go_to
 from otelreplay.settings import load_settings
 from otelreplay.store.root import StoreRoot
@@ -128,6 +129,8 @@ def stored(visit: Visit) -> Response:
     if visit["id"] not in comparison_ids(visit.store_root):
         raise PageError(404, f"no comparison '{visit['id'][:40]}'; the history lists them")
     comparison = find_comparison(visit.store_root, visit["id"])
+    if comparison.populations:
+        return populations.shown(visit, comparison)
     origins = {side: origin_of(visit, comparison, side) for side in SIDES}
     links = TraceLinks({side: "" if it.is_replaced else it.source for side, it in origins.items()})
     chosen = {side: origin.source for side, origin in origins.items()}

@@ -1,0 +1,1 @@
+"""Reduces trials to the facts that are counted, and stores them."""

@@ -1,0 +1,1 @@
+"""Renders a comparison of two populations in each report format."""
