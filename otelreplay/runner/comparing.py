@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Protocol
 
@@ -15,6 +15,7 @@ from otelreplay.content.values import digest
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.step import Side, Trial, TrialDigest
 from otelreplay.runner.deriving import digester
+from otelreplay.runner.selection import WHOLE, Selections, selected
 from otelreplay.runner.sources import Source, open_source
 from otelreplay.runner.unread_spans import explain_no_steps
 from otelreplay.runtime import workers
@@ -35,6 +36,7 @@ def compare_sources(
     candidate: str | os.PathLike[str],
     settings: Settings,
     case: str | None = None,
+    chosen: Selections = WHOLE,
 ) -> Comparison:
     rules = Rules(settings, case_glob=case)
     with (
@@ -42,10 +44,11 @@ def compare_sources(
         open_source(candidate, settings) as new,
         workers.pool() as pool,
     ):
-        old_side = side_of(old, rules)
+        old_side = selected(side_of(old, rules), old, chosen[0])
         derived = Derived(new.snapshot, digester(rules.masks))
-        new_side = side_of(new, rules, derived)
-        with _memo(old, derived, rules) as memo:
+        new_side = selected(side_of(new, rules, derived), new, chosen[1])
+        # What is attributed depends on the whole baseline, so parts of sources share no memo.
+        with _memo(old, derived, rules) if chosen == WHOLE else nullcontext(Memo()) as memo:
             comparison = compare_sides(old_side, new_side, rules, partial(_judge, pool), memo)
         explain_no_steps(comparison, old, new)
     save_comparison(open_store(settings.store), comparison)

@@ -20,6 +20,7 @@ from otelreplay.model.comparison import Comparison
 from otelreplay.model.step import Trial, TrialDigest, TrialInfo
 from otelreplay.runner.comparing import side_of
 from otelreplay.runner.ray_cluster import Cluster, connected
+from otelreplay.runner.selection import WHOLE, Selections, selected
 from otelreplay.runner.sources import Source, open_source
 from otelreplay.runtime.progress import progress
 from otelreplay.settings import Settings
@@ -38,6 +39,7 @@ def compare_on_ray(
     candidate: str | os.PathLike[str],
     settings: Settings,
     case: str | None = None,
+    chosen: Selections = WHOLE,
 ) -> Comparison:
     rules, store_root = Rules(settings, case_glob=case), open_store(settings.store)
     with (
@@ -46,20 +48,20 @@ def compare_on_ray(
         open_source(candidate, settings) as new_source,
     ):
         old, new = (
-            _ClusterReader(source, store_root, rules.masks, cluster) for source in (old_source, new_source)
+            ClusterReader(source, store_root, rules.masks, cluster) for source in (old_source, new_source)
         )
 
         def judge(function: Callable[[Chunk], Judged], chunks: Sequence[Chunk]) -> Iterable[Judged]:
             return cluster.map(function, (_to_send(chunk, old, new) for chunk in chunks))
 
-        comparison = compare_sides(
-            side_of(old_source, rules, old), side_of(new_source, rules, new), rules, judge
-        )
+        old_side = selected(side_of(old_source, rules, old), old_source, chosen[0])
+        new_side = selected(side_of(new_source, rules, new), new_source, chosen[1])
+        comparison = compare_sides(old_side, new_side, rules, judge)
     save_comparison(store_root, comparison, as_parquet=True)
     return comparison
 
 
-class _ClusterReader:
+class ClusterReader:
     """Reads one side's trials on the cluster, so that this machine never holds all their steps."""
 
     def __init__(self, source: Source, store_root: StoreRoot, masks: Masks, cluster: Cluster) -> None:
@@ -125,7 +127,7 @@ def digest_groups(masks: Masks, shard: Shard) -> list[TrialDigest]:
     return [digest_trial(trial, masks) for trial in shard.trials() if trial.info.turns]
 
 
-def _to_send(chunk: Chunk, old: _ClusterReader, new: _ClusterReader) -> Chunk:
+def _to_send(chunk: Chunk, old: ClusterReader, new: ClusterReader) -> Chunk:
     return replace(
         chunk,
         baseline=old.shard(digest for case in chunk.cases for digest in case.baseline).load,

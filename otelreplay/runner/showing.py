@@ -47,3 +47,22 @@ def compared_trial(
             if not drawn or drawn & {step.span_id for step in trial.steps}:
                 return ShownTrial(trial)
     raise OtelreplayError(f"'{opened.name}' no longer holds that trial of '{name}'; compare again")
+
+
+def example_trial(
+    comparison: Comparison, name: str, side: str, source: str | os.PathLike[str], settings: Settings
+) -> ShownTrial:
+    """Returns the example of that name, from a comparison of populations."""
+    causes = [it for cause in comparison.causes for it in (cause, *cause.effects)]
+    examples = [it for cause in causes if cause.evidence for it in cause.evidence.examples]
+    if not (own := [example for example in examples if example.case_name == name]):
+        hint = did_you_mean(name, [it.case_name for it in examples]) or "; `causes` has one in `example_case`"
+        raise OtelreplayError(f"no example '{name}' in this comparison{hint}")
+    if not (spans := {example.span_id for example in own if example.side == side}):
+        raise OtelreplayError(f"'{name}' is not an example of the {side}; ask for the other side")
+    with open_source(source, settings) as opened:
+        derived = Derived(opened.snapshot)
+        for trial in derived.load([info.id for info in derived.infos if info.case_name == name]):
+            if spans & {step.span_id for step in trial.steps}:
+                return ShownTrial(trial)
+    raise OtelreplayError(f"'{opened.name}' no longer holds that trial of '{name}'; compare again")

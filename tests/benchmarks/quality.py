@@ -7,7 +7,7 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from tests.benchmarks import attribution, meaning, mutations, real_changes, secrets, trials
+from tests.benchmarks import attribution, meaning, mutations, real_changes, secrets, trials, unpaired
 
 SPLITS = 200
 SEEDS = range(10_000, 11_000)  # the rules were worked out on seeds below 1,000
@@ -27,11 +27,14 @@ def main():
                 f"{name} {wrong}/{total}" for name, (wrong, total) in meaning.errors(pairs, scorer).items()
             )
             print(f"Meaning, {scorer}, {half}: {found}", flush=True)
+    unpaired.planted()
     if not os.environ.get("OTELREPLAY_TEST_DATA"):
+        unpaired.alarms()
         print("Set OTELREPLAY_TEST_DATA for the figures on public data.")
         return
     folder = Path(os.environ["OTELREPLAY_TEST_DATA"])
     real_changes.main(folder / "real-changes")
+    unpaired.alarms(folder / "trials")
     print("Planted faults:", attribution.planted(folder / "planted"), flush=True)
     for pair, verdicts in trials.effects(trials.Trials(folder / "trials")).items():
         print(f"Effects, {pair}: {dict(verdicts)}", flush=True)

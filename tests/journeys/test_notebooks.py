@@ -19,6 +19,13 @@ CLAIMS = {
         "Case refund-00",
     ],
     "3-judge-a-noisy-model": ["'fail'", "PASS  main -> same", "FAIL  main -> worse", "95% interval"],
+    "4-check-a-deploy": [
+        "300 and 300 trials, no shift beyond noise",
+        "Cause 1: llm support changed its prompt",
+        "tool track_parcel fails more often",
+        "-> tool track_parcel repeats a call more often",
+        "TimeoutError",
+    ],
 }
 
 

@@ -20,6 +20,7 @@ from tests.support.commands import cli, program, run, sql
 from tests.support.log_records import bare, details
 from tests.support.receivers import eventually, receiver
 from tests.support.traces import NOW, answers, asks, case, llm, save, spans, ticket, tool, traces_of
+from tests.support.traffic import traffic as generated_traffic
 
 needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="Ray is not installed")
 # The real command, in small chunks. `before` is run by the worker at the start of each task.
@@ -268,3 +269,17 @@ def test_without_ray_or_a_cluster_it_says_what_to_do(runs, monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", "auto")
     monkeypatch.setitem(sys.modules, "ray", None)
     cli(*command).refused("`ray` extra")
+
+
+@needs_ray
+def test_the_cluster_compares_populations_as_this_machine_does(cluster):
+    fill()
+    for name, errors in (("main", 0.02), ("pr", 0.6)):
+        made = [span for trace in generated_traffic(60, len(name), errors=errors) for span in trace]
+        add_spans(open_store(".otelreplay").run(name), made, Redactor())
+    arguments = "main", "pr", "--unpaired", "--baseline-where", "name <> 'x'", "--format", "json"
+    ran = on_ray("def before(*_): pass", *arguments)
+    assert not list(Path(".otelreplay").glob("runs/*/cache/*.texts"))
+    shared, local = ran.json, cli("compare", *arguments).json
+    assert (ran.code, shared["populations"]) == (1, local["populations"])
+    assert shared["causes"][0]["name"] == "lookup_order" and shared["causes"][0] == local["causes"][0]

@@ -26,6 +26,7 @@ from tests.support import buckets
 from tests.support.commands import ROOT, cli, column, program, run
 from tests.support.receivers import eventually, numbered, receiver
 from tests.support.traces import save, ticket
+from tests.support.traffic import traffic as generated_traffic
 from tests.support.ui import get
 
 pytestmark = pytest.mark.skipif(not buckets.WEED, reason="SeaweedFS (`weed`) is not installed")
@@ -302,3 +303,13 @@ def test_the_web_ui_shows_what_another_machine_stored():
         assert "Paris trip" in get(site, "/traces", run="pr", tool="get_price", text="250").text
         assert "<title>FAIL" in get(site, "/compare", baseline="run:main", candidate="run:pr").text
         assert "get_price" in get(site, f"/comparisons/{made}").text
+
+
+def test_a_comparison_of_populations_fetches_only_its_own_runs():
+    for seed, name in enumerate(("old", "new", "other")):
+        cli("ingest", save(f"{name}.jsonl", generated_traffic(40, seed)), "--run", name)
+    reader = machine("reader")
+    assert cli("compare", "old", "new", "--unpaired", "--candidate-where", "status_code < 2").code == 0
+    assert listing(reader.run("new").path / "spans") and not listing(reader.run("other").path / "spans")
+    machine("third")
+    assert "40 and 40 trials" in cli("diff", "last").out

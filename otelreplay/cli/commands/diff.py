@@ -31,6 +31,9 @@ def _run(arguments: Namespace) -> int:
     from otelreplay.store.sql.history import find_comparison
 
     comparison = find_comparison(store_of(arguments), arguments.comparison)
+    if arguments.case and comparison.populations:
+        fix = "give --case to `compare --unpaired` instead"
+        raise OtelreplayError(f"{comparison.id} compares populations, so it has no cases", fix=fix)
     if glob := arguments.case:
         names = [case.case_name for case in comparison.cases]
         chosen = {name for name in names if matches(name, glob)}

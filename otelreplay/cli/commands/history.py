@@ -37,7 +37,7 @@ def _run(arguments: Namespace) -> int:
             f"{datetime.fromisoformat(c.created).astimezone():%m-%d %H:%M}",
             c.baseline,
             c.candidate,
-            c.level,
+            "unpaired" if c.populations else c.level,
             c.verdict,
             c.causes[0].name if c.causes else "",
         )

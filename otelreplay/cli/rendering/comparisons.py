@@ -9,7 +9,9 @@ from otelreplay.reports.markdown import comparison_markdown
 
 def report_comparison(comparison: Comparison, form: str, in_full: bool = False) -> int:
     """Prints the comparison in the given format, and returns the exit code for its verdict."""
-    if form == "markdown":
+    if comparison.populations:
+        _report_populations(comparison, form, in_full)
+    elif form == "markdown":
         emit_document(comparison_markdown(comparison))
     elif form == "junit":
         emit_document(comparison_junit(comparison))
@@ -20,3 +22,18 @@ def report_comparison(comparison: Comparison, form: str, in_full: bool = False) 
     else:
         emit(form, comparison, lambda width: comparison_text(comparison, width, in_full))
     return EXIT_CODES[comparison.verdict]
+
+
+def _report_populations(comparison: Comparison, form: str, in_full: bool) -> None:
+    from otelreplay.unpaired.reports.text import unpaired_junit, unpaired_markdown, unpaired_text
+
+    if form == "markdown":
+        emit_document(unpaired_markdown(comparison))
+    elif form == "junit":
+        emit_document(unpaired_junit(comparison))
+    elif form == "html":
+        from otelreplay.unpaired.reports.html import unpaired_page
+
+        emit_document(unpaired_page(comparison))
+    else:
+        emit(form, comparison, lambda width: unpaired_text(comparison, width, in_full))

@@ -100,7 +100,7 @@ class Views:
             schema, selects = SCHEMA if view == "spans" else STEPS, []
             for at, snapshot in enumerate(snapshots):
                 source = (
-                    _spans_of(connection, snapshot, at)
+                    spans_of(connection, snapshot, at)
                     if view == "spans"
                     else _steps_of(connection, Derived(snapshot), without_content)
                 )
@@ -128,7 +128,7 @@ def _steps_of(connection: "duckdb.DuckDBPyConnection", derived: Derived, without
     return f"(SELECT *, {placeholders} FROM {_scan(paths)})"
 
 
-def _spans_of(connection: "duckdb.DuckDBPyConnection", snapshot: Snapshot, at: int) -> str:
+def spans_of(connection: "duckdb.DuckDBPyConnection", snapshot: Snapshot, at: int) -> str:
     source = _scan(snapshot.files)
     if snapshot.journals or not snapshot.files:
         connection.register(f"_journals_{at}", pa.Table.from_batches(snapshot.journals, SCHEMA))
