@@ -22,6 +22,8 @@ from threading import Lock
 from types import TracebackType
 from typing import Any, TypeVar
 
+from otelreplay.runtime.own_processes import own_environment
+
 A = TypeVar("A")
 R = TypeVar("R")
 
@@ -103,14 +105,12 @@ class Workers:
             raise OSError("the workers were stopped")
         if getattr(sys, "frozen", False):
             raise OSError("the executable is not Python")
-        # A worker must not join a recording that is in progress.
-        environment = {name: value for name, value in os.environ.items() if name != "OTELREPLAY_RUN"}
         process = subprocess.Popen(
             [sys.executable, "-c", _START, *sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=environment,
+            env=own_environment(),
         )
         self._started.append(process)
         return process

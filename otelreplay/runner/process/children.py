@@ -20,6 +20,7 @@ from otelreplay.capture.recorder import STAGE
 from otelreplay.conventions.content_flags import CONTENT_ON
 from otelreplay.intercept.http import ADOPTED
 from otelreplay.runner.process.environment import BOOTSTRAP
+from otelreplay.runtime.own_processes import OWN_PROCESS
 
 _POPEN = inspect.signature(subprocess.Popen.__init__)
 _PYTHON = re.compile(r"(?i)(?:python|pypy)[\d.]*[tw]?(?:\.exe)?")
@@ -44,7 +45,7 @@ def install() -> None:
 def _prepare(arguments: dict[str, Any]) -> bool:
     """Changes the arguments of `Popen`, and tells whether it did."""
     given = os.environ if arguments.get("env") is None else arguments["env"]
-    if STAGE not in given and STAGE not in os.environ:
+    if OWN_PROCESS in given or (STAGE not in given and STAGE not in os.environ):
         return False
     environment = {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}
     is_command = environment.get(STAGE) not in (None, os.environ.get(STAGE))  # it follows our own `--`

@@ -14,6 +14,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from otelreplay.runtime.own_processes import own_environment
+
 _log = logging.getLogger("otelreplay")
 FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 1.0, 60.0
 _TIMEOUT_SECONDS = 600
@@ -82,6 +84,7 @@ class Uploader:
             done = subprocess.run(
                 command,
                 stdin=subprocess.DEVNULL,
+                env=own_environment(),
                 capture_output=True,
                 text=True,
                 errors="replace",
