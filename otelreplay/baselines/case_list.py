@@ -7,15 +7,18 @@ It is sorted and holds no hash or count, so that git merges two branches that ad
 that a line can be removed by hand.
 """
 
+import hashlib
 import json
 import os
 import re
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from otelreplay.model.errors import OtelreplayError, check_version, first_line
+from otelreplay.store import files
 from otelreplay.store.files import whole_file
 
 if sys.platform != "win32":
@@ -91,10 +94,13 @@ def write_case_list(path: Path, cases: set[str]) -> None:
 def locked(folder: Path) -> Iterator[None]:
     """Locks the folder while parallel tests update its list. A lock file would end up in git.
 
-    Windows and some network drives cannot lock a folder. There a line may be lost, which `verify` reports.
+    Windows cannot lock a folder, so there the lock is a file in the temporary folder. On a network drive
+    without locks a line may be lost, which `verify` reports.
     """
     if sys.platform == "win32":
-        yield
+        key = hashlib.sha256(os.fsencode(os.path.normcase(folder.resolve()))).hexdigest()[:24]
+        with files.locked(Path(tempfile.gettempdir(), f"otelreplay-lock-{key}")):
+            yield
         return
     descriptor = os.open(folder, os.O_RDONLY)
     try:

@@ -19,6 +19,7 @@ from typing import Any
 
 import msgspec
 
+from otelreplay.baselines.checked import Expansion, checked_span
 from otelreplay.baselines.interning import restored, with_shared
 from otelreplay.content.decimals import read_decimal
 from otelreplay.content.values import to_json
@@ -101,6 +102,7 @@ def read_cassette(path: Path) -> Cassette:
     _check_chain(lines, path)
     cassette = Cassette("")
     shared: dict[str, Any] = {}
+    expansion = Expansion()
     for number, line in enumerate(lines[:-1], 1):
         try:
             record = _decode(line)
@@ -109,8 +111,9 @@ def read_cassette(path: Path) -> Cassette:
                 notes = msgspec.convert(record.get("notes", {}), dict[str, list[str]])
                 cassette = Cassette(str(record["case"]), notes=notes, trials=int(record["trials"]))
             else:
+                expansion.check(record, line)
                 _add(cassette, restored(record, shared), shared)
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
             raise OtelreplayError(
                 f"not a record ({first_line(error)})", place=path, line=number, fix=_FIX
             ) from error
@@ -118,7 +121,7 @@ def read_cassette(path: Path) -> Cassette:
 
 
 def _add(cassette: Cassette, record: dict[str, Any], shared: dict[str, Any]) -> None:
-    kind = next(iter(record))
+    kind = next(iter(record), "")
     name = record.pop(kind)
     if kind == "shared":
         shared[name] = record["value"]
@@ -129,7 +132,7 @@ def _add(cassette: Cassette, record: dict[str, Any], shared: dict[str, Any]) -> 
             if key in record:
                 value = record[key]
                 record[key] = [part(**item) for item in value] if isinstance(value, list) else part(**value)
-        cassette.spans.append(Span(name=name, **record))
+        cassette.spans.append(checked_span(Span(name=name, **record)))
     else:
         raise ValueError(f"unknown kind '{kind}'")
 

@@ -44,7 +44,7 @@ def open_source(given: str | os.PathLike[str], settings: Settings) -> Iterator[S
         with open_cassettes(found.name, list(found.cassettes()), settings) as source:
             yield source
         return
-    with tempfile.TemporaryDirectory(prefix="otelreplay-") as folder:
+    with tempfile.TemporaryDirectory(prefix="otelreplay-", ignore_cleanup_errors=True) as folder:
         run = open_store(folder).run("file")
         add_spans(run, read_spans(found), Redactor(settings.redact))
         yield Source(name, Snapshot.of(run))
@@ -52,7 +52,7 @@ def open_source(given: str | os.PathLike[str], settings: Settings) -> Iterator[S
 
 @contextmanager
 def open_cassettes(name: str, cassettes: list[Cassette], settings: Settings) -> Iterator[Source]:
-    with tempfile.TemporaryDirectory(prefix="otelreplay-") as folder:
+    with tempfile.TemporaryDirectory(prefix="otelreplay-", ignore_cleanup_errors=True) as folder:
         run = open_store(folder).run("baseline")
         run.folder("spans")
         fill_run(run, cassettes, Redactor(settings.redact))

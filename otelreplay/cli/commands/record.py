@@ -3,6 +3,7 @@
 import sys
 from argparse import REMAINDER, Namespace
 from collections import Counter
+from typing import Any
 
 from otelreplay.cli.arguments import Parser, positive
 from otelreplay.cli.options import store_of
@@ -34,16 +35,26 @@ def _run(arguments: Namespace) -> int:
     from otelreplay.runner.replay_stats import unreplayable_tools
     from otelreplay.runner.sessions import SessionResult
     from otelreplay.runner.sources import Source
+    from otelreplay.store.root import Run
     from otelreplay.store.spans.snapshot import Snapshot
 
     if not arguments.command:
         raise OtelreplayError("record needs a command, as in: otelreplay record --run main -- python app.py")
     run = store_of(arguments).run(arguments.run)
     stdout = sys.stderr.fileno() if arguments.format == "json" else None  # stdout must hold only the JSON
+    summary: dict[str, Any] = {}
+    warnings: list[str] = []
+
+    def read(recorded: Run) -> None:
+        summary.update(run_summary(recorded), run=run.name)
+        if summary["trials"]:
+            result = SessionResult.of(Source(run.name, Snapshot.of(recorded)))
+            warnings.extend(unreplayable_tools(result.trials, result.calls))
+
     statuses = record_command(
-        run, arguments.command, trials=arguments.trials, append=arguments.append, stdout=stdout
+        run, arguments.command, trials=arguments.trials, append=arguments.append, stdout=stdout, read=read
     )
-    summary = run_summary(run) | {"exit_statuses": statuses}
+    summary["exit_statuses"] = statuses
     if arguments.format == "json":
         emit("json", summary, lambda _: [])
     say(f"Recorded {summary_text(summary)}")
@@ -52,10 +63,8 @@ def _run(arguments: Namespace) -> int:
             f"The command {describe_status(status)}"
             + (f" in {times} of {len(statuses)} trials." if len(statuses) > 1 else ".")
         )
-    if summary["trials"]:
-        recorded = SessionResult.of(Source(run.name, Snapshot.of(run)))
-        for line in unreplayable_tools(recorded.trials, recorded.calls):
-            say(line)
+    for line in warnings:
+        say(line)
     for loss in summary["losses"]:
         say(f"The run is incomplete and cannot pass a comparison: {loss}.")
     if not summary["trials"]:

@@ -1,7 +1,6 @@
 """Runs case files in worker processes, and keeps each file's latest result until the server stops."""
 
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -16,6 +15,7 @@ import msgspec
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.model.comparison import Verdict, worst
 from otelreplay.runner.recording import describe_status
+from otelreplay.runtime.processes import kill_with_children
 from otelreplay.server.ui import worker
 from otelreplay.settings import Settings
 
@@ -61,8 +61,7 @@ class Job:
                 pass
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0 if self._stopping.is_set() else _GRACE_SECONDS)
-            with suppress(OSError):
-                process.kill() if sys.platform == "win32" else os.killpg(process.pid, signal.SIGKILL)
+            kill_with_children(process)
             status = process.wait()
             with suppress(OSError), self._log.open("rb") as log:
                 self.printed = _tail(log, redactor)

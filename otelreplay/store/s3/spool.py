@@ -141,7 +141,7 @@ class SyncState(msgspec.Struct):
         """Deletes each of these local files if the bucket has all of it and nobody is writing to it."""
         for key in keys:
             path, stamp = run.path / key, self.stamps[key]
-            with suppress(FileNotFoundError), journal.claimed(path, True) as is_free:
+            with suppress(FileNotFoundError), journal.claimed(path, False) as is_free:
                 status = path.stat()
                 if (
                     not is_free

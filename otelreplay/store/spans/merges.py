@@ -10,6 +10,7 @@ finds it. Any process that sees a committed merge finishes its moves, so a kill 
 
 import os
 import shutil
+import sys
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -17,7 +18,7 @@ from pathlib import Path
 
 import msgspec
 
-from otelreplay.store.files import listing, sync_folder, whole_file
+from otelreplay.store.files import listing, move, sync_folder, whole_file
 from otelreplay.store.merge_record import Merge, decode_merge
 from otelreplay.store.root import Run
 from otelreplay.store.spans import written
@@ -94,7 +95,9 @@ def retire(run: Run, names: Iterable[str]) -> None:
         path = run.path / "spans" / name
         with suppress(FileNotFoundError):
             (run.path / "retired").mkdir(exist_ok=True)
-            path.replace(_retired(run.path, path))
+            if sys.platform == "win32":  # its ctime is the time of creation, so `_is_old` reads this one
+                os.utime(path)
+            move(path, _retired(run.path, path))
 
 
 def sweep(run: Run) -> None:
@@ -119,7 +122,8 @@ def sweep_retired(run: Run) -> None:
 
 
 def _is_old(path: Path) -> bool:
-    return os.stat(path).st_ctime <= time.time() - GRACE_SECONDS  # a rename updates ctime too
+    changed = path.stat().st_mtime if sys.platform == "win32" else path.stat().st_ctime  # a rename counts too
+    return changed <= time.time() - GRACE_SECONDS
 
 
 def _retired(run: Path, path: Path) -> Path:

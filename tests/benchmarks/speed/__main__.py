@@ -9,11 +9,12 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from tests.benchmarks.speed import arriving, capture, comparing, querying, receiving, starting
+from tests.benchmarks.speed import arriving, capture, comparing, querying, receiving, stalls, starting
 from tests.benchmarks.speed.bench import Bench
 
 ROWS = {
     "capture": capture.rows,
+    "stall": stalls.rows,
     "receiver": receiving.rows,
     "disk": receiving.disk_rows,
     "compare": comparing.rows,

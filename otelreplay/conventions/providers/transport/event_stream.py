@@ -7,6 +7,7 @@ a CRC-32 of all that.
 import base64
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from zlib import crc32
 
 from otelreplay.content.values import parse, to_json
@@ -19,22 +20,31 @@ _USUAL_HEADERS = {":message-type": "event", ":content-type": "application/json"}
 
 
 def events(body: bytes) -> Iterator[Json]:
-    """Yields each whole message. A chunk's base64 is decoded, so that its secrets can be found."""
+    """Yields the messages up to the first that is cut or damaged, where an SDK stops too.
+
+    A chunk's base64 is decoded, so that its secrets can be found.
+    """
     at = 0
     while at + 12 <= len(body):
         total, headers_size = struct.unpack_from(">II", body, at)
         if total < 16 or at + total > len(body):
             return
-        start = at + 12 + headers_size
-        headers = dict(_headers(body[at + 12 : start]))
-        data = parse(body[start : at + total - 4].decode("utf-8", "replace"))
+        start, end = at + 12 + headers_size, at + total - 4
+        if start > end or crc32(body[at:end]).to_bytes(4) != body[end : end + 4]:
+            return
+        try:
+            headers = dict(_headers(body[at + 12 : start]))
+        except (IndexError, UnicodeError):
+            return
+        data = parse(body[start:end].decode("utf-8", "replace"))
         event: Json = {"framing": AWS_FRAMING}
         if name := headers.pop(":event-type", None):
             event["event"] = name
         if isinstance(data, dict):
             data.pop("p", None)  # random padding
             if name == "chunk" and "bytes" in data:
-                data = parse(base64.b64decode(data["bytes"]).decode("utf-8", "replace"))
+                with suppress(TypeError, ValueError):
+                    data = parse(base64.b64decode(data["bytes"]).decode("utf-8", "replace"))
         if unusual := {key: value for key, value in headers.items() if _USUAL_HEADERS.get(key) != value}:
             event["headers"] = unusual
         yield event | {"data": data}
