@@ -213,8 +213,12 @@ def test_a_trace_is_answered_with_or_without_tool_spans_and_refused_with_no_hold
     assert (playback.hits, playback.live_calls, RAN) == (3, 0, ["Paris"])
 
 
-def test_a_frameworks_tool_is_counted_once_and_refused_if_its_adapter_is_broken(provider, monkeypatch):
+def test_a_frameworks_tool_is_counted_once_and_refused_if_its_adapter_is_broken(
+    provider, monkeypatch, request
+):
     from langchain_core.tools import tool
+
+    request.addfinalizer(gc.collect)  # so that no later test finds this tool
 
     @tool
     def book(city: str) -> str:
@@ -227,7 +231,7 @@ def test_a_frameworks_tool_is_counted_once_and_refused_if_its_adapter_is_broken(
 
     round_trip(agent, provider, calls=3)
     monkeypatch.setattr(holds, "failed", {"langchain_core.tools.base"})
-    assert "has moved the function" in missed(agent)
+    assert "its tools cannot be stopped" in missed(agent)
     assert RAN == ["Paris"]
 
 

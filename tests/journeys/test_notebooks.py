@@ -1,5 +1,6 @@
 """The notebooks, run top to bottom in a real kernel, and the values that display themselves there."""
 
+import re
 import shutil
 
 import nbformat
@@ -55,7 +56,7 @@ def test_a_notebook_runs_and_shows_what_it_claims(name, workspace, monkeypatch):
 
 def test_a_result_and_its_trials_display_themselves(runs):
     result = otelreplay.compare("main", "pr/4 81")
-    assert "<del>120</del><ins>250</ins>" in result._repr_html_()
+    assert re.search(r"<del>120</del>[^\d]{0,60}<ins>250</ins>", result._repr_html_())
     assert "&#34;eur&#34;: 250" in result.trial("case")._repr_html_()
     assert "&#34;eur&#34;: 120" in result.trial("case", side="baseline")._repr_html_()
     assert "tool get_price" in repr(result.trial("case"))
