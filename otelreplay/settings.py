@@ -7,6 +7,7 @@ import tomllib
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta, Struct
@@ -48,10 +49,12 @@ class Settings(Struct, kw_only=True, frozen=True):
     tools: list[str] = []
     offline: bool = False
     allow_hosts: list[str] = []
+    upstreams: dict[str, str] = {}
 
 
 _TYPES = {field.name: field.type for field in msgspec.structs.fields(Settings)}
 _PATTERNS = ("redact", "mask_patterns")
+_UPSTREAM = re.compile(r"openai|anthropic|gemini|[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+")
 _HOST = re.compile(r"(?:\[(?P<bracketed>[0-9a-fA-F:.]+)\]|(?P<name>[\w.-]+))(?::(?P<port>\d{1,5}))?")
 
 
@@ -90,6 +93,17 @@ def host_and_port(text: str, place: str = "allow_hosts") -> tuple[str, int | Non
         fix = "write HOST or HOST:PORT with no scheme or path, such as localhost:5432 or [::1]:5432"
         raise OtelreplayError(f"'{text}' is not a host", place=place, fix=fix)
     return (found["bracketed"] or found["name"]).lower(), int(found["port"]) if found["port"] else None
+
+
+def checked_base_url(text: str, place: str) -> str:
+    """Checks an upstream of the proxy. The error does not quote it, since it may hold a key."""
+    with suppress(ValueError):
+        url = urlsplit(text)
+        has_more = url.query or url.fragment or "@" in url.netloc or " " in text or not text.isascii()
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and not has_more:
+            return text
+    fix = "write one such as https://api.example.com/v1, with no password or query"
+    raise OtelreplayError("this is not a base URL", place=place, fix=fix)
 
 
 def checked_limits(given: dict[str, Any], place: str) -> dict[str, Any]:
@@ -179,6 +193,13 @@ def _checked(name: str, value: Any, place: str) -> Any:
         raise OtelreplayError(str(error), place=place, fix=fix) from error
     for host in value if name == "allow_hosts" else ():
         host_and_port(host, place)
+    for key, url in value.items() if name == "upstreams" else ():
+        if not _UPSTREAM.fullmatch(key):
+            fix = (
+                "use openai, anthropic, gemini, or the variable that the SDK reads, such as MISTRAL_BASE_URL"
+            )
+            raise OtelreplayError(f"'{key}' cannot name an upstream", place=place, fix=fix)
+        checked_base_url(url, f"{place}.{key}")
     for pattern in value if name in _PATTERNS else ():
         try:
             matches_nothing = re.compile(pattern).fullmatch("")

@@ -98,7 +98,7 @@ class Recordings:
             if not olds or not news:
                 fix = "record both sides with `otelreplay record`"
                 if root.kind == "tool":
-                    fix = f"put @otelreplay.tool on its function, and {fix}"
+                    fix = f"put @otelreplay.tool on its function or wrap it for the proxy, and {fix}"
                 return f"the step has no recorded call; {fix}"
             if not_live := [name for name in news[0].beneath if not self._policy.is_live("tool", name)]:
                 return (

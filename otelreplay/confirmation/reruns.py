@@ -24,6 +24,7 @@ from otelreplay.playback.edits import ignored_causes
 from otelreplay.playback.plan import Plan
 from otelreplay.playback.recordings import calls_by_trial
 from otelreplay.runner.comparing import side_of_trials
+from otelreplay.runner.launching import Launcher
 from otelreplay.runner.recording import describe_status
 from otelreplay.runner.replay_stats import unguarded
 from otelreplay.runner.sessions import session
@@ -53,6 +54,7 @@ class Rerunner:
     timeout: float
     failures: list[list[str]]  # how the command failed on each side
     keep_as: Callable[[], Run | None]
+    launcher: Launcher = field(default_factory=Launcher)
 
     def __post_init__(self) -> None:
         self.symptoms = [symptom for pair in self.recordings.pairs for symptom in symptoms_of(pair)]
@@ -62,10 +64,11 @@ class Rerunner:
     def rerun(self, undone: frozenset[int]) -> Rerun:
         plan, rerun = self.recordings.plan(undone), Rerun(undone)
         with session(plan, self.keep_as()) as it:
-            status, last_line = it.run_within(self.command, self.timeout)
+            with self.launcher.around(it, self.command) as launched:
+                status, last_line = it.run_within(launched, self.timeout)
             result, rerun.ignored_causes = it.read(), ignored_causes(it.folder)
         trials, calls, losses, rerun.miss = result.trials, result.calls, result.losses, result.first_miss
-        rerun.escaped = unguarded(trials, calls, plan.policy)
+        rerun.escaped = unguarded(trials, calls, plan.policy, self.launcher.how_to_hold)
         failure = describe_status(status) if status else None
         if status is None:
             rerun.fault = (
@@ -148,9 +151,19 @@ def _as_undone(trial: Trial, calls: list[Call], old_steps: dict[str, Step]) -> T
         key: old_steps[call.source] for call in calls if call.source in old_steps for key in call.spans
     }
     steps = [
-        replace(step, input=old.input, model=old.model, parameters=old.parameters, tools=old.tools)
-        if (old := by_span.get(step.key)) and old.kind == step.kind
-        else step
+        _with_request_of(step, old) if (old := by_span.get(step.key)) and old.kind == step.kind else step
         for step in trial.steps
     ]
     return Trial(trial.info, steps)
+
+
+def _with_request_of(step: Step, old: Step) -> Step:
+    """The exact call changes too, since a comparison reads it in place of the span."""
+    extras = {
+        source: {facet: values for facet, values in old.extras.get(source, own).items() if facet != "output"}
+        | {facet: values for facet, values in own.items() if facet == "output"}
+        for source, own in step.extras.items()
+    }
+    exact = _with_request_of(step.exact, old.exact) if step.exact and old.exact else step.exact
+    asked = replace(step, input=old.input, model=old.model, parameters=old.parameters, tools=old.tools)
+    return replace(asked, extras=extras, exact=exact)

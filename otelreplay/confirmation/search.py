@@ -12,6 +12,7 @@ from otelreplay.model.comparison import Comparison, Proof
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.playback.plan import Policy
 from otelreplay.runner.comparing import side_of
+from otelreplay.runner.launching import Launcher
 from otelreplay.runner.recording import check_command
 from otelreplay.runner.replay_stats import refuse_unguarded
 from otelreplay.runner.sources import open_source, trials_of
@@ -36,8 +37,10 @@ def confirm(
     timeout: float = 300,
     keep: bool = False,
     progress: Callable[[str], None] = lambda _: None,
+    launcher: Launcher | None = None,
 ) -> Comparison:
     check_command(command)
+    launcher = launcher or Launcher()
     rules, store_root, numbers = Rules(settings, case_glob=case), open_store(settings.store), count(1)
     with open_source(baseline, settings) as old, open_source(candidate, settings) as new:
         comparison = compare_sides(side_of(old, rules), side_of(new, rules), rules)
@@ -52,10 +55,10 @@ def confirm(
         comparison.warnings.append("no cause makes the comparison fail, so nothing was run again")
     else:
         for trials, calls in sides:
-            refuse_unguarded(trials, calls, policy)
-        runner = Rerunner(
-            Recordings(comparison, sides, policy, settings), rules, command, timeout, failures, keep_as
-        )
+            refuse_unguarded(trials, calls, policy, launcher.how_to_hold)
+        launcher.check(command, *sides[1])
+        recordings = Recordings(comparison, sides, policy, settings)
+        runner = Rerunner(recordings, rules, command, timeout, failures, keep_as, launcher)
         _Search(comparison, runner, max_reruns, progress).run()
     save_comparison(store_root, comparison)
     return comparison

@@ -15,6 +15,7 @@ from otelreplay.playback.errors import Stuck, TrajectoryDivergenceError
 from otelreplay.playback.plan import Mode, Plan, Policy, checked_policy
 from otelreplay.playback.recordings import recordings_of
 from otelreplay.runner.comparing import side_of
+from otelreplay.runner.launching import Launcher
 from otelreplay.runner.process import loading
 from otelreplay.runner.recording import check_command
 from otelreplay.runner.replay_failures import failure_text
@@ -39,16 +40,19 @@ def judge_replay(
     plan: Plan,
     rules: Rules,
     store_root: StoreRoot,
-    has_loaded: bool = True,
+    not_reached: str | None = None,
 ) -> tuple[Comparison, list[Miss]]:
-    """Compares a replay with its source, and saves the comparison in the store."""
+    """Compares a replay with its source, and saves the comparison in the store.
+
+    `not_reached` is given if the replay saw nothing of its command, and says why.
+    """
     comparison = compare_sides(side_of(source, rules), side_of(candidate, rules), rules)
     trials, calls = trials_of(candidate), read_calls(candidate.run)
     misses = add_replay_stats(comparison, plan, trials, calls, rules.case_glob)
     if comparison.replay:
         comparison.replay.hosts = candidate.run.notes(HOST_NOTE)
-    if not has_loaded and not misses:
-        comparison.reasons.insert(0, loading.NOT_LOADED)
+    if not_reached and not misses:
+        comparison.reasons.insert(0, not_reached)
         if comparison.verdict == "pass":
             comparison.verdict = "inconclusive"
     save_comparison(store_root, comparison)
@@ -80,14 +84,19 @@ def replay_command(
     append: bool = False,
     variables: dict[str, str | None] | None = None,
     stdout: int | None = None,
+    launcher: Launcher | None = None,
 ) -> Comparison:
     check_command(command)
+    launcher = launcher or Launcher()
     with open_source(source, settings) as opened:
         rules, output = Rules(settings, case_glob=case), _output_run(opened, run, settings)
-        with session(replay_plan(opened, policy, settings), output, append=append) as it:
-            it.run_command(command, variables, stdout)
-            has_loaded = loading.has_loaded(it.folder)
-            return judge_replay(opened, it.source(), it.plan, rules, output.store_root, has_loaded)[0]
+        trials, calls = trials_of(opened), read_calls(opened.run)
+        launcher.check(command, trials, calls)
+        with session(Plan(policy, settings, recordings_of(trials, calls)), output, append=append) as it:
+            with launcher.around(it, command) as launched:
+                it.run_command(launched, variables, stdout)
+            not_reached = None if loading.has_loaded(it.folder) else launcher.not_reached
+            return judge_replay(opened, it.source(), it.plan, rules, output.store_root, not_reached)[0]
 
 
 class Playback:

@@ -37,6 +37,9 @@ def _add_flags(parser: Parser) -> None:
         help="the time limit for each rerun; default: %(default)s",
     )
     parser.add_argument("--keep", action="store_true", help="keep the reruns, as rerun-1, rerun-2 and so on")
+    parser.add_argument(
+        "--proxy", action="store_true", help="answer a command in any language through a loopback proxy"
+    )
     add_judging_flags(parser)
     parser.add_argument(
         "command", nargs=PARSER, metavar="-- COMMAND", help="the command that runs the candidate's code"
@@ -48,17 +51,20 @@ def _run(arguments: Namespace) -> int:
     from otelreplay.cli.rendering.comparisons import report_comparison
     from otelreplay.confirmation import search
     from otelreplay.playback.plan import checked_policy
+    from otelreplay.proxy.running import ProxyLauncher
 
+    settings = judging_settings(arguments)
     comparison = search.confirm(
         arguments.baseline,
         arguments.candidate,
         arguments.command,
         checked_policy("locked", arguments.live, strict_order=False),
-        judging_settings(arguments),
+        settings,
         case=arguments.case,
         max_reruns=arguments.max_reruns,
         timeout=arguments.timeout,
         keep=arguments.keep,
         progress=say,
+        launcher=ProxyLauncher(settings) if arguments.proxy else None,
     )
     return report_comparison(comparison, arguments.format)

@@ -33,6 +33,9 @@ def _add_flags(parser: Parser) -> None:
         action="store_true",
         help="refuse every other connection, except to the setting allow_hosts",
     )
+    parser.add_argument(
+        "--proxy", action="store_true", help="answer a command in any language through a loopback proxy"
+    )
     parser.add_argument("--run", metavar="NAME", help="the run to write; default: SOURCE-replay")
     parser.add_argument("--append", action="store_true", help="add to the run instead of replacing it")
     add_judging_flags(parser)
@@ -47,17 +50,20 @@ def _run(arguments: Namespace) -> int:
 
     from otelreplay.cli.rendering.comparisons import report_comparison
     from otelreplay.playback.plan import checked_policy
+    from otelreplay.proxy.running import ProxyLauncher
     from otelreplay.runner.replaying import replay_command
 
     settings = judging_settings(arguments)
+    settings = replace(settings, offline=settings.offline or arguments.offline)
     comparison = replay_command(
         arguments.source,
         arguments.command,
         checked_policy(arguments.mode, arguments.live, arguments.strict_order),
-        replace(settings, offline=settings.offline or arguments.offline),
+        settings,
         run=arguments.run,
         case=arguments.case,
         append=arguments.append,
         stdout=None if arguments.format == "table" else STDERR,  # stdout must hold only the report
+        launcher=ProxyLauncher(settings) if arguments.proxy else None,
     )
     return report_comparison(comparison, arguments.format)
