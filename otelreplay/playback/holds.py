@@ -10,6 +10,10 @@ from otelreplay.playback.tool_runs import FRAMEWORK, FUNCTION, ToolRun
 class Holds:
     """The means that a replay has to stop a tool. This class has none, as is true outside the agent."""
 
+    # These word a refusal: what the program lacks, and how to let a replay stop the tool.
+    lack = "the app has no function of that name"
+    fix = "name its function in the setting `tools` or put @otelreplay.tool on it"
+
     def can_intercept(self) -> bool:
         return False
 
@@ -42,8 +46,7 @@ def refusal(runs: Iterable[ToolRun], policy: Policy, holds: Holds) -> Miss | Non
             return Miss(
                 f"the tool {name} would run for real, so the replay stopped before the model asked for it",
                 (why,),
-                "name its function in the setting `tools` or put @otelreplay.tool on it, and record again; "
-                "or let it run with",
+                f"{holds.fix}, and record again; or let it run with",
                 live_option("tool", name),
             )
     return None
@@ -66,4 +69,4 @@ def _why_not_held(run: ToolRun, holds: Holds) -> str | None:
         return "the recording shows that it ran without being intercepted"
     if holds.take_function(run.name, hold.removeprefix(FUNCTION) if hold.startswith(FUNCTION) else None):
         return None
-    return "the recording shows that it ran, and the app has no function of that name"
+    return f"the recording shows that it ran, and {holds.lack}"

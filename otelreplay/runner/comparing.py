@@ -15,6 +15,7 @@ from otelreplay.content.values import digest
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.step import Side, Trial, TrialDigest
 from otelreplay.runner.deriving import digester
+from otelreplay.runner.pushes import push_warnings
 from otelreplay.runner.selection import WHOLE, Selections, selected
 from otelreplay.runner.sources import Source, open_source
 from otelreplay.runner.unread_spans import explain_no_steps
@@ -51,6 +52,7 @@ def compare_sources(
         with _memo(old, derived, rules) if chosen == WHOLE else nullcontext(Memo()) as memo:
             comparison = compare_sides(old_side, new_side, rules, partial(_judge, pool), memo)
         explain_no_steps(comparison, old, new)
+        comparison.warnings += [*push_warnings(old_side, old.run), *push_warnings(new_side, new.run)]
     save_comparison(open_store(settings.store), comparison)
     return comparison
 

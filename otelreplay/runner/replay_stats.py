@@ -15,7 +15,7 @@ from otelreplay.playback.recordings import calls_by_trial
 from otelreplay.playback.tool_runs import ToolRun, ToolRuns, is_handoff
 from otelreplay.reports.figures import counted
 
-_INTERCEPT = "name its function in the setting `tools` or put @otelreplay.tool on it"
+HOW_TO_HOLD = "name its function in the setting `tools` or put @otelreplay.tool on it"
 
 
 def add_replay_stats(
@@ -99,10 +99,10 @@ def _uncaught_runs(trials: list[Trial], calls: list[Call]) -> Iterator[ToolRun]:
                 yield run
 
 
-def unreplayable_tools(trials: list[Trial], calls: list[Call]) -> list[str]:
+def unreplayable_tools(trials: list[Trial], calls: list[Call], how: str = HOW_TO_HOLD) -> list[str]:
     """Says of each tool that a replay could not answer why that is, and what to do."""
     lines = [
-        f"The tool {name} cannot be replayed, since it was not intercepted: {_INTERCEPT} and record again, "
+        f"The tool {name} cannot be replayed, since it was not intercepted: {how} and record again, "
         f"or replay with --live tool:{name}."
         for name in sorted({run.name for run in _uncaught_runs(trials, calls)})
     ]
@@ -114,22 +114,19 @@ def unreplayable_tools(trials: list[Trial], calls: list[Call]) -> list[str]:
     ]
 
 
-def unguarded(trials: list[Trial], calls: list[Call], policy: Policy) -> str | None:
+def unguarded(trials: list[Trial], calls: list[Call], policy: Policy, how: str = HOW_TO_HOLD) -> str | None:
     """Describes the first step that is not intercepted and that the policy does not allow to run."""
     for _, step in escaped_steps(trials, calls):
         if not policy.may_go_live(step.kind, step.name):
             flag = as_flag(*live_option(step.kind, step.name))
-            return (
-                f"{step.name} runs for real, since it is not intercepted; "
-                f"{_INTERCEPT}, or allow it with {flag}"
-            )
+            return f"{step.name} runs for real, since it is not intercepted; {how}, or allow it with {flag}"
     return None
 
 
-def refuse_unguarded(trials: list[Trial], calls: list[Call], policy: Policy) -> None:
+def refuse_unguarded(trials: list[Trial], calls: list[Call], policy: Policy, how: str = HOW_TO_HOLD) -> None:
     """Refuses a rerun that would run such a step. Only trials made by `record` show what is intercepted."""
     seen = calls_by_trial(trials, calls)
-    if why := unguarded([trial for trial in trials if trial.info.id in seen], calls, policy):
+    if why := unguarded([trial for trial in trials if trial.info.id in seen], calls, policy, how):
         raise OtelreplayError(why)
 
 
@@ -151,7 +148,7 @@ def _unused(plan: Plan, calls: list[Call], glob: str | None) -> int:
 
 def _warnings(plan: Plan, calls: list[Call], escaped: list[str]) -> Iterator[str]:
     for name in sorted({name for name in escaped if not plan.policy.is_live("tool", name)}):
-        yield f"the tool {name} really ran, since it is not intercepted; {_INTERCEPT}, and record it again"
+        yield f"the tool {name} really ran, since it is not intercepted; {HOW_TO_HOLD}, and record it again"
     bypassed = Counter(
         f"the tool {call.name}" if call.kind == "tool" else described(call)
         for call in calls

@@ -53,4 +53,5 @@ def test_the_trace_file_is_what_its_script_writes():
 
 def test_every_planted_regression_is_run_here():
     readmes = (ROOT / "examples").glob("*/README.md")
-    assert {path.parent.name for path in readmes if "PLANT_REGRESSION" in path.read_text()} == set(EXAMPLES)
+    planted = {path.parent.name for path in readmes if "PLANT_REGRESSION" in path.read_text()}
+    assert planted == {*EXAMPLES, "typescript"}  # tests/proxy runs the last, since it needs Node

@@ -71,6 +71,7 @@ class _Files:
             return
         if holds not in self.open:
             self.open[holds] = Journal(self.run, holds, journal.RECEIVED)
+            self.run.note("received", "by serve")  # `compare` then looks for several pushes of a case
             # Any of these folders may be new, including the store.
             for folder in self.open[holds].path.parents[:5]:
                 sync_folder(folder)
