@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from otelreplay.model.errors import OtelreplayError
     from otelreplay.playback.errors import GuardError, TrajectoryDivergenceError
     from otelreplay.runner.recording import record
-    from otelreplay.runner.replaying import replay
+    from otelreplay.runner.replays.replaying import replay
     from otelreplay.runner.results import compare
     from otelreplay.store.sql.query import Store
 
@@ -57,7 +57,7 @@ _HOMES = {
     "guard": "guards.block",
     "list_checkpoints": "branches.checkpoints",
     "record": "runner.recording",
-    "replay": "runner.replaying",
+    "replay": "runner.replays.replaying",
     "restore_checkpoint": "branches.checkpoints",
     "subscribe": "intercept.events",
     "tool": "intercept.decorator",

@@ -28,8 +28,8 @@ from otelreplay.playback.plan import Plan, checked_policy
 from otelreplay.playback.recordings import calls_by_trial, recordings_of
 from otelreplay.runner.comparing import side_of_trials
 from otelreplay.runner.recording import check_command
-from otelreplay.runner.replay_stats import add_replay_stats, refuse_unguarded
-from otelreplay.runner.replaying import Playback
+from otelreplay.runner.replays.replay_stats import add_replay_stats, refuse_unguarded
+from otelreplay.runner.replays.replaying import Playback
 from otelreplay.runner.sessions import Session, session
 from otelreplay.runner.sources import Source, open_source, trials_of
 from otelreplay.settings import Settings, load_settings

@@ -32,7 +32,7 @@ from otelreplay.model.step import Trial
 from otelreplay.playback.plan import Plan, Policy, Recorded
 from otelreplay.playback.recordings import recordings_of
 from otelreplay.runner.baselines import plan_change
-from otelreplay.runner.replay_stats import add_replay_stats
+from otelreplay.runner.replays.replay_stats import add_replay_stats
 from otelreplay.runner.sources import open_cassettes, open_source, trials_of
 from otelreplay.settings import Settings
 from otelreplay.store.calls import add_calls, read_calls

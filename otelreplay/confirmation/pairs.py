@@ -13,9 +13,9 @@ from otelreplay.content.values import to_text
 from otelreplay.model.call import Call
 from otelreplay.model.comparison import Comparison, Divergence
 from otelreplay.model.step import Step, Trial
+from otelreplay.playback.matching.swaps import swapped
 from otelreplay.playback.plan import Edit, Overrides, Plan, Policy, Recorded
 from otelreplay.playback.recordings import recordings_of
-from otelreplay.playback.swaps import swapped
 from otelreplay.settings import Settings
 
 _ANSWERS = ("output", "error")

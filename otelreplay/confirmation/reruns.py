@@ -24,9 +24,9 @@ from otelreplay.playback.edits import ignored_causes
 from otelreplay.playback.plan import Plan
 from otelreplay.playback.recordings import calls_by_trial
 from otelreplay.runner.comparing import side_of_trials
-from otelreplay.runner.launching import Launcher
 from otelreplay.runner.recording import describe_status
-from otelreplay.runner.replay_stats import unguarded
+from otelreplay.runner.replays.launching import Launcher
+from otelreplay.runner.replays.replay_stats import unguarded
 from otelreplay.runner.sessions import session
 from otelreplay.store.root import Run
 

@@ -12,9 +12,9 @@ from otelreplay.model.comparison import Comparison, Proof
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.playback.plan import Policy
 from otelreplay.runner.comparing import side_of
-from otelreplay.runner.launching import Launcher
 from otelreplay.runner.recording import check_command
-from otelreplay.runner.replay_stats import refuse_unguarded
+from otelreplay.runner.replays.launching import Launcher
+from otelreplay.runner.replays.replay_stats import refuse_unguarded
 from otelreplay.runner.sources import open_source, trials_of
 from otelreplay.settings import Settings
 from otelreplay.store.calls import read_calls

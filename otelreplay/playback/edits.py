@@ -10,9 +10,9 @@ from otelreplay.comparison.diff.deltas import ABSENT, Delta, diff
 from otelreplay.content.masking.masks import unmasked
 from otelreplay.content.values import digest, to_json
 from otelreplay.model.call import Call
-from otelreplay.playback.matcher import Matcher, Query, shared_facets
+from otelreplay.playback.matching.matcher import Matcher, Query, shared_facets
+from otelreplay.playback.matching.shapes import Clocks, Offsets, Shape, call_shape, is_id, step_shape
 from otelreplay.playback.plan import Edit, Recorded
-from otelreplay.playback.shapes import Clocks, Offsets, Shape, call_shape, is_id, step_shape
 from otelreplay.playback.steps import step_of
 
 _IGNORED = "ignored."

@@ -11,9 +11,9 @@ from otelreplay.content.masking.masks import unmasked
 from otelreplay.content.paths import spell
 from otelreplay.content.values import to_json, to_text
 from otelreplay.model.call import Call, Miss, live_option
-from otelreplay.playback.matcher import Matcher, Query, shared_facets
+from otelreplay.playback.matching.matcher import Matcher, Query, shared_facets
+from otelreplay.playback.matching.shapes import call_shape, step_shape
 from otelreplay.playback.plan import Recorded
-from otelreplay.playback.shapes import call_shape, step_shape
 from otelreplay.playback.steps import step_of
 
 _MOST_FIELDS = 8

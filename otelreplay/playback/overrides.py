@@ -17,11 +17,11 @@ from otelreplay.model.rewrite import Rewrite
 from otelreplay.model.step import Step
 from otelreplay.playback.edits import Edits
 from otelreplay.playback.holds import Holds
-from otelreplay.playback.matcher import Query
+from otelreplay.playback.matching.matcher import Query
+from otelreplay.playback.matching.shapes import Clocks
 from otelreplay.playback.misses import described, explain
 from otelreplay.playback.plan import Overrides, Plan, Recorded
 from otelreplay.playback.replayer import Live, Replayer
-from otelreplay.playback.shapes import Clocks
 from otelreplay.playback.tool_runs import ToolRun
 
 

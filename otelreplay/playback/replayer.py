@@ -14,14 +14,14 @@ from otelreplay.content.values import to_json
 from otelreplay.model.call import Answer, Call, Miss, live_option
 from otelreplay.playback.first_release import FirstRelease
 from otelreplay.playback.holds import Holds, refusal
-from otelreplay.playback.matcher import Matcher, Query
+from otelreplay.playback.matching.matcher import Matcher, Query
+from otelreplay.playback.matching.shapes import Clocks
+from otelreplay.playback.matching.swaps import swapped
 from otelreplay.playback.misses import described, explain
 from otelreplay.playback.plan import Plan, Recorded, Used
 from otelreplay.playback.reconstruction import reconstructed
 from otelreplay.playback.secrets import redacted, redacted_call
-from otelreplay.playback.shapes import Clocks
 from otelreplay.playback.steps import offered_tools
-from otelreplay.playback.swaps import swapped
 from otelreplay.playback.tool_runs import ToolRun
 
 

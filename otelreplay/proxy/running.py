@@ -17,10 +17,10 @@ from otelreplay.proxy.holds import HOW_TO_HOLD
 from otelreplay.proxy.saving import save
 from otelreplay.proxy.server import Server
 from otelreplay.proxy.upstreams import Upstream, base_urls, upstreams_of
-from otelreplay.runner.launching import Launcher
 from otelreplay.runner.process import loading
 from otelreplay.runner.process.autostart import PLAN
 from otelreplay.runner.recording import check_command, run_command, staged
+from otelreplay.runner.replays.launching import Launcher
 from otelreplay.runner.sessions import Session
 from otelreplay.settings import Settings
 from otelreplay.store.root import Run

@@ -19,7 +19,7 @@ from otelreplay.playback.secrets import redacted_call
 from otelreplay.proxy.call_log import Entry, Place
 from otelreplay.proxy.call_steps import span_for, step_for
 from otelreplay.proxy.pairing import Requests, reporting_steps
-from otelreplay.runner.languages import PROXY_PROCESS
+from otelreplay.runner.replays.languages import PROXY_PROCESS
 from otelreplay.store.calls import add_calls
 from otelreplay.store.root import Run
 from otelreplay.store.spans.ingest import add_spans

@@ -8,7 +8,7 @@ from otelreplay.model.comparison import Comparison
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.step import Trial
 from otelreplay.pytest_plugin.gate import GatedTest
-from otelreplay.runner.replaying import Playback
+from otelreplay.runner.replays.replaying import Playback
 from otelreplay.runner.results import Result
 
 

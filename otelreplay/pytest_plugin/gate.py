@@ -15,8 +15,8 @@ from otelreplay.pytest_plugin.outside import OutsideCalls
 from otelreplay.pytest_plugin.summary import RUN, WIDTH, TestRecord
 from otelreplay.reports.comparison import comparison_text
 from otelreplay.reports.terminal import plain_text
-from otelreplay.runner.attempts import Attempt
 from otelreplay.runner.baselines import CassetteChange, FlawedRecording
+from otelreplay.runner.replays.attempts import Attempt
 from otelreplay.store.opening import open_store
 from otelreplay.store.root import Run
 from otelreplay.store.sql.history import save_comparison

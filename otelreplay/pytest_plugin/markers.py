@@ -21,7 +21,7 @@ from otelreplay.model.comparison import LEVELS
 from otelreplay.model.errors import OtelreplayError, did_you_mean
 from otelreplay.playback.plan import Policy, checked_policy
 from otelreplay.pytest_plugin import MARKER
-from otelreplay.runner.attempts import OneCase
+from otelreplay.runner.replays.attempts import OneCase
 from otelreplay.settings import Settings, load_settings
 
 _KEYS = ("baseline", "mode", "level", "live")

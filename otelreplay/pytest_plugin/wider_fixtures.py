@@ -19,7 +19,7 @@ from otelreplay.pytest_plugin.gate import regression_text
 from otelreplay.pytest_plugin.markers import Project, TestOptions, baseline_for, inner_names, options_of
 from otelreplay.pytest_plugin.outside import OutsideCalls
 from otelreplay.pytest_plugin.summary import RUN
-from otelreplay.runner.attempts import Attempt, OneCase, is_first_release
+from otelreplay.runner.replays.attempts import Attempt, OneCase, is_first_release
 from otelreplay.store.root import Run
 
 _MODES = ("record", "locked", "selective", "full")  # the first that one of its tests has is the fixture's

@@ -11,8 +11,8 @@ from otelreplay.content.masking.masks import Masks
 from otelreplay.content.paths import Path, spell
 from otelreplay.content.typed import TYPE
 from otelreplay.model.step import Trial
+from otelreplay.playback.matching.shapes import answer_shape, call_shape, viewed
 from otelreplay.playback.recordings import calls_by_trial
-from otelreplay.playback.shapes import answer_shape, call_shape, viewed
 
 _MOST_FIELDS, _WIDTH = 5, 120
 _Fields = Counter[tuple[str, str]]  # how often each place holds each value

@@ -23,9 +23,9 @@ from otelreplay.model.errors import NewerFormat, OtelreplayError, did_you_mean
 from otelreplay.model.globs import matches
 from otelreplay.model.span import Span
 from otelreplay.model.step import Trial, TrialDigest
+from otelreplay.playback.matching.shapes import answer_shape, call_shape, is_id
 from otelreplay.playback.recordings import calls_by_trial
 from otelreplay.playback.secrets import redacted_call
-from otelreplay.playback.shapes import answer_shape, call_shape, is_id
 from otelreplay.runner.baseline_reasons import reasons_for
 from otelreplay.runner.comparing import side_of_trials
 from otelreplay.runner.sources import Source, open_cassettes, trials_of

@@ -120,8 +120,8 @@ def _shared_sides(old: _Filter, new: _Filter, part: OpenPart) -> Array:
 
 def _cluster_reader(stack: ExitStack, rules: Rules) -> Callable[[Source], Sequence[Part]]:
     """The cluster derives the trials and reduces them to facts. Counting is quick, and is done here."""
-    from otelreplay.runner.ray_cluster import connected
-    from otelreplay.runner.ray_engine import ClusterReader
+    from otelreplay.runner.cluster.ray_cluster import connected
+    from otelreplay.runner.cluster.ray_engine import ClusterReader
 
     store_root = open_store(rules.settings.store)
     cluster = stack.enter_context(connected(may_run_locally=store_root.is_remote))

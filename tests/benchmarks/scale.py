@@ -72,7 +72,7 @@ def _with_seconds(function, argument):
 def on_ray(store, variables):
     """Splits the CPU into the driver's, while it compares, and the workers', inside their tasks."""
     os.environ.update(variables)
-    from otelreplay.runner import ray_cluster, ray_engine
+    from otelreplay.runner.cluster import ray_cluster, ray_engine
 
     spent, plain = [], ray_cluster.Cluster.map
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from otelreplay.runner.languages import notice
+from otelreplay.runner.replays.languages import notice
 from tests.proxy.support import causes, client, kept, record, replay
 from tests.support.commands import cli
 

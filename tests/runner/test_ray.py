@@ -30,7 +30,7 @@ DRIVER = """
     import ray
     from otelreplay.cli import main
     from otelreplay.comparison import judging
-    from otelreplay.runner import ray_cluster
+    from otelreplay.runner.cluster import ray_cluster
 
     judging._CHUNK_STEPS = 40
     here = Path.cwd()

@@ -58,8 +58,8 @@ def _run(arguments: Namespace) -> int:
 
         comparison = compare_unpaired(baseline, candidate, settings, arguments.case, chosen, on_ray)
     else:
+        from otelreplay.runner.cluster.ray_engine import compare_on_ray
         from otelreplay.runner.comparing import compare_sources
-        from otelreplay.runner.ray_engine import compare_on_ray
 
         engine = compare_on_ray if on_ray else compare_sources
         comparison = engine(baseline, candidate, settings, arguments.case, chosen)

@@ -76,8 +76,8 @@ def _run(arguments: Namespace) -> int:
 
 
 def _record(run: "Run", arguments: Namespace, read: Callable[["Run"], None]) -> list[int]:
-    from otelreplay.runner.languages import notice
     from otelreplay.runner.recording import check_command, record_command
+    from otelreplay.runner.replays.languages import notice
     from otelreplay.settings import load_settings
 
     command, trials, append = arguments.command, arguments.trials, arguments.append
@@ -96,7 +96,7 @@ def _record(run: "Run", arguments: Namespace, read: Callable[["Run"], None]) -> 
 
 def _unreplayable(run: "Run", is_proxied: bool) -> list[str]:
     """Returns a line for each tool or model of a recording that a replay could not answer."""
-    from otelreplay.runner.replay_stats import escaped_steps, unreplayable_tools
+    from otelreplay.runner.replays.replay_stats import escaped_steps, unreplayable_tools
     from otelreplay.runner.sessions import SessionResult
     from otelreplay.runner.sources import Source
     from otelreplay.store.spans.snapshot import Snapshot

@@ -51,7 +51,7 @@ def _run(arguments: Namespace) -> int:
     from otelreplay.cli.rendering.comparisons import report_comparison
     from otelreplay.playback.plan import checked_policy
     from otelreplay.proxy.running import ProxyLauncher
-    from otelreplay.runner.replaying import replay_command
+    from otelreplay.runner.replays.replaying import replay_command
 
     settings = judging_settings(arguments)
     settings = replace(settings, offline=settings.offline or arguments.offline)

@@ -14,12 +14,12 @@ from otelreplay.content.redaction.first_release_rules import MatchingRedactor
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.content.typed import as_json
 from otelreplay.model.call import Call
-from otelreplay.playback.identities import Identities
+from otelreplay.playback.matching.identities import Identities
+from otelreplay.playback.matching.shapes import Clocks, Offsets, Shape, call_shape, exact_key, step_shape
+from otelreplay.playback.matching.swaps import swapped
 from otelreplay.playback.plan import Plan, Recorded, Used
 from otelreplay.playback.secrets import redact_older_requests, redacted
-from otelreplay.playback.shapes import Clocks, Offsets, Shape, call_shape, exact_key, step_shape
 from otelreplay.playback.steps import step_of
-from otelreplay.playback.swaps import swapped
 
 Pairs = dict[str, str]
 _Fit = Callable[[Recorded], Pairs | None]

@@ -15,8 +15,8 @@ from otelreplay.conventions.attributes import content
 from otelreplay.conventions.providers import wire
 from otelreplay.model.call import Answer, Call
 from otelreplay.model.step import Step, Totals, Trial, TrialInfo
+from otelreplay.playback.matching.swaps import swapped
 from otelreplay.playback.steps import step_of
-from otelreplay.playback.swaps import swapped
 
 Clocks = Sequence[tuple[int, int]]
 Offsets = Sequence[int]  # the time zones of those clocks, in seconds ahead of UTC

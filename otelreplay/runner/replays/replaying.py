@@ -15,11 +15,11 @@ from otelreplay.playback.errors import Stuck, TrajectoryDivergenceError
 from otelreplay.playback.plan import Mode, Plan, Policy, checked_policy
 from otelreplay.playback.recordings import recordings_of
 from otelreplay.runner.comparing import side_of
-from otelreplay.runner.launching import Launcher
 from otelreplay.runner.process import loading
 from otelreplay.runner.recording import check_command
-from otelreplay.runner.replay_failures import failure_text
-from otelreplay.runner.replay_stats import add_replay_stats
+from otelreplay.runner.replays.launching import Launcher
+from otelreplay.runner.replays.replay_failures import failure_text
+from otelreplay.runner.replays.replay_stats import add_replay_stats
 from otelreplay.runner.results import Result
 from otelreplay.runner.sessions import session
 from otelreplay.runner.sources import Source, open_source, trials_of

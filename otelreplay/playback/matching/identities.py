@@ -16,8 +16,8 @@ from otelreplay.content.masking.masks import Masks, UserLabel, are_alike
 from otelreplay.content.masking.volatile import ids_in
 from otelreplay.content.values import to_json
 from otelreplay.model.call import Call
+from otelreplay.playback.matching.shapes import Clocks, Shape, is_id, result_view, viewed
 from otelreplay.playback.plan import Recorded
-from otelreplay.playback.shapes import Clocks, Shape, is_id, result_view, viewed
 
 
 class Identities:

@@ -18,8 +18,8 @@ from otelreplay.conventions.assembly.conversations import conversations
 from otelreplay.conventions.assembly.trace_links import Links, links_of
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.step import Trial, TrialDigest, TrialInfo
+from otelreplay.runner.cluster.ray_cluster import Cluster, connected
 from otelreplay.runner.comparing import side_of
-from otelreplay.runner.ray_cluster import Cluster, connected
 from otelreplay.runner.selection import WHOLE, Selections, selected
 from otelreplay.runner.sources import Source, open_source
 from otelreplay.runtime.progress import progress

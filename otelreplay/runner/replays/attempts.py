@@ -32,7 +32,7 @@ from otelreplay.runner.process import loading
 from otelreplay.runner.process.autostart import PLAN
 from otelreplay.runner.process.environment import recording_variables
 from otelreplay.runner.recording import environ_overlay, recording
-from otelreplay.runner.replaying import judge_replay, replay_plan
+from otelreplay.runner.replays.replaying import judge_replay, replay_plan
 from otelreplay.runner.sessions import session
 from otelreplay.runner.sources import Source, open_cassettes
 from otelreplay.settings import Settings

@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager, nullcontext
 
 from otelreplay.model.call import Call
 from otelreplay.model.step import Trial
-from otelreplay.runner.languages import check_replayable
 from otelreplay.runner.process import loading
-from otelreplay.runner.replay_stats import HOW_TO_HOLD
+from otelreplay.runner.replays.languages import check_replayable
+from otelreplay.runner.replays.replay_stats import HOW_TO_HOLD
 from otelreplay.runner.sessions import Session
 
 

@@ -1,0 +1,1 @@
+"""Shares a comparison among the workers of a Ray cluster."""
