@@ -16,7 +16,7 @@ from otelreplay.capture.convert import attributes_of
 from otelreplay.conventions.writing import reported
 
 _MOST = 100  # an app may leak spans
-_KIND, _CLAIMED = "_otelreplay_kind", "_otelreplay_claimed"
+_KIND, _CLAIMED, _RESERVED = "_otelreplay_kind", "_otelreplay_claimed", "_otelreplay_reserved"
 _started: ContextVar[tuple[Span, ...]] = ContextVar("otelreplay_started", default=())
 _announced: ContextVar[list[Span] | None] = ContextVar("otelreplay_announced", default=None)
 
@@ -77,7 +77,8 @@ def claim(kind: str, names: set[str | None]) -> list[Span]:
         spans.append(current)
     chosen: dict[Any, Span] = {}
     for span in spans:
-        if not vars(span).get(_CLAIMED) and _reports(span, kind, names):
+        is_free = not vars(span).get(_CLAIMED) and not vars(span).get(_RESERVED)
+        if is_free and _reports(span, kind, names):
             producer = span.instrumentation_scope and span.instrumentation_scope.name
             # A batch opens all its spans first and then makes its calls in that order. A retry reuses the
             # span of the failed attempt.
@@ -86,6 +87,11 @@ def claim(kind: str, names: set[str | None]) -> list[Span]:
     for span in chosen.values():
         vars(span)[_CLAIMED] = True
     return list(chosen.values())
+
+
+def reserve(span: trace.Span, is_reserved: bool = True) -> None:
+    """Keeps a call's own span from other calls, such as one that is made while its stream is still open."""
+    vars(span)[_RESERVED] = is_reserved
 
 
 def release(spans: list[Span]) -> None:

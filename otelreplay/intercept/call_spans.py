@@ -1,8 +1,8 @@
 """Ties a call to the spans that report it, and makes one where no instrumentation does."""
 
 import logging
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from opentelemetry import trace
@@ -62,6 +62,8 @@ class CallSpans:
             else:
                 step.provider = wire.provider_of(call.name)
             self._own = start_span(step)
+            if self._own:
+                open_spans.reserve(self._own)
         self._spans: list[Span] = [self._own] if self._own else list(self._claimed)
         call.spans = [_key(span) for span in self._spans]
         labels = current_labels()
@@ -79,8 +81,18 @@ class CallSpans:
     def spans(self) -> list[Span]:
         return self._spans
 
-    def as_current(self) -> AbstractContextManager[Any]:
-        return as_current(self._own)
+    @contextmanager
+    def as_current(self) -> Iterator[None]:
+        """A call inside the live work, such as a model class's HTTP request, may share the span."""
+        if self._own is None:
+            yield
+            return
+        open_spans.reserve(self._own, False)
+        try:
+            with as_current(self._own):
+                yield
+        finally:
+            open_spans.reserve(self._own)
 
     def mark(self) -> None:
         for span in self._spans if self._call.origin != "live" else ():

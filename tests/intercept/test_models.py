@@ -215,6 +215,18 @@ def test_a_span_that_stays_open_reports_no_later_call(provider):
     assert column("SELECT model FROM steps WHERE run = 'main' ORDER BY model") == ["gpt-4o", "gpt-4o-mini"]
 
 
+def test_our_own_span_of_an_open_stream_reports_no_later_call(provider):
+    def agent():
+        url, body = f"{provider.url}/v1/chat/completions", {"model": "gpt-4o", "messages": HELLO}
+        with httpx.stream("POST", url, json=body | {"model": "gpt-4o-mini", "stream": True}) as stream:
+            later = httpx.post(url, json=body)
+            stream.read()
+        return later.status_code
+
+    round_trip(agent, provider, calls=2)
+    assert column("SELECT model FROM steps WHERE run = 'main' ORDER BY model") == ["gpt-4o", "gpt-4o-mini"]
+
+
 def test_a_retry_and_a_refusal_replay(provider):
     def agent():
         with pytest.raises(openai.BadRequestError, match="try later"):
