@@ -1,10 +1,12 @@
 """A baseline of the first release has no answers for the kinds of call that it did not intercept."""
 
+import gc
 import shutil
 
 import pytest
 
 import otelreplay
+from otelreplay.intercept import holds
 from otelreplay.intercept.exchange import Exchange, through
 from otelreplay.intercept.tools import tool_exchange
 from otelreplay.model.call import Answer, Call
@@ -65,7 +67,9 @@ def test_nothing_else_lets_a_new_kind_of_call_through(old_baseline, source):
     assert "no recorded call matches the call to other" in missed(with_new_model_call, source())
 
 
-def test_a_plain_function_runs_as_it_did(old_baseline):
+def test_a_plain_function_runs_as_it_did(old_baseline, monkeypatch):
+    monkeypatch.setattr(holds, "decorated", {})
+    gc.collect()  # earlier tests may have left a tool of this name
     playback = replayed(plain_loop.main, "v1")[1]
     assert (playback.hits, playback.live_calls, plain_loop.RAN) == (2, 1, ["Paris"])
     assert "record it again" in str(playback.result)

@@ -229,6 +229,20 @@ def test_after_a_failure_no_task_is_left_in_flight(cluster):
 
 
 @needs_ray
+def test_the_cluster_compares_populations_as_this_machine_does(cluster):
+    fill()
+    for name, errors in (("main", 0.02), ("pr", 0.6)):
+        made = [span for trace in generated_traffic(60, len(name), errors=errors) for span in trace]
+        add_spans(open_store(".otelreplay").run(name), made, Redactor())
+    arguments = "main", "pr", "--unpaired", "--baseline-where", "name <> 'x'", "--format", "json"
+    ran = on_ray("def before(*_): pass", *arguments)
+    assert not list(Path(".otelreplay").glob("runs/*/cache/*.texts"))
+    shared, local = ran.json, cli("compare", *arguments).json
+    assert (ran.code, shared["populations"]) == (1, local["populations"])
+    assert shared["causes"][0]["name"] == "lookup_order" and shared["causes"][0] == local["causes"][0]
+
+
+@needs_ray
 def test_a_killed_worker_and_a_killed_node_change_nothing(cluster):
     """This test comes last, since it leaves the cluster with one node."""
     fill()
@@ -269,17 +283,3 @@ def test_without_ray_or_a_cluster_it_says_what_to_do(runs, monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", "auto")
     monkeypatch.setitem(sys.modules, "ray", None)
     cli(*command).refused("`ray` extra")
-
-
-@needs_ray
-def test_the_cluster_compares_populations_as_this_machine_does(cluster):
-    fill()
-    for name, errors in (("main", 0.02), ("pr", 0.6)):
-        made = [span for trace in generated_traffic(60, len(name), errors=errors) for span in trace]
-        add_spans(open_store(".otelreplay").run(name), made, Redactor())
-    arguments = "main", "pr", "--unpaired", "--baseline-where", "name <> 'x'", "--format", "json"
-    ran = on_ray("def before(*_): pass", *arguments)
-    assert not list(Path(".otelreplay").glob("runs/*/cache/*.texts"))
-    shared, local = ran.json, cli("compare", *arguments).json
-    assert (ran.code, shared["populations"]) == (1, local["populations"])
-    assert shared["causes"][0]["name"] == "lookup_order" and shared["causes"][0] == local["causes"][0]

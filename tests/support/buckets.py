@@ -1,12 +1,13 @@
 """A real S3 server, SeaweedFS, on loopback, behind a gate that can stage an outage."""
 
+import itertools
 import json
 import os
 import shutil
 import socket
 import subprocess
 import threading
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from tests.support.receivers import eventually
 
 WEED = shutil.which("weed")
 KEY, SECRET, REGION, BUCKET = "made-up-key", "made-up-secret", "us-east-1", "traces"
+_CANDIDATE_PORTS = itertools.count(20_000 + os.getpid() % 100 * 120)  # each test process has its own
 _PORTS = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
 
 
@@ -40,9 +42,13 @@ def point_at(url, patch):
 
 
 def free_ports(count):
-    with ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [own.getsockname()[1] for own in held]
+    """A server binds these some seconds later, so they lie below the range that the system hands out."""
+    ports = []
+    while len(ports) < count:
+        port = next(_CANDIDATE_PORTS)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            ports.append(port)
+    return ports
 
 
 @contextmanager
