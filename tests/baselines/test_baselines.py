@@ -41,6 +41,7 @@ def save(*flags):
     return ran
 
 
+@pytest.mark.slow
 def test_only_changed_cases_are_written_and_the_difference_is_shown(monkeypatch):
     record_shop(monkeypatch)
     save()
@@ -62,6 +63,7 @@ def test_only_changed_cases_are_written_and_the_difference_is_shown(monkeypatch)
     cli("baseline", "set", "v1", "main", "--case", "tae").refused("did you mean 'tea'")
 
 
+@pytest.mark.slow
 def test_a_change_that_only_the_request_shows_is_written(provider):
     provider.answers = ["Tea."] * 3
     for options, state in (({}, "1 new"), ({}, "1 unchanged"), ({"stream": True}, "1 changed")):
@@ -69,6 +71,7 @@ def test_a_change_that_only_the_request_shows_is_written(provider):
         assert state in save().err
 
 
+@pytest.mark.slow
 def test_a_repeated_message_is_stored_once(provider):
     def chat():
         messages = [
@@ -85,6 +88,7 @@ def test_a_repeated_message_is_stored_once(provider):
     assert all(json.loads(line) for line in cassette_text().splitlines())
 
 
+@pytest.mark.slow
 def test_a_failed_or_lossy_recording_needs_force():
     with pytest.raises(ZeroDivisionError):
         recorded(lambda: price("tea") and 1 / 0)

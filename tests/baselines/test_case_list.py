@@ -58,6 +58,7 @@ def test_no_reader_passes_over_a_deleted_cassette():
     assert words in faults() and '"tea" is missing' in faults()
 
 
+@pytest.mark.slow
 def test_each_fix_for_a_deleted_cassette_works():
     save("tea", "jam", "ham", "oil")
     for item in ("jam", "ham", "oil"):
@@ -125,6 +126,7 @@ def test_parallel_writers_lose_no_line():
     assert baseline.listed() == cases
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not on the path")
 def test_git_merges_two_branches_that_each_add_a_case():
     for name, added in (("base", ()), ("theirs", ("ale",)), ("ours", ("tea",))):

@@ -33,6 +33,7 @@ def agent(price=120):
         return shop.ask("Confirm.", amount)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_of_a_killed_process_is_restored_in_another_and_forked(monkeypatch):
     monkeypatch.setenv("OTELREPLAY_INSTRUMENTATION", "none")
     app = program("""
@@ -58,6 +59,7 @@ def test_a_checkpoint_of_a_killed_process_is_restored_in_another_and_forked(monk
     assert sql("SELECT input FROM steps WHERE tool_name = 'charge'") == [{"input": '{"amount":120}'}]
 
 
+@pytest.mark.slow
 def test_a_running_agent_names_its_latest_call_and_a_replay_leaves_that_alone():
     with shop.model_server() as heard:
         for price in (99, 120):
@@ -79,6 +81,7 @@ def test_a_running_agent_names_its_latest_call_and_a_replay_leaves_that_alone():
     cli("fork", "main-replay", "--at", "priced", "--name", "b", "--", "true").refused("fork 'main' instead")
 
 
+@pytest.mark.slow
 def test_the_conversation_of_a_langgraph_agent_ends_with_the_tools_answer(model_url):
     with otelreplay.record("main"):
         support.answer(support.build_agent(), support.TICKETS[0])

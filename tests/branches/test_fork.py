@@ -49,6 +49,7 @@ def record_files(run):
     return {path: path.read_bytes() for part in ("spans", "calls") for path in (folder / part).iterdir()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["pr", "baseline:saved", "pr.jsonl"])
 def test_a_fork_replays_up_to_its_step_and_goes_on_from_another_answer(heard, source):
     cli("baseline", "set", "saved", "pr")
@@ -77,6 +78,7 @@ def test_a_tool_that_was_not_allowed_stops_the_branch_even_if_the_agent_hides_th
     assert (shop.ran, branch["verdict"]) == ([], "fail") and "charge(amount=99)" in branch["stopped"]
 
 
+@pytest.mark.slow
 def test_a_model_or_parameter_holds_from_there_on_and_a_prompt_only_where_it_was(heard):
     assert fork("model", model="o1", parameters={"seed": 7}, live="tools") == "Done: charged 500"
     assert [(it["model"], it["seed"]) for it in heard] == [("o1", 7)] * 2 and shop.ran == ["charge"]
@@ -88,6 +90,7 @@ def test_a_model_or_parameter_holds_from_there_on_and_a_prompt_only_where_it_was
     assert [it["model"] for it in heard] == ["o1"]
 
 
+@pytest.mark.slow
 def test_a_child_inherits_only_the_changes_made_before_its_fork_point(heard):
     fork("parent", at=ids("llm")[0], model="o1", live="tools")
     heard.clear()
@@ -104,6 +107,7 @@ def test_a_child_inherits_only_the_changes_made_before_its_fork_point(heard):
     ]
 
 
+@pytest.mark.slow
 def test_with_no_change_the_step_runs_again(heard):
     fork("again", at=ids("llm")[0])
     assert (len(heard), shop.ran) == (1, [])
@@ -131,6 +135,7 @@ def test_nothing_goes_live_and_no_branch_is_left_if_the_agent_strays_before_the_
     assert (heard, shop.ran, runs()) == ([], [], ["pr"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", ["--async", "--stream"])
 def test_one_case_of_a_langgraph_agent_is_forked_and_the_other_replayed(style):
     heard = []
@@ -166,6 +171,7 @@ def with_responses(system):
     ).output_text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("ask", "key"), [(with_anthropic, "system"), (with_responses, "instructions")])
 def test_other_apis_take_an_answer_and_a_prompt_in_place_of_one_with_the_time(provider, ask, key):
     def agent():
@@ -204,6 +210,7 @@ def test_a_secret_in_a_change_is_sent_and_not_stored(heard):
         fork("c", "b", "charge", answer="x")
 
 
+@pytest.mark.slow
 def test_bad_input_is_refused_and_changes_nothing(heard):
     for words, said in (
         ("pr --at get_prize --name b --answer 1", "did you mean 'get_price'"),
@@ -225,6 +232,7 @@ def test_bad_input_is_refused_and_changes_nothing(heard):
     assert runs() == ["pr"] and not Path("ran").exists()
 
 
+@pytest.mark.slow
 def test_the_command_keeps_a_branch_whose_agent_crashes(monkeypatch):
     monkeypatch.setenv("OTELREPLAY_INSTRUMENTATION", "none")
     app = program("import otelreplay; print(int(otelreplay.tool(name='count')(lambda: '1')()) / 0)")

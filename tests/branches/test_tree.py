@@ -45,6 +45,7 @@ def ranked(*words):
     return ran.json
 
 
+@pytest.mark.slow
 def test_the_example_forks_a_failed_trial_three_ways_ranks_them_and_abandons_two(monkeypatch):
     shutil.copytree(ROOT / "examples" / "branches", "example", ignore=shutil.ignore_patterns(".otelreplay"))
     monkeypatch.chdir("example")
@@ -63,6 +64,7 @@ def test_the_example_forks_a_failed_trial_three_ways_ranks_them_and_abandons_two
     assert listed("--all")["bigger"]["totals"]["cost_usd"] > 5 * listed()["failed"]["totals"]["cost_usd"]
 
 
+@pytest.mark.slow
 def test_branches_are_ranked_by_closeness_and_by_checks(forks):
     assert listed()["right"]["verdict"] is None  # differing from its parent is no failure
     rows = ranked("--baseline", "main", "--level", "actions")
@@ -84,6 +86,7 @@ def test_branches_are_ranked_by_closeness_and_by_checks(forks):
     assert "arg_lte" in cli("rank", "--checks", "buy.yaml").out
 
 
+@pytest.mark.slow
 def test_the_trials_of_a_run_are_ranked_and_what_is_unknown_does_not_pass(forks):
     with otelreplay.record("tries"):
         till(250, False), till(120), till(250)
@@ -99,6 +102,7 @@ def test_the_trials_of_a_run_are_ranked_and_what_is_unknown_does_not_pass(forks)
         assert ranked("crashed", *measure)[0]["verdict"] == "inconclusive"
 
 
+@pytest.mark.slow
 def test_abandoning_hides_a_branch_and_deletes_nothing(forks):
     with otelreplay.fork("near", at="charge", name="child", answer="declined"):
         till()
@@ -114,6 +118,7 @@ def test_abandoning_hides_a_branch_and_deletes_nothing(forks):
     assert listed()["far"]["abandoned"] is None
 
 
+@pytest.mark.slow
 def test_the_default_branch_is_announced_and_never_applies_in_ci(forks, monkeypatch):
     monkeypatch.delenv("CI", raising=False)
     cli("branch", "switch", "far")
@@ -131,6 +136,7 @@ def test_the_default_branch_is_announced_and_never_applies_in_ci(forks, monkeypa
     cli("show").refused("branch switch")
 
 
+@pytest.mark.slow
 def test_a_branch_goes_with_its_run_and_outlives_its_parent(forks):
     cli("branch", "switch", "far")
     cli("delete", "far", "pr")
@@ -141,6 +147,7 @@ def test_a_branch_goes_with_its_run_and_outlives_its_parent(forks):
     cli("show").refused("SOURCE is missing")
 
 
+@pytest.mark.slow
 def test_bad_input_is_refused(forks):
     cli("rank").refused("--baseline", "--checks")
     cli("rank", "--checks", "none.yaml").refused("none.yaml")
@@ -181,6 +188,7 @@ def test_branches_and_checkpoints_of_format_1_still_open():
     assert Path("notes.txt").read_text() == "a lamp\n"
 
 
+@pytest.mark.slow
 def test_a_verdict_goes_when_its_run_is_recorded_again(forks):
     ranked("pr", "--baseline", "main")
     assert listed()["pr"]["measure"] == "against main at level exact"
@@ -192,6 +200,7 @@ def test_a_verdict_goes_when_its_run_is_recorded_again(forks):
     assert [(row["gone"], row["verdict"]) for row in roots] == [("recorded again", None), (None, None)]
 
 
+@pytest.mark.slow
 def test_a_baseline_that_was_replaced_is_no_longer_the_parent(forks):
     assert cli("baseline", "set", "v1", "main").code == 0
     with otelreplay.fork("baseline:v1", at="get_price", name="next", answer=1, live="tools"):

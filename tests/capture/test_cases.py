@@ -56,6 +56,7 @@ def test_threads_pools_and_tasks_keep_their_own_case():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_child_processes_and_pools_keep_the_case(method):
     source = f"""
@@ -85,6 +86,7 @@ def test_child_processes_and_pools_keep_the_case(method):
     assert column("SELECT p.name FROM steps s JOIN steps p ON s.parent_span_id = p.span_id") == ["parent"]
 
 
+@pytest.mark.slow
 def test_another_service_keeps_the_case():
     service = """
         import json

@@ -210,6 +210,7 @@ def test_each_root_joins_traceparent_and_is_its_own_trial(tracer, monkeypatch, f
     assert column("SELECT count(*) FROM steps GROUP BY trial") == [2, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads its peak memory from /proc")
 def test_a_burst_of_100000_spans_loses_none_in_bounded_memory():
     source = """
@@ -224,6 +225,7 @@ def test_a_burst_of_100000_spans_loses_none_in_bounded_memory():
     assert int(ran.out) < 300_000  # kilobytes, for 200 MB of content
 
 
+@pytest.mark.slow
 def test_a_burst_against_a_slow_disk_drops_nothing():
     source = """
         write = os.write
@@ -235,6 +237,7 @@ def test_a_burst_against_a_slow_disk_drops_nothing():
     assert plain_duckdb("count(*)") == [(1000,)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "end", ["os.kill(os.getpid(), signal.SIGTERM)", "os.kill(os.getpid(), signal.SIGKILL)", "os._exit(9)"]
 )
@@ -258,6 +261,7 @@ def test_a_killed_process_loses_no_span(end):
     assert plain_duckdb("count(*)") == [(43,)]  # the next process flushes the dead one's journal
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("leave", ["os._exit(0)", "sys.exit(0)"])
 def test_a_forked_child_writes_only_its_own_span(leave):
     source = f"""
@@ -273,6 +277,7 @@ def test_a_forked_child_writes_only_its_own_span(leave):
     assert sorted(plain_duckdb("name")) == [("after",), ("around",), ("before",), ("in child",)]
 
 
+@pytest.mark.slow
 def test_eight_writers_at_once_while_a_reader_reads():
     name = program(
         APP, "for n in range(2500):\n    call(sys.argv[1])\n    n % 1000 or provider.force_flush()"
@@ -286,6 +291,7 @@ def test_eight_writers_at_once_while_a_reader_reads():
     assert plain_duckdb("count(*), count(DISTINCT span_id), count(DISTINCT name)") == [(20_000, 20_000, 8)]
 
 
+@pytest.mark.slow
 def test_on_a_full_disk_the_app_runs_on_and_the_run_cannot_pass():
     source = """
         import resource
@@ -305,6 +311,7 @@ def test_on_a_full_disk_the_app_runs_on_and_the_run_cannot_pass():
     assert cli("compare", "lossy.jsonl", "lossy.jsonl").code == 3
 
 
+@pytest.mark.slow
 def test_on_a_read_only_disk_what_the_run_already_held_cannot_pass():
     assert run(sys.executable, program(APP, "call('t')")).code == 0
     assert cli("compare", "main", "main").code == 0

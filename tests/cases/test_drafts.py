@@ -44,6 +44,7 @@ def drafted(subject, **options):
     return draft, parse_cases(draft.text, Path("c.yaml"))[0]
 
 
+@pytest.mark.slow
 def test_a_langgraph_trace_becomes_a_case_that_passes(model_url, fresh_imports):
     with otelreplay.record("production"):
         answer(build_agent(), TICKETS[0])
@@ -78,6 +79,7 @@ def test_any_name_gives_a_short_safe_file(name):
     assert parse_cases(path.read_text("utf-8"), path)[0].name == name
 
 
+@pytest.mark.slow
 @example({":0": "\x85", "<<": {"a?": "b, c"}})
 @settings(max_examples=25, phases=[Phase.explicit, Phase.generate])  # shrinking takes minutes here
 @given(st.dictionaries(_TEXT, _JSON, min_size=1))

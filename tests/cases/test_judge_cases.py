@@ -32,6 +32,7 @@ def names(*arguments):
     return result["verdict"], [found["case_name"] for found in result["cases"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("checks", [JUDGED, "checks: [custom: {use: 'bot:Asks'}]\n"])
 def test_a_baseline_with_judges_passes_against_the_run_of_its_tests(provider, checks):
     write("bot.py", BOT)
@@ -82,6 +83,7 @@ def test_a_judges_name_is_compared_if_it_is_a_users_case_on_one_side():
     )
 
 
+@pytest.mark.slow
 def test_recording_a_case_never_replaces_a_users_case_named_like_a_judges(provider):
     write("bot.py", BOT)
     write("own.yaml", HEAD, "name: hello (judges)\n")

@@ -46,6 +46,7 @@ def change(path, old, new):
     sys.modules.pop(Path(path).stem, None)
 
 
+@pytest.mark.slow
 def test_init_then_test_with_an_agent_that_prints(example):
     edit(AGENT, "    order_id = ", "    print('noise'); __import__('os').write(1, b'noise')\n    order_id = ")
     ran = run("otelreplay", "test", "--format", "json", OTELREPLAY_INSTRUMENTATION="none")
@@ -67,6 +68,7 @@ def test_init_keeps_what_is_there():
     assert Path(CASE).read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_failure_in_each_report(example):
     edit(CASE, "value: 100", "value: 50")
     ran = cli("test", "--junit", "out/report.xml", "--controls")
@@ -155,6 +157,7 @@ def test_an_async_stream_a_tools_error_and_ones_own_check():
     assert lines() == (1, ["pass says", "fail says", "pass judge"])
 
 
+@pytest.mark.slow
 def test_every_trial_must_pass(provider):
     write("bot.py", WEATHER)
     tools = "tools: [{tool: weather, args: {city: Oslo}, returns: {degrees: -3}}]\n"
@@ -168,6 +171,7 @@ def test_every_trial_must_pass(provider):
     assert lines("--trials", 3, "--since", "test", "--run", "worse") == (1, ["fail contains"])
 
 
+@pytest.mark.slow
 def test_record_pass_offline_break_and_accept(provider):
     write("bot.py", WEATHER)
     judge = "checks: [{judge: {rubric: Plain., model: gpt-4o-mini}}, {step_count: 2}, {cost_under: 0.01}]"
@@ -194,6 +198,7 @@ def test_record_pass_offline_break_and_accept(provider):
     assert (lines("--record")[0], lines()[0], cli("baseline", "verify").code) == (0, 0, 0)
 
 
+@pytest.mark.slow
 def test_a_trace_file_stands_in_for_a_baseline(provider):
     import openai
 
@@ -209,6 +214,7 @@ def test_a_trace_file_stands_in_for_a_baseline(provider):
     assert lines()[0] == 1
 
 
+@pytest.mark.slow
 def test_a_judge_that_swallows_a_miss_does_not_pass(provider):
     write(
         "bot.py",
@@ -250,6 +256,7 @@ def test_only_what_newly_fails_gates():
     cli("test", "--record").refused("none does")
 
 
+@pytest.mark.slow
 def test_a_second_regression_is_not_excused_by_the_first(example):
     write(CASE, re.sub(r"(?s)tools:.*", "baseline: v1\nmode: full\n", Path(CASE).read_text()))
     assert lines("--record")[0] == 0

@@ -89,6 +89,7 @@ def codes(earlier, plans):
     return [results(plan, "--since", "earlier.json").code for plan in plans]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_faults", [True, False], ids=["with faults", "as version 0.1 stored them"])
 @pytest.mark.parametrize("story", STORIES)
 def test_only_the_same_or_better_is_excused(story, has_faults):
@@ -109,6 +110,7 @@ def test_stored_faults_hold_no_secret():
     assert secret not in json.dumps(begin({"contains": secret}, says("Hello.")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_sizes", [True, False], ids=["with sizes", "as version 0.1 stored them"])
 def test_a_known_regression_does_not_excuse_another_value_in_the_same_step(has_sizes):
     write("bot.py", AGENT)

@@ -33,6 +33,7 @@ def quick(monkeypatch):
     monkeypatch.setattr(time_limit, "_AGAIN_SECONDS", 0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "body",
     [

@@ -47,6 +47,7 @@ def test_a_mistake_is_named_where_it_began(written, line, said, tail):
     assert (caught.value.line, said in str(caught.value)) == (line, True), str(caught.value)
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(st.lists(st.sampled_from([*"\"'[]{}:,-#|>*&!?%\\\n\t a", ": ", "\n  ", "- ", "---"])).map("".join))
 def test_any_text_is_read_or_refused_at_one_of_its_lines(text):

@@ -252,6 +252,7 @@ def test_a_handoff_has_no_step_and_may_loop_too():
     assert [verdict(handing_off(times), "no_loop") for times in (2, 3)] == ["pass", "fail"]
 
 
+@pytest.mark.slow
 def test_no_regression_of_a_trial_and_of_a_source(runs):
     cli("baseline", "set", "v1", "main")
     for source in ("main", "main.jsonl", trials(ticket())[0]):

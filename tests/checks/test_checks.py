@@ -199,6 +199,7 @@ def test_a_judge_that_fails_is_inconclusive(provider, replies, monkeypatch):
     assert (verdict("Thanks!", POLITE), len(provider.requests)) == ("inconclusive", len(replies))
 
 
+@pytest.mark.slow
 def test_a_judge_tries_again_and_takes_its_model_from_the_environment(provider, monkeypatch):
     assert "OTELREPLAY_JUDGE_MODEL" in outcome(assert_text, "Thanks!", {"judge": "It is polite."})[1]
     monkeypatch.setenv("OTELREPLAY_JUDGE_MODEL", "local")

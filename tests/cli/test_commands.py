@@ -41,6 +41,7 @@ def test_one_step_in_full_with_the_path_to_it():
     cli("show", "main", "--step", "zz").refused("no step 'zz'")
 
 
+@pytest.mark.slow
 def test_show_filters_by_user_session_and_case():
     people = [
         ticket(name=name, **{"user.id": user, "session.id": session})
@@ -59,6 +60,7 @@ def test_show_filters_by_user_session_and_case():
         )
 
 
+@pytest.mark.slow
 def test_comparisons_are_stored():
     failed = cli("compare", "main", PR, "--format", "json").json
     cli("compare", "main", "main")
@@ -96,6 +98,7 @@ def test_sql_as_json_is_a_list_of_plain_rows():
     cli("sql", "SELEKT").refused("SELEKT")
 
 
+@pytest.mark.slow
 def test_trace_content_is_only_ever_text_and_fits_80_columns():
     nasty = "\x1b[31m[bold]red[/bold]\r\n\u202e" + "\u5e45\u5e83\u3044 long words " * 40
     old, new = (
@@ -112,6 +115,7 @@ def test_trace_content_is_only_ever_text_and_fits_80_columns():
     assert "[bold]red" in cli("show", new).out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
 def test_colour_on_a_terminal_unless_no_color(variables, coloured):
     ours, theirs = pty.openpty()
@@ -125,6 +129,7 @@ def test_colour_on_a_terminal_unless_no_color(variables, coloured):
     assert (code, b"\x1b[" in output, b"get_price" in output) == (1, coloured, True)
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_does_not_change_the_verdict():
     ours, theirs = os.pipe()
     os.close(ours)

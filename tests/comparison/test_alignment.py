@@ -107,6 +107,7 @@ def test_a_node_with_no_calls_is_a_step_of_its_own():
     assert story(compared(case(A), case(A, clean))) == ["sanitise added ROOT"]
 
 
+@pytest.mark.slow
 def test_two_trials_of_5000_steps():
     def run(changed):
         return case(
@@ -116,6 +117,7 @@ def test_two_trials_of_5000_steps():
     assert story(compared(run(()), run((10, 4021)))) == ["t10 output ROOT", "t21 output ROOT"]
 
 
+@pytest.mark.slow
 def test_a_chain_of_2000_changed_steps_has_one_cause():
     def run(start):
         return case(
@@ -128,6 +130,7 @@ def test_a_chain_of_2000_changed_steps_has_one_cause():
     assert len(comparison.divergences) == 2001
 
 
+@pytest.mark.slow
 def test_2000_identical_calls_in_a_loop():
     assert story(compared(case(*[A] * 2000), case(*[A] * 1999))) == ["A removed ROOT"]
     assert story(compared(case(*[A] * 2000), case(*[A] * 1000, tool("A", result="no"), *[A] * 999))) == [
@@ -144,6 +147,7 @@ def test_alignment_says_when_it_falls_back(monkeypatch):
     assert "work budget" in comparison.warnings[0]
 
 
+@pytest.mark.slow
 def test_nesting_2000_deep():
     def run(result):
         chain = [spans(agent(f"a{n}", asked="q", answer=result))[0] for n in range(2000)] + spans(
@@ -167,6 +171,7 @@ def test_a_parent_cycle():
     assert "t output ROOT" in story(compared(run("one"), run("two")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("filler", ["word 12 ", "x", '{"a":'])
 def test_a_message_of_10_mb(filler):
     def run(word):

@@ -353,6 +353,7 @@ def test_a_changed_question_is_the_cause_of_what_read_it():
     ]
 
 
+@pytest.mark.slow
 def test_1000_failing_cases_with_two_causes_read_as_two_entries():
     def run(n, broken):
         price = tool("price", {"n": n}, {"eur": n + 1000 * (broken and n % 4 > 0)})

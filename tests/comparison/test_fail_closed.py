@@ -143,6 +143,7 @@ def test_a_tool_that_was_answered_without_running_is_missed():
     )
 
 
+@pytest.mark.slow
 def test_the_answer_beside_a_hosted_call_is_judged_for_its_meaning():
     def run(answer):
         found = {"type": "server_tool_call_response", "server_tool_call_response": {"output": answer}}
@@ -277,12 +278,14 @@ def check(found):
     assert 0 < len(passing) < len(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXCHANGES)
 def test_only_bookkeeping_can_change_in_a_recorded_call(name, monkeypatch):
     monkeypatch.setenv("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "openai")
     check(mutations.recorded(name, most=60))
 
 
+@pytest.mark.slow
 def test_only_bookkeeping_can_change_in_a_public_trace(shared):
     check(
         [mutation for file in mutations.public_files(shared) for mutation in mutations.traced(file, most=20)]

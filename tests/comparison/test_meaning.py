@@ -89,12 +89,14 @@ def test_over_several_trials_a_changed_sense_is_a_shift():
     )
 
 
+@pytest.mark.slow
 def test_the_error_rates_are_no_worse_than_published():
     found = errors(halves()["held out"], "lexical")
     assert found["wrong passes"][0] <= 13
     assert found["false alarms"][0] <= 170
 
 
+@pytest.mark.slow
 def test_the_embedding_model_knows_synonyms_that_the_word_lists_do_not():
     old, new = "The physician examined your knee today.", "The doctor examined your knee today."
     assert [verdict(old, new, scorer=scorer) for scorer in ("lexical", "semantic")] == ["fail", "pass"]

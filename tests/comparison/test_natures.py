@@ -73,6 +73,7 @@ def test_a_decision_that_shifts_over_trials_is_a_change():
     assert {cause.nature for cause in comparison.causes} == {"change"}
 
 
+@pytest.mark.slow
 def test_answers_that_lean_one_way_over_many_cases_are_a_change():
     def runs(label):
         return [case(llm(f"Ticket {n}", label(n)), name=f"c{n}") for n in range(30)]

@@ -37,6 +37,7 @@ def outcomes(rates, chance=random):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", LEVELS)
 def test_noise_is_neither_blamed_nor_failed(level):
     comparison = compared(live(1), live(2), level=level, effects=["refund"])
@@ -44,6 +45,7 @@ def test_noise_is_neither_blamed_nor_failed(level):
     assert 0 < comparison.statistics.detectable < 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "cause", "rates"),
     [
@@ -75,6 +77,7 @@ def test_fewer_errors_and_more_passes_are_no_regression():
     )
 
 
+@pytest.mark.slow
 def test_a_steady_change_is_named_through_the_noise():
     comparison = compared(live(1, trials=3), live(2, trials=3, system="Help more.", price=250))
     assert comparison.verdict == "fail"
@@ -105,6 +108,7 @@ def test_a_shift_that_follows_from_a_steady_change_is_its_cascade(level):
     assert story(comparison) == ["price output ROOT", "pay input data"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("others", [1.0, 0.9])
 def test_one_of_50_cases_falls_from_10_to_0(others):
     chance = random.Random(0)
@@ -113,12 +117,14 @@ def test_one_of_50_cases_falls_from_10_to_0(others):
     assert [case.case_name for case in comparison.cases if case.verdict == "fail"] == ["c0"]
 
 
+@pytest.mark.slow
 def test_20_unchanged_cases_that_pass_nine_times_in_ten_seldom_fail():
     chance = random.Random(0)
     found = [compared(outcomes([0.9] * 20, chance), outcomes([0.9] * 20, chance)).verdict for _ in range(40)]
     assert found.count("pass") >= 38
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", LEVELS)
 @pytest.mark.parametrize(("old", "new"), [(1, 3), (2, 2), (3, 1), (10, 10)])
 def test_a_case_that_is_constant_on_each_side_and_differs_never_passes(old, new, level):
@@ -167,6 +173,7 @@ def test_replays_are_never_counted_as_trials():
     assert compared([run(1), run(2)], [run(3, "replayed")]).verdict == "fail"
 
 
+@pytest.mark.slow
 def test_pass_k_and_the_report():
     def run(*passes):
         return [

@@ -3,6 +3,7 @@
 import random
 
 import msgspec
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from opentelemetry.sdk.trace import TracerProvider
@@ -26,6 +27,7 @@ def ran(seed, faults=None, chance=0, at=NOW):
     return [Converter().whole(span, attributes_of(span), {}) for span in exporter.get_finished_spans()]
 
 
+@pytest.mark.slow
 @given(SEEDS)
 def test_a_run_equals_itself(seed):
     trace = ran(seed, plant(seed))
@@ -50,11 +52,13 @@ def any_tree(seed, last):
     return case(*(node(0) for _ in range(pick([1, 2, 4]))), tool("last", result=last))
 
 
+@pytest.mark.slow
 def test_one_change_in_any_tree_is_one_divergence():
     found = {seed: story(compared(any_tree(seed, "old"), any_tree(seed, "new"))) for seed in range(300)}
     assert {seed: rows for seed, rows in found.items() if rows != ["last output ROOT"]} == {}
 
 
+@pytest.mark.slow
 @given(SEEDS, SEEDS)
 def test_ids_clocks_span_order_and_the_order_of_concurrent_steps_change_nothing(seed, chance):
     again = ran(seed, chance=chance + 1, at=NOW + chance)
@@ -63,6 +67,7 @@ def test_ids_clocks_span_order_and_the_order_of_concurrent_steps_change_nothing(
     assert (comparison.verdict, comparison.divergences) == ("pass", [])
 
 
+@pytest.mark.slow
 @given(SEEDS, SEEDS)
 def test_every_cascade_leads_to_a_root_cause(seed, other):
     for candidate in (ran(seed, plant(seed), chance=1), ran(other)):
@@ -76,6 +81,7 @@ def test_every_cascade_leads_to_a_root_cause(seed, other):
         assert len({row.span_id for row in rows}) == len(rows)
 
 
+@pytest.mark.slow
 @given(SEEDS)
 def test_a_fault_never_passes_and_the_same_input_gives_the_same_output(seed):
     faults = plant(seed)
@@ -91,14 +97,17 @@ def assert_good(score):
     assert score.false_alarms == 0 < score.unchanged
 
 
+@pytest.mark.slow
 def test_faults_planted_in_programs_are_found():
     assert_good(attribution.generated(range(150)))
 
 
+@pytest.mark.slow
 def test_faults_planted_in_the_public_data_are_found(shared):
     assert_good(attribution.planted(shared / "planted"))
 
 
+@pytest.mark.slow
 def test_real_trials_of_an_unchanged_agent(shared):
     real = trials.Trials(shared / "trials")
     verdicts = trials.effects(real)

@@ -134,6 +134,7 @@ def test_one_call_fewer_is_not_called_a_changed_output_and_opens_in_each_report(
     assert "not in the candidate" in cli("diff", "last", "--format", "html").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [{"checks": 0.3}, {"errors": 0.5}, {"amount": 420}, {"passes": 0.4}])
 def test_each_case_that_a_shift_fails_opens_on_a_pair(change):
     comparison = compared(live(1, passes=0.9), live(2, **{"passes": 0.9} | change), level="actions")
@@ -146,6 +147,7 @@ def test_each_case_that_a_shift_fails_opens_on_a_pair(change):
     assert not comparison.warnings
 
 
+@pytest.mark.slow
 def test_cases_that_differ_within_noise_are_not_called_the_same():
     steady = [case(tool("greet"), name="steady")] * 2
     old, new = (save(f"{seed}.jsonl", live(seed) + steady) for seed in (1, 2))
@@ -161,6 +163,7 @@ def test_a_case_with_too_few_trials_is_as_undecided_as_the_headline():
     assert (comparison.verdict, comparison.cases[0].verdict) == ("inconclusive", "inconclusive")
 
 
+@pytest.mark.slow
 def test_actions_is_suggested_only_if_the_baseline_varies():
     assert "--level actions" in compared(live(1), live(2)).warnings[0]
     assert not compared([case(tool("greet"))] * 2, [case(tool("greet")), case(tool("wave"))]).warnings

@@ -50,6 +50,7 @@ def settings_from(lines):
     return tomllib.loads("\n".join(lines))
 
 
+@pytest.mark.slow
 def test_a_suggestion_holds_for_this_run_and_the_next_and_hides_no_other_change():
     suggested = 0
     for seed in range(120):

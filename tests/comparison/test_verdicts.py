@@ -87,6 +87,7 @@ def test_effects_needs_a_pattern_that_matches():
     assert cli("compare", name, name, "--level", "effects", "--effect", "x", "--effect", "ref*").code == 0
 
 
+@pytest.mark.slow
 def test_a_lost_case_fails_and_a_new_one_is_listed():
     a, b, c = (case(LOOK, name=name) for name in "abc")
     assert [(case.case_name, case.verdict) for case in compared([a, b], [a, c]).cases] == [

@@ -42,6 +42,7 @@ def verdict(old, new):
     return compared(old, new).verdict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("offset", [None, 12 * HOUR, 5 * HOUR + 2700])
 @pytest.mark.parametrize("form", DATES)
 def test_today_is_masked_in_the_machines_zone_and_another_day_is_not(form, offset):
@@ -117,6 +118,7 @@ def test_an_unnamed_duration_is_not_taken_for_another_zones_time():
     assert verdict(old, new) == "fail"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("offsets", "most"), [([], 0.007), ([2 * HOUR], 0.013)])
 def test_few_bare_times_are_hidden_in_a_five_minute_trial(offsets, most):
     clock = Clock([(NOW * 10**9, (NOW + 300) * 10**9)], offsets)

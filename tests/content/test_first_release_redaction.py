@@ -32,6 +32,7 @@ def test_an_old_baseline_passes_the_same_agent_and_fails_another(old_baseline, t
     assert otelreplay.compare("v1", "pr").verdict == expected
 
 
+@pytest.mark.slow
 def test_an_old_baseline_replays(old_baseline, provider):
     with otelreplay.replay("v1") as playback:
         catalog.main()
@@ -60,6 +61,7 @@ def test_a_trace_file_tells_a_secret_from_data(old, new):
     assert otelreplay.compare("v2", files[1]).verdict == "fail"
 
 
+@pytest.mark.slow
 def test_a_test_with_such_a_parameter_keeps_its_name():
     Path("test_shop.py").write_text(
         "import otelreplay, pytest\n"

@@ -58,6 +58,7 @@ def generated(seed, letters, length):
     return "".join(random.Random(seed).choices(letters, k=length))
 
 
+@pytest.mark.slow
 def test_a_change_of_ordinary_data_fails_compare_and_replay():
     act = otelreplay.tool(lambda **arguments: "done", name="act")
 
@@ -151,6 +152,7 @@ def test_generated_ids_and_addresses_are_masked(form, letters, length):
     assert compared(old, new).verdict == "pass"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "unit", ["call_", "/tmp", "1:", "1.", "<a at 0x123456 ", "May 1 ", "pytest-of-", "authorization=a ", "ba"]
 )

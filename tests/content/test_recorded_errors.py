@@ -5,6 +5,8 @@ import shutil
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.commands import APPS, ROOT, cli, run
 
 CAUGHT = [
@@ -21,11 +23,13 @@ def replayed(baseline):
     return [line for line in (ran.out + ran.err).splitlines() if line in CAUGHT]
 
 
+@pytest.mark.slow
 def test_a_baseline_of_the_first_release_raises_the_same_classes():
     shutil.copytree(ROOT / "tests/fixtures/release-1-errors", "baselines/old")
     assert replayed("old") == CAUGHT
 
 
+@pytest.mark.slow
 def test_a_new_recording_names_no_module():
     run("otelreplay", "record", "--run", "main", *AGENT, OTELREPLAY_INSTRUMENTATION="none")
     Path("ran.txt").unlink()

@@ -21,6 +21,7 @@ SECRETS = {
 }
 
 
+@pytest.mark.slow
 def test_no_form_keeps_its_secret():
     assert missed(SECRETS, 1, 1, Redactor())[0] == {}
 
@@ -39,6 +40,7 @@ def test_the_result_depends_neither_on_escaping_nor_on_parsing_nor_on_a_second_p
             assert redacted(json.loads(text), redactor) == json.loads(cleaned)
 
 
+@pytest.mark.slow
 def test_what_the_first_release_stored_can_be_brought_to_what_is_stored_today():
     older, newer = FirstReleaseRedactor().text, Redactor().text
     for _, text, _ in planted(SECRETS | {"code": "run `NAME=@` or NAME=@|a=1"}, 3, 1):

@@ -84,6 +84,7 @@ def test_ordinary_data_stays(text):
     assert stored(json.dumps([text])) == json.dumps([text])
 
 
+@pytest.mark.slow
 @given(
     st.recursive(
         st.sampled_from(SECRETS + ORDINARY) | st.text() | st.integers(),

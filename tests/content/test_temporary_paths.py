@@ -73,6 +73,7 @@ def test_an_unnamed_case_keeps_its_name():
     assert old.info.case_name == new.info.case_name == "Count <test_report>/a.txt"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("old", "new"), FOLDERS)
 def test_a_replayed_answer_quotes_this_runs_folder(provider, old, new):
     count = otelreplay.tool(lambda path: {"path": path, "lines": 2}, name="count")

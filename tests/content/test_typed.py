@@ -39,6 +39,7 @@ def again(value):
     return decode(json.loads(to_json(encode(value))))
 
 
+@pytest.mark.slow
 @given(st.recursive(LEAVES, lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(KEYS, inner)))
 def test_plain_data_comes_back_equal_and_of_its_type(value):
     assert again(value) == value and type(again(value)) is type(value)
@@ -120,6 +121,7 @@ JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(JSON)
 def test_sharing_loses_nothing(value):
     records = [{"a": value}, {"a": [value, json.dumps([repr(value)])]}]

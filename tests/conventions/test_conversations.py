@@ -99,6 +99,7 @@ def test_equal_tool_calls_go_to_the_conversations_that_made_them(seed):
     assert compared(run(random.Random(seed)), run(random.Random(seed + 9))).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_the_work_of_joining_grows_with_the_number_of_traces(monkeypatch):
     tried, usual = [], joining._may_join
     monkeypatch.setattr(joining, "_may_join", lambda *cases: tried.append(1) or usual(*cases))
@@ -235,6 +236,7 @@ def test_quick_calls_one_after_the_other_are_all_kept():
     assert len(trials(quick)) == 16
 
 
+@pytest.mark.slow
 def test_files_and_the_receiver_join_alike():
     with receiver() as live:
         for trace in reversed(traces_of(loop())):
@@ -252,6 +254,7 @@ def under(provider, *command, name, **variables):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", AGENTS)
 def test_a_real_agent_against_a_baseline_that_holds_its_turns_as_trials(provider, name):
     shutil.copytree(ROOT / "tests/fixtures/release-1-turns" / name, "baselines/v1")
@@ -271,6 +274,7 @@ def test_a_real_agent_against_a_baseline_that_holds_its_turns_as_trials(provider
     assert cli("compare", "v1", "same").code == 0
 
 
+@pytest.mark.slow
 def test_trials_of_one_command_stay_trials_under_a_fixed_thread_id(provider):
     assert (
         "3 cases, 6 trials" in under(provider, "record", "--trials", "2", "--run", "a", name="approvals").err

@@ -277,6 +277,7 @@ def test_ids_usage_and_timing_are_not_content():
     assert facts(1)[1] == (*STORY[0][2:4], {"top_p": 0.5})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DIALECTS)
 @given(st.data())
 def test_no_value_in_any_attribute_stops_the_steps_being_derived(name, data):

@@ -93,6 +93,7 @@ HOSTED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", HOSTED)
 def test_a_tool_that_the_provider_runs_is_an_action(server, kind):
     make = {"Anthropic": calls.messages, "Gemini": calls.gemini}.get(kind.split()[0], calls.responses)
@@ -102,6 +103,7 @@ def test_a_tool_that_the_provider_runs_is_an_action(server, kind):
         assert [cli("compare", "old", run, "--level", *level).code for run in ("same", "new")] == [0, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "good", "bad"),
     [
@@ -126,6 +128,7 @@ def test_an_answer_that_ends_badly_is_a_new_error(server, make, good, bad):
     assert verdicts(*answered(server, make, good, good, bad), level="actions") == ["pass", "fail"]
 
 
+@pytest.mark.slow
 def test_a_cut_answer_in_a_trace_replays_as_it_was(server):
     (agent,) = answered(server, calls.chat, chat("length"))
     record("main", agent)
@@ -151,6 +154,7 @@ def responses_stream(status):
     return [{"type": f"response.{status}", "sequence_number": 0, "response": response(status=status)}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "good", "bad"),
     [
@@ -181,6 +185,7 @@ def test_an_answer_that_is_still_being_made_is_unknown(server):
     assert result.verdict == "inconclusive"
 
 
+@pytest.mark.slow
 def test_a_deployment_that_only_the_url_names_counts(server):
     import openai
 
@@ -197,6 +202,7 @@ def test_a_deployment_that_only_the_url_names_counts(server):
     assert playback.verdict == "fail"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other", [None, 0])
 def test_the_answer_that_a_request_continues_is_compared(server, other):
     def agent(run, at):
@@ -211,6 +217,7 @@ def test_the_answer_that_a_request_continues_is_compared(server, other):
     assert verdicts(agent("a", 1), agent("b", 1), agent("c", other)) == ["pass", "fail"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sdk", ["openai", "anthropic"])
 @pytest.mark.parametrize("in_case", [True, False])
 def test_an_sdks_retry_is_ignored_but_a_final_failure_is_not(server, sdk, in_case):
@@ -248,6 +255,7 @@ def test_streaming_is_ignored_and_a_run_equals_its_export(server):
     assert otelreplay.compare("main", as_trace()).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_a_mask_reaches_what_only_the_exact_call_holds(server, monkeypatch):
     sides = answered(server, calls.chat, *(chat() | {"x_gateway": {"node": n}} for n in (1, 1, 2)))
     assert verdicts(*sides) == ["pass", "fail"]
@@ -255,6 +263,7 @@ def test_a_mask_reaches_what_only_the_exact_call_holds(server, monkeypatch):
     assert otelreplay.compare("old", "new").verdict == "pass"
 
 
+@pytest.mark.slow
 def test_an_mcp_tools_structured_content_counts():
     from mcp import Client, types
     from mcp.server import MCPServer
@@ -301,6 +310,7 @@ HIDING = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", HIDING)
 @pytest.mark.parametrize("place", ["result", "argument"])
 def test_the_data_behind_a_repr_is_compared(kind, place):

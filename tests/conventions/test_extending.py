@@ -89,6 +89,7 @@ def acme_run(**changes):
     return case(Node("work", attributes))
 
 
+@pytest.mark.slow
 def test_a_new_dialect_is_read_compared_and_gives_its_own_advice():
     runs = {
         "main": acme_run(),
@@ -128,6 +129,7 @@ def test_a_new_dialect_is_read_compared_and_gives_its_own_advice():
     assert "its content was cut" in json.dumps(found["cut"])
 
 
+@pytest.mark.slow
 def test_a_new_dialect_is_captured_with_its_content_turned_on():
     extend("dialects", DIALECT, "acme.DIALECT")
     app = program("""
@@ -143,6 +145,7 @@ def test_a_new_dialect_is_captured_with_its_content_turned_on():
     assert cli("sql", "select name from spans", "--format", "json").json == [{"name": "work"}]
 
 
+@pytest.mark.slow
 def test_a_new_wire_format_is_recognised_read_rebuilt_and_edited():
     extend("providers", WIRE_FORMAT, "*acme.FORMATS")
     found = printed_by("""

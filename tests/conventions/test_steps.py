@@ -106,6 +106,7 @@ def test_separate_calls_with_one_answer_are_not_duplicates(reports, calls):
     assert column("SELECT count(*) FROM steps") == [calls]
 
 
+@pytest.mark.slow
 def test_openinference_reports_a_call_again_as_its_own_trace(model_url):
     from langchain_openai import ChatOpenAI
     from openinference.instrumentation.langchain import LangChainInstrumentor

@@ -82,6 +82,7 @@ def ingested(*files, run="main"):
     return verdict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PAGED)
 def test_an_export_passes_only_with_its_last_page(name):
     *first, _ = files = folder(PAGED[name])
@@ -93,12 +94,14 @@ def test_an_export_passes_only_with_its_last_page(name):
     cli("baseline", "set", "v1", "cut").refused("incomplete")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PAGED)
 def test_pages_may_be_ingested_one_at_a_time_and_again(name):
     files = folder(PAGED[name])
     assert [ingested(file) for file in (*files, files[0])] == ["inconclusive"] * 2 + ["pass"] * 2
 
 
+@pytest.mark.slow
 def test_an_empty_page_may_end_the_export_or_continue_it():
     first = {"data": OBSERVATIONS, "meta": {"cursor": "a"}}
     files = folder([first, {"data": [], "meta": {"cursor": "b"}}, {"data": [], "meta": {}}])
@@ -106,6 +109,7 @@ def test_an_empty_page_may_end_the_export_or_continue_it():
     assert judged("pages")[0] == "pass"
 
 
+@pytest.mark.slow
 def test_another_export_does_not_count_as_the_last_page():
     whole = written({"data": FLAT[0], "next_cursor": None}, "a.json")
     cut = written({"data": FLAT[1], "next_cursor": "x"}, "b.json")
@@ -120,6 +124,7 @@ def test_a_missing_page_is_named_if_pages_give_their_position():
     assert "first page" in judged(written({"runs": RUNS, "cursors": {"next": None, "prev": "p"}}))[1]
 
 
+@pytest.mark.slow
 def test_the_cursor_after_a_page_too_large_to_hold_is_read(monkeypatch):
     monkeypatch.setattr(documents, "_LARGE", 1000)
     rows = [row | {"padding": "x" * 900_000} for row in OBSERVATIONS]
@@ -127,6 +132,7 @@ def test_the_cursor_after_a_page_too_large_to_hold_is_read(monkeypatch):
     assert [judged(written(json.dumps(page)))[0] for page in pages] == ["inconclusive", "pass"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CUT)
 def test_a_cut_trace_cannot_pass_also_once_it_is_ingested_and_exported(name):
     whole, cut, fix = CUT[name]

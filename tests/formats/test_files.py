@@ -103,6 +103,7 @@ BROKEN = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BROKEN)
 def test_a_broken_record_is_named_and_only_it_is_skipped(name):
     content, line, word = BROKEN[name]
@@ -205,6 +206,7 @@ def test_stdin(monkeypatch):
     assert "1 model call, 1 tool call" in " ".join(cli("ingest", "-", "--run", "main").out.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "warning"), [(0, "GenAI step"), (1, "model or tool call")])
 def test_a_file_without_calls_gets_a_warning(count, warning):
     record = RECORDS[0] if count else RECORDS[0] | {"attributes": {"http.method": "GET"}}
@@ -212,6 +214,7 @@ def test_a_file_without_calls_gets_a_warning(count, warning):
     assert (ran.code, warning in ran.err, column("SELECT count(*) FROM spans")) == (0, True, [1])
 
 
+@pytest.mark.slow
 def test_a_progress_bar_only_on_a_terminal():
     assert cli("ingest", written(CLEAN), "--run", "a").err == ""
     screen, terminal = pty.openpty()
@@ -225,6 +228,7 @@ def test_a_progress_bar_only_on_a_terminal():
     assert json.loads(done.stdout)["stored"] == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", ["lines", "array", "object"])
 def test_a_large_file_is_streamed(shape, monkeypatch):
     monkeypatch.setattr(documents, "_LARGE", 1000)
@@ -259,11 +263,13 @@ def spans_or_a_clear_error(content):
     steps_of(spans)
 
 
+@pytest.mark.slow
 @given(st.binary(max_size=200) | st.text('{}[]",:\n x\\', max_size=60))
 def test_any_bytes(content):
     spans_or_a_clear_error(content)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("round_", range(5))
 @given(st.data())
 def test_any_change_to_an_exports_bytes(round_, data):
@@ -274,6 +280,7 @@ def test_any_change_to_an_exports_bytes(round_, data):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("round_", range(5))
 @given(st.data())
 def test_any_value_in_any_field(round_, data):
@@ -283,6 +290,7 @@ def test_any_value_in_any_field(round_, data):
     spans_or_a_clear_error(json.dumps(document))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", [CLEAN, PRETTY, INDENTED], ids=["lines", "pretty", "array"])
 def test_a_cut_file_never_loses_a_span_silently(text):
     for size in range(1, len(text), 3):

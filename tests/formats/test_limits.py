@@ -71,6 +71,7 @@ def test_each_is_refused_with_its_name_and_its_limit():
         assert name in line and words in line, line
 
 
+@pytest.mark.slow
 def test_what_is_within_the_limits_is_read(monkeypatch):
     assert len(read("[" * 64 + SPAN + "]" * 64)) == 1
     monkeypatch.setattr(limits, "RECORD_SIZE", 1 << 19)

@@ -40,6 +40,7 @@ FILES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_a_file_is_read_equals_itself_and_survives_export(shared, name):
     path = shared / "traces" / name

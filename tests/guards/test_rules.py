@@ -54,6 +54,7 @@ def test_a_langgraph_agent_that_alternates_between_two_tools_is_stopped_though_i
     assert pickle.loads(pickle.dumps(raised.value)).rule == "cycles"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", ["invoke", "astream"])
 def test_polling_whose_answers_change_is_no_loop(style):
     ran = []
@@ -62,6 +63,7 @@ def test_polling_whose_answers_change_is_no_loop(style):
     assert (len(ran), used.steps) == (14, 29)
 
 
+@pytest.mark.slow
 def test_a_tool_that_may_repeat_does_so_and_its_model_too():
     ran = []
     with calling("search", times=8) as url:
@@ -118,6 +120,7 @@ def test_one_question_with_other_answers_is_no_loop(provider):
     assert used.steps == 8
 
 
+@pytest.mark.slow
 def test_runs_of_an_agent_are_a_loop_only_on_the_same_input():
     with calling("search", times=1) as url:
         graph = graph_for(url, [])
@@ -163,6 +166,7 @@ def models(url):
     ]
 
 
+@pytest.mark.slow
 def test_tokens_are_counted_for_each_sdk_and_none_retries_or_wraps_the_stop(provider):
     for model in models(provider.url):
         provider.requests.clear()
@@ -182,6 +186,7 @@ def test_an_sdks_own_retries_count_as_errors(provider):
     assert (len(provider.requests), used.tokens) == (5, 0)
 
 
+@pytest.mark.slow
 def test_budgets_allow_all_that_they_name(provider):
     with guard(max_steps=3, max_tokens=221, max_cost_usd=0.000043) as used:
         ask("One"), ask("Two"), echo("three")
@@ -302,6 +307,7 @@ def test_a_loop_is_seen_above_the_calls_inside_its_tool():
     assert used.steps == 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framework", ["pydantic-ai", "openai-agents"])
 def test_other_frameworks_are_stopped(framework):
     import agents

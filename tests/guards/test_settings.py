@@ -48,6 +48,7 @@ def steps_until_stopped(most=6):
     return most
 
 
+@pytest.mark.slow
 def test_settings_alone_guard_a_process_and_being_installed_does_not():
     command = ["opentelemetry-instrument", "python", program(LOOP)]
     plain = {"OTEL_PYTHON_DISABLED_INSTRUMENTATIONS": "*"}
@@ -60,6 +61,7 @@ def test_settings_alone_guard_a_process_and_being_installed_does_not():
     run(*command, **plain, OTELREPLAY_GUARD='{"max_step": 2}').refused("did you mean 'max_steps'")
 
 
+@pytest.mark.slow
 def test_a_guard_adds_no_content_to_a_run_that_is_only_captured():
     variables = {"OTELREPLAY_RUN": "main", "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS": "*"}
     ran = run("opentelemetry-instrument", "python", program(LOOP), **variables, OTELREPLAY_GUARD="true")
@@ -67,6 +69,7 @@ def test_a_guard_adds_no_content_to_a_run_that_is_only_captured():
     assert column("SELECT name FROM spans") == ["otelreplay.guard"]
 
 
+@pytest.mark.slow
 def test_a_recorded_command_is_guarded():
     variables = {"OTELREPLAY_GUARD": "true", "OTELREPLAY_INSTRUMENTATION": "none"}
     ran = run("otelreplay", "record", "--run", "main", "--", "python", program(LOOP), **variables)
@@ -106,6 +109,7 @@ def test_each_case_trace_and_thread_has_its_own_counts(caplog):
     assert steps_until_stopped() == 6
 
 
+@pytest.mark.slow
 def test_each_run_of_an_agent_has_its_own_counts():
     settings("max_steps = 5")
 
@@ -144,6 +148,7 @@ def test_a_guarded_agent_replays_and_is_counted_as_it_was_live(provider):
     assert round_trip(agent, provider, calls=2)[:2] == (2, 110)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["traceloop", "official", "openinference", "none"])
 def test_a_stopped_trial_passes_no_gate_even_against_a_stopped_baseline(monkeypatch, family):
     monkeypatch.setenv("OTELREPLAY_INSTRUMENTATION", family)
@@ -177,6 +182,7 @@ def test_the_apps_own_exporter_gets_the_stop_and_no_content():
     assert "private" not in span.to_json()
 
 
+@pytest.mark.slow
 def test_the_manuals_samples_run(capsys):
     page = (ROOT / "docs" / "guard.md").read_text()
     Path("pyproject.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.S)[1])

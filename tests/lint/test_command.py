@@ -136,6 +136,7 @@ def offering(*offers):
     return case(*(llm("Hi", "Hello", **{"gen_ai.tool.definitions": json.dumps(offer)}) for offer in offers))
 
 
+@pytest.mark.slow
 def test_a_run_a_baseline_and_a_trace_file_give_each_definition_once():
     cli("ingest", save("t.jsonl", offering(CHAT, CHAT[:1])), "--run", "main")
     cli("baseline", "set", "v1", "main")
@@ -157,6 +158,7 @@ def test_definitions_that_a_run_did_not_record_are_unknown():
         assert ran.code == 3 and words in ran.json["lists"][0]["reason"]
 
 
+@pytest.mark.slow
 def test_a_real_mcp_server_is_listed_and_no_tool_is_called():
     ran = linted("--timeout", 170, "--", sys.executable, APPS / "weather_server.py", "calls.txt")
     assert ran.json["lists"][0]["source"] == "weather"
@@ -173,6 +175,7 @@ def test_a_server_is_read_to_its_last_page(habit):
     assert list(rules(served(habit))) == ["page_0", "page_1", "page_2"]
 
 
+@pytest.mark.slow
 def test_a_server_that_fails_says_how():
     died = served("dies")
     died.refused("ended before", "no such database")
@@ -182,6 +185,7 @@ def test_a_server_that_fails_says_how():
     cli("lint", "--", "./no-such-server").refused("cannot start")
 
 
+@pytest.mark.slow
 def test_a_silent_server_is_ended():
     served("deaf", "--timeout", 1).refused("did not answer initialize in 1 s", "--timeout")
     if Path("server.pid").exists() and (pid := Path("server.pid").read_text()):  # else it had not yet started
@@ -197,6 +201,7 @@ def test_junit_is_red_only_when_the_gate_is(least, failed):
     assert ran.code == bool(failed) and "TS010" in ran.out
 
 
+@pytest.mark.slow
 def test_hostile_definitions_stay_text_in_every_format():
     text = HOSTILE + "\ud83d"
     written([definition(text, "<b>", record(**{text: {"$ref": text}}))] * 2)
@@ -210,6 +215,7 @@ def test_hostile_definitions_stay_text_in_every_format():
     assert not re.search("<(img|b>|a |script|h1)", MarkdownIt().enable("table").render(out["markdown"]))
 
 
+@pytest.mark.slow
 def test_a_long_list_fits_a_comment():
     out = cli(
         "lint", written([BAD | {"name": f"delete_{n}x"} for n in range(300)]), "--format", "markdown"
@@ -217,6 +223,7 @@ def test_a_long_list_fits_a_comment():
     assert 50_000 < len(out.encode()) < 65_000 and "left out" in out
 
 
+@pytest.mark.slow
 def test_public_servers(shared):
     lists = {Path(one["source"]).name: one for one in linted(shared / "mcp").json["lists"]}
     assert sum(len(one["tools"]) for one in lists.values()) == 166

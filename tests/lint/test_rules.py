@@ -183,6 +183,7 @@ def test_a_reference_is_never_fetched(workspace):
             server.accept()
 
 
+@pytest.mark.slow
 def test_references_that_double_or_run_long_end():
     doubling = {f"d{n}": record(a=ref(f"d{n + 1}"), b=ref(f"d{n + 1}")) for n in range(80)}
     assert [f.rule for f in findings(defining(ref("d0"), **doubling, d80=field()))] == ["TS003", "TS009"]
@@ -201,6 +202,7 @@ LEAVES = st.sampled_from([None, True, 1, "", "object", "boolean", "#", "#a", "#/
 NESTED = st.recursive(LEAVES, lambda inner: st.lists(inner) | st.dictionaries(KEYWORDS, inner), max_leaves=20)
 
 
+@pytest.mark.slow
 @given(st.dictionaries(KEYWORDS, NESTED), NESTED)
 def test_any_json_as_a_schema_gets_a_score(top, inner):
     assert 0 <= scored(definition(schema=top), definition("other", schema=top | record(a=inner))).score <= 100

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import msgspec
+import pytest
 
 from otelreplay.content.redaction.redactor import REDACTED, Redactor
 from otelreplay.model.call import Answer, Call, Miss
@@ -61,6 +62,7 @@ def test_a_live_call_carries_the_request_that_a_fork_rewrote(tmp_path):
     assert call.request["model"] == "old"
 
 
+@pytest.mark.slow
 def test_it_loads_neither_opentelemetry_nor_a_patching_library():
     code = (
         "import sys, otelreplay.playback.answering; print(*{name.partition('.')[0] for name in sys.modules})"

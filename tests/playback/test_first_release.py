@@ -42,6 +42,7 @@ def with_new_model_call():
     return with_adapter()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agent", "live"), [(with_adapter, 1), (with_new_model_call, 2)])
 def test_a_new_kind_of_call_runs_and_is_counted(old_baseline, provider, agent, live):
     _, playback = replayed(agent, "v1")
@@ -51,6 +52,7 @@ def test_a_new_kind_of_call_runs_and_is_counted(old_baseline, provider, agent, l
     assert "record it again" in str(playback.result)
 
 
+@pytest.mark.slow
 def test_a_decorated_tool_inside_a_new_adapter_is_still_answered(provider, monkeypatch):
     shutil.copytree(ROOT / "tests/fixtures/release-1-redacted", "baselines/v1")
     monkeypatch.setenv("OTELREPLAY_INSTRUMENTATION", "none")
@@ -61,12 +63,14 @@ def test_a_decorated_tool_inside_a_new_adapter_is_still_answered(provider, monke
     assert (playback.verdict, playback.hits, playback.live_calls) == ("pass", 5, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", [lambda: "main", as_trace], ids=["a new recording", "a trace"])
 def test_nothing_else_lets_a_new_kind_of_call_through(old_baseline, source):
     recorded(with_adapter)
     assert "no recorded call matches the call to other" in missed(with_new_model_call, source())
 
 
+@pytest.mark.slow
 def test_a_plain_function_runs_as_it_did(old_baseline, monkeypatch):
     monkeypatch.setattr(holds, "decorated", {})
     gc.collect()  # earlier tests may have left a tool of this name
@@ -75,6 +79,7 @@ def test_a_plain_function_runs_as_it_did(old_baseline, monkeypatch):
     assert "record it again" in str(playback.result)
 
 
+@pytest.mark.slow
 def test_a_tool_that_is_still_not_intercepted_runs_as_it_did(old_baseline):
     playback = replayed(
         lambda: plain_loop.loop(lambda *_: {"city": "Paris", "degrees": 21, "unit": "C"}), "v1"
@@ -83,6 +88,7 @@ def test_a_tool_that_is_still_not_intercepted_runs_as_it_did(old_baseline):
     assert "the tool forecast really ran" in str(playback.result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", [plain_loop.main, with_adapter, with_new_model_call])
 @pytest.mark.parametrize(("degrees", "verdict"), [(21, "pass"), (30, "fail")])
 def test_a_recording_with_the_new_steps_compares_with_it(old_baseline, monkeypatch, agent, degrees, verdict):

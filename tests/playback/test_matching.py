@@ -36,6 +36,7 @@ def counting(name="metrics", answer=None):
     return function
 
 
+@pytest.mark.slow
 def test_calls_match_in_any_order_and_thread(provider):
     answers = recorded(lambda: [ask("A"), ask("B")])
 
@@ -49,6 +50,7 @@ def test_calls_match_in_any_order_and_thread(provider):
     assert replayed(lambda: [ask("A"), ask("B")], strict_order=True)[0] == answers
 
 
+@pytest.mark.slow
 def test_one_request_twice_gets_both_answers_and_is_then_used_up(provider):
     provider.answers = ["bad", "good"]
     assert round_trip(lambda: [ask("A"), ask("A")], provider, calls=2) == ["bad", "good"]
@@ -56,6 +58,7 @@ def test_one_request_twice_gets_both_answers_and_is_then_used_up(provider):
     assert "is used up: it has been answered 2 times" in message and "no recorded call" not in message
 
 
+@pytest.mark.slow
 def test_another_trial_does_not_answer_a_second_refund():
     refund = counting("refund")
     with otelreplay.record("main"):
@@ -66,6 +69,7 @@ def test_another_trial_does_not_answer_a_second_refund():
     assert "used up" in missed(lambda: [refund(amount=42), refund(amount=42)])
 
 
+@pytest.mark.slow
 def test_each_case_gets_its_own_answer_to_a_shared_request():
     stock = counting("stock")
     with otelreplay.record("main"):
@@ -81,6 +85,7 @@ def test_each_case_gets_its_own_answer_to_a_shared_request():
     assert (playback.hits, playback.unused) == (1, 0)
 
 
+@pytest.mark.slow
 def test_a_swallowed_miss_fails_and_names_the_nearest_call_key_by_key():
     metrics = counting()
     recorded(lambda: [metrics(service="db", window="1h"), metrics(service="api", window="15m")])
@@ -100,6 +105,7 @@ def test_a_swallowed_miss_fails_and_names_the_nearest_call_key_by_key():
     assert cli("diff", "last", "--format", "json").json["verdict"] == "fail"
 
 
+@pytest.mark.slow
 def test_an_agent_that_retries_a_miss_without_end_is_stopped():
     metrics = counting()
     recorded(lambda: metrics(window="15m"))
@@ -114,6 +120,7 @@ def test_an_agent_that_retries_a_miss_without_end_is_stopped():
     assert isinstance(raised.value.__cause__, Stuck)
 
 
+@pytest.mark.slow
 def test_a_call_that_is_no_longer_made_fails_the_block():
     metrics = counting()
     recorded(lambda: [metrics(window="15m"), metrics(window="1h")])
@@ -122,6 +129,7 @@ def test_a_call_that_is_no_longer_made_fails_the_block():
     assert (playback.verdict, playback.unused, playback.hit_rate) == ("fail", 1, 1.0)
 
 
+@pytest.mark.slow
 def test_the_error_of_a_block_holds_the_root_cause_and_the_fix():
     stock = {"left": 3}
     count, order = counting("count", lambda: dict(stock)), counting("order")
@@ -148,6 +156,7 @@ def test_the_error_of_a_block_holds_the_root_cause_and_the_fix():
         replayed(lambda: count() and 1 / 0, "v1")
 
 
+@pytest.mark.slow
 def test_fresh_ids_and_the_time_are_masked_and_an_answer_quotes_the_new_id(provider):
     note = counting("note", lambda session, at: {"saved": session})
 
@@ -169,6 +178,7 @@ def test_a_time_that_is_not_now_is_not_masked():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("live", [(), "tool:accounts"])
 def test_the_other_of_two_listed_ids_does_not_match(live):
     accounts = counting("accounts", lambda: [{"id": str(uuid.uuid4()), "name": n} for n in ("Ann", "Bo")])
@@ -180,11 +190,13 @@ def test_the_other_of_two_listed_ids_does_not_match(live):
     assert len(close.ran) == 1
 
 
+@pytest.mark.slow
 def test_an_id_in_the_input_is_data(provider):
     recorded(lambda: ask(f"Cancel {uuid.uuid4()}"))
     assert "messages[0].content: expected" in missed(lambda: ask(f"Cancel {uuid.uuid4()}"))
 
 
+@pytest.mark.slow
 def test_the_users_masks_apply(monkeypatch):
     metrics = counting()
     recorded(lambda: metrics(window="15m", nonce="a"))
@@ -193,6 +205,7 @@ def test_the_users_masks_apply(monkeypatch):
     assert "window" in missed(lambda: metrics(window="30m", nonce="b"))
 
 
+@pytest.mark.slow
 def test_what_no_span_shows_still_has_to_match(provider):
     def agent(**options):
         return ChatOpenAI(model="gpt-4o-mini").invoke([{"role": "user", "content": "Hi"} | options]).text
@@ -201,6 +214,7 @@ def test_what_no_span_shows_still_has_to_match(provider):
     assert 'expected "ann", got "bo"' in missed(lambda: agent(name="bo"))
 
 
+@pytest.mark.slow
 def test_each_mode_and_live_part(provider):
     refund = counting("refund", lambda amount: "done")
 
@@ -227,6 +241,7 @@ def test_each_mode_and_live_part(provider):
     assert replayed(agent)[1].cost_saved_usd == pytest.approx(2 * (100 * 0.15 + 10 * 0.6) / 1e6)
 
 
+@pytest.mark.slow
 def test_replays_side_by_side_do_not_see_each_other():
     stock = counting("stock")
     for run in ("a", "b"):
@@ -259,6 +274,7 @@ def test_replays_side_by_side_do_not_see_each_other():
     assert len(stock.ran) == 2
 
 
+@pytest.mark.slow
 def test_a_secret_is_in_no_file_and_replay_still_matches(provider):
     login = counting("login", lambda api_key: {"token_for": api_key})
 
@@ -285,6 +301,7 @@ def test_a_secret_is_in_no_file_and_replay_still_matches(provider):
         assert secret not in written, secret
 
 
+@pytest.mark.slow
 def test_a_placeholder_is_never_sent_live(provider):
     login = counting("login", lambda: {"api_key": KEY})
     recorded(lambda: ask(f"Use {login()}"))
@@ -293,6 +310,7 @@ def test_a_placeholder_is_never_sent_live(provider):
     assert len(provider.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_hook_can_see_answer_and_refuse_calls(provider):
     seen, stock = [], counting("stock")
 
@@ -312,6 +330,7 @@ def test_a_hook_can_see_answer_and_refuse_calls(provider):
     assert (seen, stock.ran) == ([("stock", False), ("openai.chat", True), ("stock", False)], [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "words"),
     [

@@ -40,6 +40,7 @@ def test_markdown_names_the_cause_and_keeps_the_exit_code(runs):
     assert cli("compare", "main", "main", "--format", "markdown").out.startswith("## ✅ PASS")
 
 
+@pytest.mark.slow
 def test_replay_prints_the_report_alone(runs):
     ran = cli("replay", "main", "--format", "junit", "--", sys.executable, program("print('chatter')"))
     assert ran.code == 3 and ran.out.startswith("<?xml")
@@ -115,6 +116,7 @@ def test_escaped_text_reads_back_as_it_was(text):
     assert shown.replace("`", "") == safe(text).strip().replace("`", "")
 
 
+@pytest.mark.slow
 def test_markdown_fits_a_comment_and_says_what_it_leaves_out():
     def side(word):
         return [case(tool(f"{'🙂' * 50}{n}", {}, word * 3000), name=f"{n}{'🙂' * 200}") for n in range(60)]

@@ -55,6 +55,7 @@ def whole():
     return save("whole.jsonl", case(llm(["Yes", "Yes"], "Done.", system="Be brief.")))
 
 
+@pytest.mark.slow
 @given(RECORDS)
 def test_any_record_survives_json_and_protobuf(one):
     document = json.loads(json.dumps(json_logs.encode_logs([one]), allow_nan=False))
@@ -74,6 +75,7 @@ def test_any_spoiled_document_gives_records_or_a_clear_error(at, junk):
         assert str(error).startswith("resourceLogs")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [details, messages])
 @pytest.mark.parametrize("logs_first", [True, False])
 def test_content_joins_its_span_whichever_comes_first(whole, form, logs_first):

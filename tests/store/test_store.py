@@ -61,6 +61,7 @@ def test_plain_duckdb_and_polars_read_it(runs):
     assert pq.read_metadata(only_file()).row_group(0).column(0).compression == "ZSTD"
 
 
+@pytest.mark.slow
 def test_sql_and_lazy_frames_agree(runs):
     write_journal("main", spans(ticket(name="other")))
     store = otelreplay.Store()
@@ -77,6 +78,7 @@ def test_sql_and_lazy_frames_agree(runs):
     assert store.steps("main").select(pl.col("input_tokens").sum()).collect().item() == 20
 
 
+@pytest.mark.slow
 def test_an_empty_store_has_every_view_and_is_not_created():
     for view in ("runs", "spans", "steps", "comparisons", "divergences"):
         assert sql(f"FROM {view}") == []
@@ -85,6 +87,7 @@ def test_an_empty_store_has_every_view_and_is_not_created():
     assert list(Path().iterdir()) == []
 
 
+@pytest.mark.slow
 def test_the_flag_beats_the_variable_and_the_variable_the_file(monkeypatch):
     save("t.jsonl", ticket())
     Path("pyproject.toml").write_text('[tool.otelreplay]\nstore = "by [file]"\n')
@@ -122,6 +125,7 @@ def test_a_journal_cut_mid_write_gives_its_whole_spans_and_a_damaged_one_a_mark(
     assert (count, "damaged at byte 21" in loss, cli("compare", "main", "main").code) == (2, True, 3)
 
 
+@pytest.mark.slow
 def test_the_cache_is_never_stale(runs, monkeypatch):
     arguments = ("compare", "main", "pr/4 81")
     assert cli(*arguments).code == 1
@@ -139,6 +143,7 @@ def test_the_cache_is_never_stale(runs, monkeypatch):
     assert set(Path(".otelreplay/runs/run=main/cache").iterdir()) > before
 
 
+@pytest.mark.slow
 def test_editing_a_module_at_any_depth_changes_the_code_key():
     copy = shutil.copytree(ROOT / "otelreplay", Path("otelreplay"), ignore=shutil.ignore_patterns("*.pyc"))
 
@@ -187,6 +192,7 @@ READERS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", READERS, ids=lambda command: command[0])
 @pytest.mark.parametrize(
     "damage",
@@ -238,6 +244,7 @@ def test_a_name_that_is_a_run_and_a_file_is_refused(runs):
     assert cli("compare", "run:main", "./main").code == 1
 
 
+@pytest.mark.slow
 def test_a_store_of_format_1_opens_whole():
     """The fixture is never regenerated: it stands for what users have on their disks."""
     shutil.copytree(ROOT / "tests/fixtures/store-1", ".otelreplay")

@@ -79,6 +79,7 @@ def test_other_names_dates_and_retrieved_texts_are_no_change_of_prompt():
     assert (comparison.verdict, comparison.causes) == ("pass", [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "added"),
     [
@@ -128,6 +129,7 @@ def test_one_arm_of_an_experiment_is_replaced():
     assert named(between(old, new).causes) == PROMPT_CHANGED
 
 
+@pytest.mark.slow
 def test_a_template_in_the_users_message_is_a_prompt_but_what_users_ask_is_not():
     def bare(templates, seed):
         return made(100, seed, lambda chance, asked: llm(chance.choice(templates).format(asked), "Done."))
@@ -191,6 +193,7 @@ def test_a_moved_mix_takes_its_effects_but_hides_no_fault():
     assert (effect.name, effect.change, effect.fails) == ("issue_refund", "added", False)
 
 
+@pytest.mark.slow
 def test_a_fault_in_just_the_requests_that_became_more_common_still_fails():
     def side(refunds, failures, seed):
         def make(chance, _):
@@ -284,6 +287,7 @@ def test_a_budget_that_cannot_be_checked_does_not_pass():
         assert between(old, new, budgets={budget: "10%"}).verdict == "inconclusive"
 
 
+@pytest.mark.slow
 def test_missing_content_lost_steps_and_tiny_samples_never_pass():
     whole = calling(lambda _: llm("Hi", "Done."), 0, 40)
     hidden = between(whole, calling(lambda _: llm(None, None), 1, 40))

@@ -124,6 +124,7 @@ def test_only_new_trials_are_read_again_and_a_damaged_cache_is_rebuilt(productio
     assert deploy("--format", "json").json["populations"]["candidate"]["trials"] == 101 and len(read) == 1
 
 
+@pytest.mark.slow
 def test_a_paired_comparison_takes_parts_too():
     prices = (120, "1"), (120, "2"), (250, "3")
     ingest("all", [spans(ticket(price, **version(at)), NOW + 60 * int(at)) for price, at in prices])
@@ -148,6 +149,7 @@ def test_a_condition_takes_only_its_own_trial_from_a_trace_of_several(mode):
         assert [(it["baseline_trials"], it["candidate_trials"]) for it in found["cases"]] == [(1, 0), (0, 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", [(), ("--unpaired",)])
 def test_a_bad_time_or_condition_is_refused(mode):
     ingest("all", [spans(ticket())])
