@@ -377,6 +377,8 @@ def test_the_receiver_derives_while_it_runs_and_as_it_stops(monkeypatch):
     with receiver() as server:
         assert server.send(spans(ticket())).status == 200
         eventually(is_derived_and_hashed, 300)
+    monkeypatch.setattr(deriver, "PAUSE_SECONDS", 3600)  # so that only stopping can derive the next trace
+    with receiver() as server:
         assert server.send(spans(ticket(name="last"))).status == 200
     assert is_derived_and_hashed() and len(check()) == 2
 
