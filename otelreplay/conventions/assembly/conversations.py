@@ -11,13 +11,12 @@ from math import inf
 
 from xxhash import xxh3_64_intdigest
 
-from otelreplay.conventions.assembly.duplicates import are_asked_alike
+from otelreplay.conventions.assembly.duplicates import SLACK_NS, are_asked_alike
 from otelreplay.conventions.assembly.trace_links import PAUSED, Links, Reference, Report
 
 _MOST_TRIED = 64  # how many earlier traces with the same key are tried
 # A tool call must follow its request, and a retry its failure, within this time.
 _LONGEST_WAIT_NS = 600 * 10**9
-_SLACK_NS = 5_000_000  # Two callbacks for one event do not fire at the same instant.
 
 
 def conversations(turns: Sequence[Links]) -> list[list[int]]:
@@ -193,7 +192,7 @@ def _batch_ids(turns: Sequence[Links], order: list[int]) -> set[str]:
     batch_ids = set()
     for turn in (turns[at] for at in order):
         if turn.thread is not None and any(target.keys for target in turn.targets):
-            if turn.start_ns < ends.get(key := (turn.thread, turn.process), 0) - _SLACK_NS:
+            if turn.start_ns < ends.get(key := (turn.thread, turn.process), 0) - SLACK_NS:
                 batch_ids.add(turn.thread)
             ends[key] = max(turn.end_ns, ends.get(key, 0))
     return batch_ids
@@ -240,7 +239,7 @@ def _nearest(reports: list[tuple[int, int, Report]], own: Report) -> list[tuple[
 
 def _is_same_call(one: Report, other: Report) -> bool:
     later, earlier = one.start_ns - other.start_ns, other.end_ns - one.end_ns
-    is_nested = min(later, earlier) >= -_SLACK_NS or max(later, earlier) <= _SLACK_NS
+    is_nested = min(later, earlier) >= -SLACK_NS or max(later, earlier) <= SLACK_NS
     overlaps = max(one.start_ns, other.start_ns) <= min(one.end_ns, other.end_ns)
     if one.producer == other.producer or not (is_nested and overlaps):
         return False

@@ -30,7 +30,7 @@ _FILLED = (
     "continues",
     "exact",
 )
-_SLACK_NS = 5_000_000  # Two callbacks for one event do not fire at the same instant.
+SLACK_NS = 5_000_000  # Two callbacks for one event do not fire at the same instant.
 # This follows a model's name in that of its snapshot: `-2024-08-06`, `-0613`, `@001` or `-20250929-v1:0`.
 _SNAPSHOT = re.compile(r"(?:[-@:](?:\d{4}-\d\d-\d\d|\d\d-\d{4}|\d\d-\d\d|\d{3,8}|v\d+(?::\d+)?|latest))*")
 
@@ -194,8 +194,8 @@ def _merge_across_producers(steps: list[Step], removed: dict[str, Step | None]) 
         matches = []
         for at, step in enumerate(own):
             if not step.is_container:
-                low = bisect_left(starts, step.start_ns - longest - _SLACK_NS)
-                for other in range(low, bisect_right(starts, step.until_ns + _SLACK_NS)):
+                low = bisect_left(starts, step.start_ns - longest - SLACK_NS)
+                for other in range(low, bisect_right(starts, step.until_ns + SLACK_NS)):
                     if (score := _match_score(kept[other], step)) is not None:
                         matches.append((score, at, other))
         taken: set[int] = set()
@@ -222,7 +222,7 @@ def _match_score(a: Step, b: Step) -> tuple[int, int] | None:
     apart = abs(a.start_ns - b.start_ns) + abs(a.until_ns - b.until_ns)
     overlap = min(a.until_ns, b.until_ns) - max(a.start_ns, b.start_ns)
     if a.call_id and a.call_id == b.call_id:
-        return (0, apart) if overlap > 0 or apart < _SLACK_NS else None
+        return (0, apart) if overlap > 0 or apart < SLACK_NS else None
     if (a.call_id and b.call_id) or overlap * 2 < min(a.until_ns - a.start_ns, b.until_ns - b.start_ns):
         return None
     if a.kind == "llm" and not are_asked_alike(question_of(a), question_of(b)):
