@@ -82,16 +82,27 @@ def facet_of(attribute: str) -> str:
     return next((facet for facet, words in _FACET_WORDS if any(w in attribute for w in words)), "parameters")
 
 
+@lru_cache(maxsize=256)
+def compared_keys(attributes: tuple[str, ...], provider: str = "") -> list[tuple[str, str]]:
+    """Returns the attributes that are compared, each with its facet. Most spans have the same few."""
+    namespace = provider.partition(".")[0].lower()
+    return [(key, facet_of(key)) for key in attributes if bookkeeping.is_compared(key, namespace)]
+
+
 def of_span(span: Span, step: Step) -> Extras:
     reader, found = Reader(step), Extras()
-    provider = (step.provider or "").partition(".")[0].lower()
-    for key, value in span.attributes.items():
-        if bookkeeping.is_compared(key, provider) and not _is_read(key, value, step):
-            facet = facet_of(key)
-            read = {_HISTORY: reader.history, _ANSWER: reader.answer}.get(key)
-            rest = read(value) if read else reader.rest(value, key, facet)
-            if rest:
-                found.setdefault(facet, {}).update(rest)
+    attributes = span.attributes
+    for key, facet in compared_keys(tuple(attributes), step.provider or ""):
+        if _is_read(key, value := attributes[key], step):
+            continue
+        if key == _HISTORY:
+            rest = reader.history(value)
+        else:
+            rest = reader.answer(value) if key == _ANSWER else reader.rest(value, key, facet)
+        if rest:
+            found.setdefault(facet, {}).update(rest)
+    if not span.events:
+        return found
     for at, event in enumerate(e for e in span.events if e.name.startswith(_EVENTS)):
         if event.name.startswith("gen_ai.") and not bookkeeping.is_compared(event.name):
             continue
@@ -118,7 +129,8 @@ def _is_read(key: str, value: Any, step: Step) -> bool:
     if key in ("gen_ai.request.model", "gen_ai.response.model"):
         return not step.is_container and value in (step.model, step.response_model, "unknown")
     if key in ("gen_ai.tool.call.arguments", "gen_ai.tool.call.result"):
-        return bool(parse(value) == (step.input if key.endswith("arguments") else step.output))
+        held = step.input if key.endswith("arguments") else step.output
+        return bool(message_cache.parsed(value) == held)
     if key == "gen_ai.system_instructions" and step.kind == "llm" and step.input:
         return bool(message_cache.shared().once(structure, value) == step.input[0]["parts"])
     return (has_read := dialect_of(step).has_read) is not None and has_read(key, step)
@@ -132,7 +144,7 @@ class Reader:
         self._known: dict[str, Known] = {}
 
     def rest(self, value: Any, path: str, facet: str) -> Found:
-        key = next((part for part in reversed(path.split(".")) if not part.isdecimal()), "")
+        key = _last_name(path)
         if facet == "tools" and type(value) is str:  # Every call repeats the tools, so they are cached.
             defined, rest = message_cache.shared().once(_beyond_definitions, value)
             if defined and all(tool in self._step.tools for tool in defined):
@@ -159,7 +171,7 @@ class Reader:
         return found
 
     def answer(self, value: Any) -> Found:
-        items = parse(value)
+        items = message_cache.parsed(value)
         if type(items) is list and len(items) == 1 and type(items[0]) is dict:
             said = {key: item for key, item in items[0].items() if key != "finish_reason"}
             if [said] == self._step.output:
@@ -171,18 +183,28 @@ class Reader:
         """A request may be long, so output and parameters are first checked against their own facet alone."""
         facet = facet if facet in _SMALL_FACETS else ""
         if facet not in self._known:
-            step, known = self._step, Known()
+            step, shared = self._step, message_cache.shared()
             own: dict[str, Any] = {"name": step.name, "error": step.error}
             if not step.is_container:  # A container's model is not compared, so it does not count as known.
                 own["model"] = [step.model, step.response_model]
-            _add_known([own, step.parameters], "", known)
-            known.add(("modelprovider", step.provider))  # LangChain repeats it, except in a stream.
+            # LangChain repeats the provider, except in a stream.
+            known = {("modelprovider", step.provider)}
+            known |= shared.once(_known_in_json, to_text([own, step.parameters]))
             contents = {"output": [step.output], "parameters": [], "": [step.output, step.input, step.tools]}
             for value in contents[facet]:
                 for item in value if type(value) is list and step.kind == "llm" else [value]:
-                    known |= message_cache.shared().once(known_in, item)
+                    known |= shared.once(known_in, item)
             self._known[facet] = known
         return self._known[facet]
+
+
+@lru_cache(maxsize=4096)
+def _last_name(path: str) -> str:
+    return next((part for part in reversed(path.split(".")) if not part.isdecimal()), "")
+
+
+def _known_in_json(text: str) -> Known:
+    return known_in(parse(text))
 
 
 def _is_plain(message: Any) -> bool:

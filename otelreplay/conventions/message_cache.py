@@ -22,7 +22,7 @@ class MessageCache:
         self._recent: deque[tuple[str, list[Any]]] = deque(maxlen=_RECENT)
         # The key is the first item's `id` and the default role. Holding the items stops ids being reused.
         self._read: dict[tuple[int, str], tuple[list[Any], list[Any]]] = {}
-        self._seen: dict[Hashable, str] = {}
+        self._clean: dict[Hashable, str] = {}
         self._passed: dict[int, list[Any]] = {}
         self._places: dict[int, tuple[list[Any], list[int]]] = {}
         self._once: dict[tuple[Callable[[Any], Any], str | int], tuple[Any, Any]] = {}
@@ -30,18 +30,22 @@ class MessageCache:
     def once(self, read: Callable[[Any], T], given: Any) -> T:
         """Caches `read(given)`. A string is looked up by value, and anything else by identity."""
         key = read, given if type(given) is str else id(given)
-        if key not in self._once:
-            self._once[key] = given, read(given)
-        found: T = self._once[key][1]
+        if (entry := self._once.get(key)) is None:
+            entry = self._once[key] = given, read(given)
+        found: T = entry[1]
         return found
 
-    def unseen(self, key: Hashable, text: str) -> str:
-        """Returns the text without a start that the last `mark_seen` text had, but with some overlap."""
-        start = self._seen.get(key, "")
-        return text[max(0, len(start) - _OVERLAP) :] if text.startswith(start) else text
-
-    def mark_seen(self, key: Hashable, text: str) -> None:
-        self._seen[key] = text[:-1]  # a longer history lacks the closing bracket
+    def is_found(self, screen: Callable[[bytes], bool], key: Hashable, text: str) -> bool:
+        """Screens a text, except for the start that it shares with the last clean text under this key."""
+        earlier = self._clean.get(key, "")
+        if text == earlier:
+            return False
+        end = len(earlier) - 1  # A longer history lacks the closing bracket.
+        start = end - _OVERLAP if end > _OVERLAP and text.startswith(earlier[:end]) else 0
+        if screen(text[start:].encode("utf-8", "replace")):
+            return True
+        self._clean[key] = text
+        return False
 
     def has_withheld(self, messages: list[Any]) -> bool:
         earlier = self._passed.get(id(messages[0]), []) if messages else []
@@ -68,6 +72,8 @@ class MessageCache:
         earlier, said = self._read.get(key := (id(items[0]), role), ([], []))
         if not extends(items, earlier):
             earlier, said = [], []
+        elif len(items) == len(earlier):
+            return said
         said = said + [message for item in items[len(earlier) :] for message in messages_in(item, role)]
         self._read[key] = list(items), said
         return said
@@ -104,6 +110,12 @@ _current: ContextVar[MessageCache | None] = ContextVar("message_cache", default=
 def shared() -> MessageCache:
     """Returns the current cache, or an empty one outside `sharing()`."""
     return _current.get() or MessageCache()
+
+
+def parsed(value: Any) -> Any:
+    """Works like `values.parse`. A tool's result is read from its own span and from the next prompt."""
+    cache = _current.get()
+    return cache.once(parse, value) if cache and type(value) is str else parse(value)
 
 
 @contextmanager

@@ -266,7 +266,7 @@ def _id(block: dict[str, Any]) -> str | None:
 
 def tool_result(body: Any) -> Any:
     """Normalises a tool's result. A list with a single text block becomes that text."""
-    body = content(body)
+    body = content(message_cache.parsed(body))
     block = body[0] if isinstance(body, list) and len(body) == 1 else None
     is_text = (
         isinstance(block, dict)

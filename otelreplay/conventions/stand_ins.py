@@ -7,7 +7,7 @@ from typing import Any
 from otelreplay.content.prefilter import screen
 from otelreplay.content.values import is_cut_json, parse
 from otelreplay.conventions import bookkeeping, message_cache
-from otelreplay.conventions.extras import facet_of, leaves
+from otelreplay.conventions.extras import compared_keys, facet_of, leaves
 from otelreplay.conventions.payloads import CUT
 from otelreplay.model.span import Span
 from otelreplay.model.step import Step
@@ -71,10 +71,10 @@ def is_iterator(text: str) -> bool:
 def find(span: Span, step: Step) -> dict[str, str]:
     """Returns, for the step's input and output, why a part of it is unknown."""
     found: dict[str, str] = {}
-    for key, value in _described(span):
+    for key, own_facet, value in _described(span):
         if type(value) is not str or len(value) < 8:
             continue
-        facet = "output" if facet_of(key) == "output" else "input"
+        facet = "output" if own_facet == "output" else "input"
         if facet in found:
             continue
         if value[-1] not in "]}" and is_cut_json(value):
@@ -90,19 +90,18 @@ def _is_suspect(step: Step, key: str, value: str) -> bool:
     """Prompts repeat the history, so only what follows an unmarked one is searched."""
     if step.kind != "llm":
         return _may_hide(value.encode("utf-8", "replace"))
-    shared = message_cache.shared()
-    if _may_be_marked(shared.unseen(key, value).encode("utf-8", "replace")):
-        return True
-    shared.mark_seen(key, value)
-    return False
+    return message_cache.shared().is_found(_may_be_marked, key, value)
 
 
-def _described(span: Span) -> Iterable[tuple[str, Any]]:
-    is_compared = bookkeeping.is_compared
-    yield from [item for item in span.attributes.items() if type(item[1]) is str and is_compared(item[0])]
+def _described(span: Span) -> list[tuple[str, str, Any]]:
+    """Returns the name, the facet and the value of each attribute that describes the call."""
+    attributes = span.attributes
+    found = [(key, facet, attributes[key]) for key, facet in compared_keys(tuple(attributes))]
     for event in span.events:
         if event.name != "exception":
-            yield from ((f"{event.name}.{key}", value) for key, value in event.attributes.items())
+            named = ((f"{event.name}.{key}", value) for key, value in event.attributes.items())
+            found += [(key, facet_of(key), value) for key, value in named]
+    return found
 
 
 def _in_content(step: Step, facet: str) -> str | None:
@@ -137,8 +136,11 @@ def cut_at_limit(span: Span, longest: int) -> dict[str, str]:
     long = {
         key: value
         for key, value in span.attributes.items()
-        if type(value) is str and len(value) * 4 >= longest
+        if type(value) is str
+        and (len(value) == longest or (not value.isascii() and len(value) * 4 >= longest))
     }
+    if not long:
+        return {}
     sizes = {
         len(value)
         for value in long.values()

@@ -75,6 +75,8 @@ class _CallMatcher:
 
         attempt, answer = self._attempt.get, lambda view: view.response
         for context in ((self._requester, self._scope), (self._requester,), ()):
+            if not self.matcher.can_match(keyed()):
+                return
             self.matcher.in_sequence(keyed(*context))
             self.matcher.by_position(keyed(*context, attempt, answer))
             self.matcher.by_similarity(keyed(*context, attempt))
@@ -84,7 +86,7 @@ class _CallMatcher:
         """Matches model calls whose request changed, by the parts of the request that are still equal."""
 
         def keyed(*parts: Key) -> Key:
-            return lambda view: tuple(part(view) for part in parts) if view.step.kind == "llm" else None
+            return lambda view: tuple([part(view) for part in parts]) if view.step.kind == "llm" else None
 
         def prompt(view: CanonicalStep) -> Hashable:
             return to_text(view.facets.get("prompt"))
@@ -117,6 +119,8 @@ class _CallMatcher:
             (scope,),
             (),
         ):
+            if not self.matcher.can_match(lambda view: view.step.kind == "llm" or None):
+                return
             self.matcher.by_similarity(keyed(*parts), self._are_same_model_step)
 
     def _depth(self, view: CanonicalStep) -> int:

@@ -36,6 +36,10 @@ class StepMatcher:
         self._budget = BUDGET
         self._samples: dict[CanonicalStep, str] = {}
 
+    def can_match(self, key: Key) -> bool:
+        """Whether both sides still have an unmatched step with the same key."""
+        return bool(self._groups(key))
+
     def unique(self, key: Key) -> None:
         """Matches steps whose key belongs to exactly one step on each side."""
         for olds, news in self._groups(key):
@@ -83,11 +87,14 @@ class StepMatcher:
         return j + place - i, next_j + place - next_i
 
     def _groups(self, key: Key) -> list[tuple[list[CanonicalStep], list[CanonicalStep]]]:
+        for views in self._sides:
+            views[:] = [view for view in views if view not in self.partner]
+        if not all(self._sides):
+            return []
         groups: dict[Hashable, tuple[list[CanonicalStep], list[CanonicalStep]]] = defaultdict(
             lambda: ([], [])
         )
         for side, views in enumerate(self._sides):
-            views[:] = [view for view in views if view not in self.partner]
             for view in views:
                 if (found := key(view)) is not None:
                     groups[found][side].append(view)

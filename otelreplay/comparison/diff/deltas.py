@@ -49,6 +49,8 @@ class Delta:
 
 
 def diff(old: Any, new: Any, path: Path, message: tuple[Any, Any] | None = None) -> Iterator[Delta]:
+    if old is new:
+        return
     if message is None and len(path) > 1 and all(v is ABSENT or _is_message(v) for v in (old, new)):
         message = old, new
     if type(old) is dict and type(new) is dict:

@@ -30,6 +30,7 @@ ID_NAME = re.compile(r"(?i:(^|[_-])(id|uuid|guid|nonce|etag))$|[a-z]I[dD]$")
 _QUANTITY = re.compile(r"[\d.,]+ [^\W\d]{1,7}|\d+[.,][\d.,]+[^\W\d]{0,7}|\d+(?i:[mnuµ]?s|sec|min|[kmg]i?b)")
 _WHOLE = "(?<![A-Za-z0-9]){}(?![A-Za-z0-9])"
 _CONTEXT = 40  # A value's name is looked for in this many characters before it.
+_REMEMBERED_SIZE, _ENTRY_SIZE = 2 << 20, 100  # in characters
 
 Slot = tuple[str, str]  # a literal and its placeholder
 
@@ -99,6 +100,30 @@ class Place:
     is_output: bool
 
 
+class _OrdinaryTexts:
+    """Recent texts in which the built-in masks found nothing.
+
+    Trials repeat each other's prompts and tools, and the two sides of a pair share most of their texts.
+    """
+
+    def __init__(self) -> None:
+        self.texts: dict[str, str] = {}
+        self._size = 0
+
+    def add(self, text: str) -> bool:
+        """Refuses a text that each trial must count, or that is the current time in some trials."""
+        if REDACTED in text or is_long_decimal(text):
+            return False
+        self._size += len(text) + _ENTRY_SIZE
+        if self._size > _REMEMBERED_SIZE:
+            self.texts, self._size = {}, len(text)
+        self.texts[text] = text
+        return True
+
+
+_ordinary = _OrdinaryTexts()
+
+
 class Masker:
     """Masks one trial's content, which must be given to it in time order.
 
@@ -110,6 +135,7 @@ class Masker:
         self, masks: Masks, clock: Clock, labels: Mapping[str, str], given: Iterable[str] = ()
     ) -> None:
         self._masks, self._clock = masks, clock
+        self._has_no_masks = not masks.paths and not masks.patterns
         self.labels = dict(labels)
         self._given = {literal for literal in given if literal not in self.labels}
         self.labels |= {literal: literal for literal in self._given}
@@ -147,11 +173,15 @@ class Masker:
         if kind is str:
             if (known := self._texts.get(value)) is not None:
                 return known
+            if self._has_no_masks and (known := _ordinary.texts.get(value)) is not None:
+                return known
             if is_long_decimal(value) and self._clock.is_now_number(float(value)):
                 return self.value(float(value), place, path)
             if len(path) < 200 and (parsed := parse(value)) is not value:
                 return self.value(parsed, place, path)
             masked = self._text(value, place, path, holder)
+            if masked is value and self._has_no_masks and len(path) < 200 and _ordinary.add(value):
+                return value
             if type(masked) is str or not _may_depend_on_name(value):
                 self._texts[value] = masked
             return masked

@@ -38,7 +38,7 @@ def redacted_alike(baseline: _Trials, candidate: _Trials) -> tuple[_Trials, _Tri
     olds, news = baseline.values(), candidate.values()
     if all(_is_newer(trial.info) for trial in (*olds, *news)):
         return baseline, candidate
-    old, new = (to_text([trial.steps for trial in side]) for side in (olds, news))
+    old, new = _text_of(olds), _text_of(news)
     redactors: list[Redactor] = []
     is_old = not any(_is_newer(trial.info) for trial in olds)
     if is_old and REDACTED in old and any(map(may_hide_data, olds)):
@@ -73,6 +73,20 @@ def former_names(baseline: Iterable[TrialInfo], candidate: Iterable[TrialInfo]) 
 
 def _is_newer(info: TrialInfo) -> bool:
     return bool(info.utc_offsets) or info.secrets_only
+
+
+def _text_of(trials: Iterable[Trial]) -> str:
+    """The steps as JSON. Prompts repeat their messages, so each of those is written once."""
+    messages: dict[int, Any] = {}
+
+    def brief(step: Step) -> Step:
+        if step.kind != "llm" or type(step.input) is not list:
+            return step
+        messages.update(zip(map(id, step.input), step.input, strict=True))
+        return replace(step, input=None, exact=step.exact and brief(step.exact))
+
+    steps = [brief(step) for trial in trials for step in trial.steps]
+    return to_text([steps, list(messages.values())])
 
 
 def _kept_passwords(baseline: str, candidate: str) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Reduces what can link a trace to others to a few hashes, so that a whole run's links fit in memory."""
 
 import re
-from itertools import islice, takewhile
+from itertools import takewhile
 from typing import Any
 
 from msgspec import Struct
@@ -83,7 +83,7 @@ def links_of(turn: Trial) -> Links:
         [],
         [],
         [],
-        [_report(step) for step in models],
+        _reports(models),
     )
     if not info.is_whole:
         _Reader(links).read(turn, [step.exact or step for step in models], models)
@@ -95,16 +95,25 @@ def is_resume(case_input: str) -> bool:
     return _RESUME.match(case_input) is not None and "resume" in case_input
 
 
-def _report(step: Step) -> Report:
-    answer = answer_of(step) if step.output is not None else b"error" if step.error else None
-    if step.input and type(step.input) is list:  # Only the last question counts, and a history is long.
-        asked = (
-            message
-            for message in reversed(step.input)
-            if type(message) is dict and message.get("role") == "user"
+def _reports(models: list[Step]) -> list[Report]:
+    reports = []
+    questions: dict[tuple[int, bool], bytes | None] = {}  # Prompts share their messages.
+    for step in models:
+        answer = answer_of(step) if step.output is not None else b"error" if step.error else None
+        asked = _last_question(step.input)
+        if (key := (id(asked), "input" in step.gaps)) not in questions:
+            questions[key] = question_of(replace(step, input=[asked]))
+        reports.append(
+            Report(step.producer, step.call_id, questions[key], answer, step.start_ns, step.until_ns)
         )
-        step = replace(step, input=list(islice(asked, 1)))
-    return Report(step.producer, step.call_id, question_of(step), answer, step.start_ns, step.until_ns)
+    return reports
+
+
+def _last_question(messages: Any) -> Message | None:
+    for message in reversed(messages) if type(messages) is list else ():
+        if type(message) is dict and message.get("role") == "user":
+            return message
+    return None
 
 
 def _key(*values: Any) -> int:

@@ -162,7 +162,10 @@ def _trial(trial_id: str, spans: list[Span], all_steps: dict[str, Step]) -> Tria
     steps = _linked_steps(spans, all_steps)
     if not steps:
         return None
-    steps = _in_start_order(merge_duplicates(_in_start_order(steps)))
+    ordered = _in_start_order(steps)
+    steps = merge_duplicates(ordered)
+    if len(steps) < len(ordered):
+        steps = _in_start_order(steps)
     link_tool_calls(steps)
     settle_background(steps)
     _note_remote_agents(steps)

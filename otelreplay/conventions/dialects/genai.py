@@ -3,7 +3,17 @@
 from typing import Any
 
 from otelreplay.conventions import memory, message_cache, payloads
-from otelreplay.conventions.attributes import count, first, indexed, recorded, setting, structure, table, text
+from otelreplay.conventions.attributes import (
+    content,
+    count,
+    first,
+    indexed,
+    recorded,
+    setting,
+    structure,
+    table,
+    text,
+)
 from otelreplay.conventions.dialects.baggage import only_names_a_model
 from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.conventions.messages import Message, conversation, definitions, tool_result
@@ -203,8 +213,7 @@ def _read_tool(step: Step, span: Span) -> None:
     attributes = span.attributes
     step.name = text(attributes, "gen_ai.tool.name") or span.name.removeprefix("execute_tool ")
     step.call_id = text(attributes, "gen_ai.tool.call.id")
-    step.input = recorded(attributes, *_ARGUMENTS)
-    result = recorded(attributes, *_RESULTS)
+    step.input, result = _shared(first(attributes, *_ARGUMENTS)), _shared(first(attributes, *_RESULTS))
     for event in span.events:  # Strands reports arguments and results as message events.
         said = event.attributes
         if step.input is None and event.name == "gen_ai.tool.message":
@@ -216,6 +225,13 @@ def _read_tool(step: Step, span: Span) -> None:
         if result is None:
             result = _sole_part(said.get("gen_ai.output.messages"), "response")
     step.output = None if result is None else tool_result(result)
+
+
+def _shared(value: Any) -> Any:
+    """Works like `recorded`, but its result is shared with the prompts that quote it."""
+    if value is None:
+        return None
+    return content(message_cache.parsed(value) if isinstance(value, str) else structure(value))
 
 
 def _sole_part(messages: Any, key: str) -> Any:
@@ -266,8 +282,10 @@ def _listed_events(span: Span) -> list[Event]:
 def _messages(span: Span, key: str, older: str) -> Any:
     for attributes in (span.attributes, *(event.attributes for event in span.events)):
         if (value := first(attributes, key, older)) is not None:
-            is_history = older == "gen_ai.prompt" and isinstance(value, str)
-            return message_cache.shared().parse(value) if is_history else structure(value)
+            if not isinstance(value, str):
+                return structure(value)
+            is_history = older == "gen_ai.prompt"
+            return message_cache.shared().parse(value) if is_history else message_cache.parsed(value)
     flattened = [
         {**item, "tool_calls": indexed(item, "tool_calls")} for item in indexed(span.attributes, older)
     ]
