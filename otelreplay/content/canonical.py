@@ -17,7 +17,6 @@ from otelreplay.model.step import Extras, Step, Trial
 
 HIDDEN_BY_USER = "<masked by path>"  # marks an extra whose value and presence are both ignored
 _EARLIER = "an earlier answer"
-_MESSAGE_KEYS = {"role", "parts"}
 _pack = msgspec.json.Encoder().encode
 
 
@@ -91,8 +90,8 @@ def _masked_extras(extras: Extras, view: CanonicalStep, masker: Masker, masks: M
     place = Place(view.step.name, view.request, is_output=False)
     for facet, values in extras.items():
         for dotted, value in values.items():
-            parts = _parts_of(dotted)
-            if any(isinstance(part, str) and len(part) >= 20 for part in parts):  # A key may be an id.
+            parts, may_hold_id = _parts_of(dotted)
+            if may_hold_id:
                 parts = tuple(masker.value(p, place, (facet,)) if isinstance(p, str) else p for p in parts)
             path = parts if parts[0] == facet else (facet, *parts)
             is_hidden = masks.paths and any(
@@ -103,17 +102,22 @@ def _masked_extras(extras: Extras, view: CanonicalStep, masker: Masker, masks: M
 
 
 @lru_cache(maxsize=4096)
-def _parts_of(dotted: str) -> Path:
-    return tuple(int(part) if part.isdecimal() and len(part) < 10 else part for part in dotted.split("."))
+def _parts_of(dotted: str) -> tuple[Path, bool]:
+    """Also returns whether one of the keys is long enough to be an id."""
+    keys = dotted.split(".")
+    parts = tuple(int(key) if key.isdecimal() and len(key) < 10 else key for key in keys)
+    return parts, max(map(len, keys)) >= 20
 
 
 def is_messages(value: Any) -> bool:
     if type(value) is not list or not value:
         return False
     for message in value:
-        if type(message) is not dict or message.keys() != _MESSAGE_KEYS or type(message["parts"]) is not list:
+        if type(message) is not dict or len(message) != 2 or "role" not in message:
             return False
-        for part in message["parts"]:
+        if type(parts := message.get("parts")) is not list:
+            return False
+        for part in parts:
             if type(part) is not dict or "type" not in part:
                 return False
     return True
@@ -220,9 +224,8 @@ class _Builder:
         """Masks any value. A graph's state may have conversations among its top-level keys."""
         if is_messages(value):
             return self._conversation(value, place, facet)[0]
-        conversations = (
-            [key for key, item in value.items() if is_messages(item)] if type(value) is dict else []
-        )
+        items = value.items() if type(value) is dict else ()
+        conversations = [key for key, item in items if type(item) is list and is_messages(item)]
         if not conversations:
             return self._masker.whole(value, place, facet)
         masked = self._masker.value(

@@ -39,8 +39,12 @@ def cores() -> int:
 class Workers:
     """A pool that starts workers on demand. A call that fails in a worker is repeated in this process."""
 
-    def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(cores(), "otelreplay-worker")
+    def __init__(self, takes_part: bool = False) -> None:
+        """With `takes_part`, this process does one core's share of a `map`, which saves a worker's memory."""
+        self._takes_part = takes_part
+        self._threads = ThreadPoolExecutor(
+            max(1, cores() - 1) if takes_part else cores(), "otelreplay-worker"
+        )
         self._started: list[subprocess.Popen[bytes]] = []
         self._lock, self._is_closed = Lock(), False
         self._idle: SimpleQueue[subprocess.Popen[bytes]] = SimpleQueue()
@@ -71,6 +75,13 @@ class Workers:
         begun: deque[tuple[Future[R], A]] = deque()
 
         def next_result() -> R:
+            for at in range(1, len(begun)) if self._takes_part else ():
+                if begun[0][0].done():
+                    break
+                waiting, argument = begun[at]
+                if waiting.cancel():  # No worker has begun it.
+                    begun[at] = (own := Future[R]()), argument
+                    own.set_result(function(argument))
             future, argument = begun.popleft()
             return function(argument) if future.exception() else future.result()
 
@@ -125,7 +136,7 @@ def pool() -> Iterator[Workers]:
     if outer := _open.get():
         yield outer
         return
-    with Workers() as own:
+    with Workers(takes_part=True) as own:
         token = _open.set(own)
         try:
             yield own

@@ -123,6 +123,16 @@ def test_shared_messages_read_pack_and_hash_as_separate_ones_do():
         assert digest_trial(trial, masks) == digest_trial(apart, masks) == digest_trial(unpacked, masks)
 
 
+def test_a_text_that_an_earlier_trial_had_is_still_masked_and_counted():
+    def digest(**settings):
+        (trial,) = derive_trials([spans(case(llm("Where is ORD-4471?", "The key is [REDACTED].")))])
+        return digest_trial(trial, Rules(Settings(**settings)).masks)
+
+    first, again, masked = digest(), digest(), digest(mask_patterns=[r"ORD-\d+"])
+    assert first.redacted == again.redacted == 1 and first.fingerprint == again.fingerprint
+    assert masked.masked > first.masked and masked.fingerprint != first.fingerprint
+
+
 def test_linear_rates_give_the_price_tables_own_figure():
     chance, tiered = random.Random(2), 0
     for provider in get_snapshot().providers:
@@ -267,6 +277,19 @@ def test_a_busy_receiver_flushes_to_parquet_in_a_worker(monkeypatch):
     with receiver() as server:
         assert [server.send(numbered(0, 30)).status for _ in range(2)] == [200, 200]
     assert len(in_parquet()) == 30
+
+
+def _where(number):
+    return number, os.getpid()
+
+
+@pytest.mark.slow
+def test_a_pool_on_two_cores_is_this_process_and_one_worker(monkeypatch):
+    monkeypatch.setattr(workers, "cores", lambda: 2)
+    with workers.pool() as pool:
+        numbers, processes = zip(*pool.map(_where, range(50)), strict=True)
+    assert numbers == tuple(range(50))
+    assert os.getpid() in processes and len(set(processes)) == 2
 
 
 def _dies_elsewhere(parent):

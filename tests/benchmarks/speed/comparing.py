@@ -3,6 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 from shutil import rmtree
 
@@ -78,6 +79,42 @@ def hash_in_polars(store):
     return figures | {"traces": traces}
 
 
+def call_libraries(store):
+    """Makes only the library calls that deriving needs, on each distinct text once, and applies no rule.
+
+    It reads the spans into Python, parses their JSON, screens it for stand-ins and for values to mask,
+    hashes it, and packs and compresses it.
+    """
+    import pyarrow.parquet as pq
+
+    from otelreplay.content.masking.volatile import may_be_volatile
+    from otelreplay.content.values import digest, parse
+    from otelreplay.conventions.stand_ins import _may_be_marked
+    from otelreplay.store.cache.cache_files import packed
+    from otelreplay.store.spans.columns import from_batch
+
+    def new_texts(trace):
+        history = ""
+        for text in (text for span in trace for text in span.attributes.values() if type(text) is str):
+            if not text.startswith('[{"role": "user"'):
+                yield text
+            else:
+                yield "[" + text[len(history) :] if history and text.startswith(history[:-1]) else text
+                history = text
+
+    with timed() as figures:
+        for file in map(pq.ParquetFile, Path(store).glob("runs/*/spans/*.parquet")):
+            groups = (file.read_row_group(at, use_threads=False) for at in range(file.num_row_groups))
+            spans = (span for group in groups for batch in group.to_batches() for span in from_batch(batch))
+            for _, trace in groupby(spans, lambda span: span.trace_id):
+                values = []
+                for text in dict.fromkeys(new_texts(trace)):
+                    values.append(parse(text))
+                    _may_be_marked(text.encode()), may_be_volatile(text), digest(values[-1])
+                packed(values, 3)
+    return figures
+
+
 def strict_match(cases):
     """Times agentevals on each trial's last conversation, which is already parsed and in memory."""
     from agentevals.trajectory.match import create_trajectory_match_evaluator
@@ -123,6 +160,7 @@ def _round(bench):
     found = {"peer": {clock: peer[clock] * cases / pairs for clock in ("wall", "cpu")}}
     found["polars"] = bench.run(hash_in_polars, store := _raw(bench, cases, CALLS))
     assert found["polars"]["traces"] == 2 * cases
+    found["libraries"] = bench.run(call_libraries, store)
     found["raw"] = _checked(bench, store, cases, on_one_core=True)
     found["derive"] = bench.run(derive, _raw(bench, cases, CALLS), "a", "b")
     found["first"] = _checked(bench, store, cases)
@@ -145,6 +183,7 @@ def rows(bench):
         return Row(f"compare: {work}", own[above]["cpu"] / own[below]["cpu"], how, **aim)
 
     yield ratio("CPU from raw spans / reading and hashing in Polars", "raw", "polars", at_most=2)
+    yield ratio("CPU of deriving's library calls alone / the same", "libraries", "polars")
     yield ratio("agentevals' CPU / ours, from raw spans", "peer", "raw")
     yield ratio("agentevals' CPU / ours, first compare of received runs", "peer", "first", at_least=3)
     yield ratio("agentevals' CPU / ours, again at level actions", "peer", "again", at_least=20)
