@@ -1,13 +1,12 @@
 """The secrets in this process's environment variables, which are redacted wherever they appear."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from html import escape
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import unquote
 
 from otelreplay.content.randomness import random_length
+from otelreplay.content.redaction.literals import longest_first, spellings
 from otelreplay.content.redaction.names import secret_name
 from otelreplay.content.redaction.ordinary_data import Link, is_secret, looks_secret
 
@@ -19,9 +18,7 @@ _SYMBOL = re.compile(r"[^\w\s./-]")
 def own_secrets(known: Sequence[str] = ()) -> list[str]:
     """Returns each secret in every spelling that it has once it is escaped, longest first."""
     values = {*known, *(value for name, text in os.environ.items() for value in _secrets_in(name, text))}
-    return sorted(
-        {spelling for value in values for spelling in _spellings(value)}, key=lambda s: (-len(s), s)
-    )
+    return longest_first({spelling for value in values for spelling in spellings(value)})
 
 
 def is_distinctive(value: str) -> bool:
@@ -39,11 +36,3 @@ def _secrets_in(variable: str, text: str) -> Iterator[str]:
         yield text
     elif (url := _URL_PASSWORD.match(text)) and is_distinctive(password := unquote(url[1])):
         yield password
-
-
-def _spellings(value: str) -> set[str]:
-    value = value.encode("utf-8", "backslashreplace").decode()
-    found = {value, quote(value, safe=""), quote_plus(value), escape(value), repr(value)[1:-1]}
-    for _ in range(3):
-        found |= {json.dumps(text, ensure_ascii=only)[1:-1] for text in found for only in (True, False)}
-    return found

@@ -109,6 +109,9 @@ class FirstReleaseRedactor(Redactor):
         self._literals = _keys_in_environment()
         self._screen = screen("|".join([_SCREEN, *(re.escape(key[:64]) for key in self._literals)]))
 
+    def may_change(self, serialised: bytes) -> bool:
+        return bool(self._patterns) or self._screen(serialised)
+
     def _built_in(self, text: str) -> str:
         if len(text) <= 8 or not self._screen(text.encode("utf-8", "replace")):
             return text

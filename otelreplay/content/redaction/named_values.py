@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from otelreplay.content.redaction import syntax
+from otelreplay.content.redaction import budget, syntax
 from otelreplay.content.redaction.names import REDACTED, STRONG, WEAK, Name, secret_name
 from otelreplay.content.redaction.ordinary_data import Link, is_code, is_secret
 from otelreplay.content.redaction.syntax import (
@@ -51,11 +51,8 @@ TRIGGER = (
     rf"|{_CHARACTER}?(?:=|%3d|\\+u003d)[^\s=]|{SPACE}+={SPACE}+[a-z]+ [a-z]+ [a-z]|{SPACE}+{QUOTE})"
     rf"|-{STRONG}(?:{SPACE}+|{QUOTE},{BLANK}*{QUOTE})[^\s-])"
 )
-# A record whose value comes before its name is found from the value's label.
-REVERSED_TRIGGER = (
-    rf"(?i:{_VALUE_FIRST}(?:{QUOTE}[^\"'\s]+{QUOTE}|[^\s\"'=:]+)(?:{BLANK}|,)+{QUOTE}?{_LABELLED}"
-    rf"[\w./-]*(?:{STRONG}|{WEAK}))"
-)
+# A record whose value comes before its name is found from the name's label.
+REVERSED_TRIGGER = rf"(?i:{_LABELLED}[\w./-]*(?:{STRONG}|{WEAK})(?:[^a-z0-9_]|$))"
 
 _ENDING = re.compile(rf"(?i)-?(?:{STRONG}|{WEAK})(?![a-z0-9_])")
 _NAME_REVERSED = re.compile(r"(?:(?![nrt]\\|[0-9A-F]{2}%|[0-9a-f]{2}00u\\)[\w./-])*+")
@@ -64,7 +61,8 @@ _ASSIGNMENT, _ELEMENT, _RECORD, _NEIGHBOUR, _LOGIN = (
 )
 _CURSOR = re.compile(r"""(?i)\b[\w-]+token["'\\:=]$""", re.ASCII)
 _VALUE_LABEL = re.compile(rf"(?i){_VALUE_FIRST}")
-_NAME_AFTER_VALUE = re.compile(rf"(?i)(?:{BLANK}|,)++{QUOTE}?{_LABELLED}([\w./-]++)")
+_NAME_LABEL = re.compile(rf"(?i){_LABELLED}([\w./-]++)")
+_BETWEEN_FIELDS = re.compile(rf"(?i)(?:{BLANK}|,)++{QUOTE}?")
 _HAS_LABEL = re.compile(rf"(?i){LABELS}(?:{QUOTE}?{SPACE}*{SIGN}{SPACE}*{QUOTE}?|>)$")
 _OTHER_NAME = re.compile(rf"(?i)\b(?:name|key){QUOTE}?{SPACE}*{SIGN}")
 _JSON_KEY = re.compile(r"""(\\*["'])\s*:\s*$""")
@@ -84,6 +82,7 @@ _HEADER_ATTRIBUTES = ("http.request.header.", "http.response.header.", "header."
 _BLOCK_MARKS = ("|", "|-", ">-")  # In YAML, the value is then on the next line.
 _LONGEST_LINK = 400
 _LONGEST_NAME = 60
+_LONGEST_VALUE_FIRST = 16_000
 
 
 def values_after(text: str, at: int) -> tuple[list[Found], int]:
@@ -107,17 +106,24 @@ def cursor_at(text: str, at: int) -> str | None:
 
 
 def value_before_name(text: str, at: int) -> list[Found]:
-    """Returns the secret of `value: VALUE, name: NAME`, where the first label begins here."""
-    label = _VALUE_LABEL.match(text, at, at + _LONGEST_LINK)
-    if not label or not (value := syntax.value_at(text, label.end(), True)):
+    """Returns the secret of `value: VALUE, name: NAME`, where the second label begins here."""
+    named = _NAME_LABEL.match(text, at, at + _LONGEST_LINK)
+    if not named or not (name := secret_name(named[1])):
         return []
-    after = value.end + len(value.quote)
-    named = _NAME_AFTER_VALUE.match(text, after, after + _LONGEST_LINK)
     # In a list of fields without brackets, the name may belong to the next value instead.
-    if not named or _RECORD.match(text, named.end(), named.end() + _LONGEST_LINK):
+    if _RECORD.match(text, named.end(), named.end() + _LONGEST_LINK):
         return []
-    name = secret_name(named[1])
-    return _secrets(text, at, name, Link.CERTAIN, value) if name else []
+    first, start = max(0, at - _LONGEST_VALUE_FIRST), at
+    for _ in range(3):  # The value itself may hold the word.
+        if (start := max(text.rfind("alue", first, start), text.rfind("ALUE", first, start)) - 1) < 0:
+            break
+        label = _VALUE_LABEL.match(text, start, at)
+        value = label and syntax.value_at(text, label.end(), True)
+        if value and (value := syntax.whole(text, value)).end < at:
+            if _BETWEEN_FIELDS.fullmatch(text, value.end + len(value.quote), at):
+                return _secrets(text, start, name, Link.CERTAIN, value)
+            break
+    return []
 
 
 def _links(text: str, start: int, end: int, name: Name) -> Iterator[tuple[Link, Value | None]]:
@@ -204,6 +210,7 @@ def _secrets(text: str, name_start: int, name: Name, link: Link, value: Value) -
 def _items(text: str, first: Value) -> Iterator[Value]:
     item: Value | None = first
     while item:
+        budget.spend(0.5)
         yield item
         item = syntax.next_item(text, item) if item.is_in_list else None
 

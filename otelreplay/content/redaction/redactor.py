@@ -2,14 +2,17 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import msgspec
 
+from otelreplay.content.prefilter import WordFinder
 from otelreplay.content.redaction import scanner, structures
+from otelreplay.content.redaction.cues import cue_finder
 from otelreplay.content.redaction.environment import own_secrets
+from otelreplay.content.redaction.literals import Literals, longest_first
 from otelreplay.content.redaction.names import REDACTED
 from otelreplay.content.redaction.ordinary_data import is_secret
 from otelreplay.content.redaction.structures import Place
@@ -33,18 +36,18 @@ class Redactor:
         self.patterns = list(patterns)
         self._patterns = [re.compile(pattern) for pattern in patterns]
         self._literals = own_secrets(known)
+        self._own = Literals(self._literals)
 
     @cached_property
-    def _screen(self) -> Callable[[bytes], bool]:
-        return scanner.screen_with(tuple(self._literals))
-
-    @cached_property
-    def _has_literal(self) -> Callable[[bytes], bool]:
-        return scanner.literal_screen(tuple(self._literals))
+    def _has_cue(self) -> WordFinder:
+        return cue_finder()
 
     def may_change(self, serialised: bytes) -> bool:
         """Returns False only if the MessagePack or UTF-8 bytes certainly hold no secret."""
-        return bool(self._patterns) or self._screen(serialised)
+        if self._patterns or (self._literals and self._own.found_in(serialised)):
+            return True
+        serialised += b"\0"  # A name may be the last item.
+        return bool(self._has_cue(serialised)) and scanner.has_trigger(serialised)
 
     def text(self, text: str) -> str:
         """Redacts a text. JSON text stays valid JSON."""
@@ -60,8 +63,8 @@ class Redactor:
     def _built_in(self, text: str) -> str:
         if len(text) < scanner.SHORTEST:
             return text
-        if self._literals and self._has_literal(text.encode("utf-8", "replace")):
-            for literal in self._literals:
+        if self._literals:
+            for literal in longest_first(self._own.found_in(text.encode("utf-8", "replace"))):
                 text = text.replace(literal, REDACTED)
         return scanner.without_secrets(text)
 
@@ -133,7 +136,9 @@ class Redactor:
         packed = b""
         try:
             packed = _pack(span)
-            if not self.may_change(packed):
+            # This is all that most spans cost, so it calls as little as it can.
+            is_plain = not (self._patterns or self._literals or self._has_cue(packed))
+            if is_plain or not self.may_change(packed):
                 return span, packed
         except (TypeError, ValueError, OverflowError):
             pass  # The span has a value that must be converted below before it can be packed.

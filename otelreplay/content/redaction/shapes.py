@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from otelreplay.content.redaction import ordinary_data, syntax
+from otelreplay.content.redaction import budget, ordinary_data, syntax
 from otelreplay.content.redaction.named_values import Found
 from otelreplay.content.redaction.names import Name
 from otelreplay.content.redaction.ordinary_data import Link
@@ -76,7 +76,7 @@ _PASSWORD = Name("password", is_strong=True, is_action=False)
 
 
 def _key(text: str, at: int) -> tuple[list[Found], int] | None:
-    if (key := _KEY.match(text, at)) is None:
+    if (key := budget.read(_KEY, text, at)) is None:
         return None
     if key[0].startswith("-"):
         return [Found(at, key.end())], key.end()
@@ -87,7 +87,7 @@ def _key(text: str, at: int) -> tuple[list[Found], int] | None:
 
 
 def _jwt(text: str, at: int) -> tuple[list[Found], int] | None:
-    if (end := _JWT_END.match(text, at)) is None:
+    if (end := budget.read(_JWT_END, text, at)) is None:
         return None
     header = _BASE64_URL.match(text[max(0, at - 8000) : at][::-1])
     start = _JWT_START.search(text, at - (header.end() if header else 0), at)
@@ -95,14 +95,14 @@ def _jwt(text: str, at: int) -> tuple[list[Found], int] | None:
 
 
 def _after_scheme(text: str, at: int) -> tuple[list[Found], int] | None:
-    if (found := _AFTER_SCHEME.match(text, at)) is None:
+    if (found := budget.read(_AFTER_SCHEME, text, at)) is None:
         return None
     is_secret = ordinary_data.looks_secret(found[2], 8) and not ordinary_data.is_prose(found)
     return ([Found(*found.span(2))], found.end()) if is_secret else None
 
 
 def _in_url(text: str, at: int) -> tuple[list[Found], int] | None:
-    if found := _URL_PASSWORD.match(text, at, at + 4000) or _WEBHOOK_KEY.match(text, at):
+    if found := _URL_PASSWORD.match(text, at, at + 4000) or budget.read(_WEBHOOK_KEY, text, at):
         return [] if ordinary_data.is_reference(found[1]) else [Found(*found.span(1))], found.end()
     found = _URL_PARAMETER.match(text, at, at + 4000)
     if found and ordinary_data.looks_secret(found[2], 8) and not ordinary_data.is_lookup_key(found):

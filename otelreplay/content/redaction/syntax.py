@@ -9,6 +9,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from otelreplay.content.redaction import budget
 from otelreplay.content.redaction.names import REDACTED
 
 SPACE = r"(?:[ \t]|\\+t|%20)"
@@ -124,7 +125,7 @@ def element_text(text: str, at: int) -> Value | None:
 
 def word_end(text: str, start: int, limit: int) -> int:
     """A password may hold any mark, so a mark ends the word only if it starts a field or closes a bracket."""
-    plain = _PLAIN.match(text, start, limit)
+    plain = _PLAIN.match(text, start, limit) if limit < len(text) else budget.read(_PLAIN, text, start)
     at = plain.end() if plain else start
     if at > start and text[at : at + 1] in _ENDS_WORD:
         return at
@@ -136,6 +137,7 @@ def word_end(text: str, start: int, limit: int) -> int:
         if stop >= limit or (field or word).end() < stop - 64:
             break
         stop = min(limit, at + 8 * (stop - at))
+        budget.spend((stop - at) / 2000)
     found = text[start : field.start() if field else word.end()]
     kept = found.rstrip(",;&)]}>")
     for mark in found[len(kept) : len(kept) + 4]:
@@ -148,8 +150,8 @@ def word_end(text: str, start: int, limit: int) -> int:
 def _closing_quote(text: str, start: int, quote: str, may_span_lines: bool) -> int | None:
     if len(quote) > _DEEPEST + 1:
         return None
-    found = _quoted_text(quote, may_span_lines).match(text, start)
-    return found.end() if found else None
+    found = budget.read(_quoted_text(quote, may_span_lines), text, start)
+    return found.end() if found and text.startswith(quote, found.end()) else None
 
 
 @lru_cache(maxsize=512)
@@ -157,7 +159,7 @@ def _quoted_text(quote: str, may_span_lines: bool) -> re.Pattern[str]:
     """Each level of escaping doubles the backslashes, so those of the opening quote give the depth."""
     mark = quote[-1]
     if mark not in "\"'`":
-        return re.compile(rf"(?:(?!{re.escape(quote)})[^\"\n]){{0,2000}}+(?={re.escape(quote)})")
+        return re.compile(rf"(?:(?!{re.escape(quote)})[^\"\n]){{0,2000}}+")
     depth = len(quote) - 1
     escaped = rf"\\{{{2 * depth + 2}}}|\\{{{2 * depth + 1}}}{mark}"
     if mark == '"':
@@ -166,4 +168,4 @@ def _quoted_text(quote: str, may_span_lines: bool) -> re.Pattern[str]:
     else:  # The text may itself be inside a JSON string, whose end it must not pass.
         line_break = "" if may_span_lines else "n"
         body = rf'[^\\"\n{mark}]++|"(?!\s*[,:}}\]])|\\++(?![{mark}{line_break}])|{escaped}'
-    return re.compile(rf"(?:{body})*+(?={re.escape(quote)})")
+    return re.compile(rf"(?:{body})*+")
