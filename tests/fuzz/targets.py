@@ -51,7 +51,10 @@ _JOURNAL = journal.header(journal.SPANS) + b"".join(_FRAMES)
 
 
 def check_journal(data):
-    """No span is made up, and none is lost without a mark, unless the file only lacks its end."""
+    """No span is made up, and none is lost without a mark, unless the file only lacks its end.
+
+    A file that lacks whole frames and has no other damage is a sound journal of fewer spans.
+    """
     path = Path("run", journal.SPANS, "a.journal")
     shutil.rmtree("run/notes", ignore_errors=True)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -62,7 +65,10 @@ def check_journal(data):
         whole = [span for span, frame in zip(_SPANS, _FRAMES[1::2], strict=True) if frame in data]
         if not Path("run/notes").exists():
             assert all(span in ended for span in whole)
-            assert _SPANS[-1] not in ended or all(span in ended for span in _SPANS)
+            is_sound = (
+                _JOURNAL.replace(b"".join(_FRAMES), b"".join(it for it in _FRAMES if it in data)) == data
+            )
+            assert is_sound or _SPANS[-1] not in ended or all(span in ended for span in _SPANS)
 
 
 _CASSETTES = [path.read_bytes() for path in sorted((ROOT / "tests/fixtures").glob("*/*-??????????.jsonl"))]
