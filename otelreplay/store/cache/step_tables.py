@@ -87,6 +87,7 @@ def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
         path,
         schema,
         compression="zstd",
+        compression_level=3,
         data_page_size=_GROUP_BYTES,
         use_dictionary=["name", "kind", "model", "tool_name", "origin"],
         column_encoding=dict.fromkeys(_NUMBERS, "DELTA_BINARY_PACKED"),
