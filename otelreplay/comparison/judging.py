@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 
 import msgspec
+import zstandard
 
 from otelreplay.comparison.digests import are_equal
 from otelreplay.comparison.pairing import PairedCase
@@ -18,7 +19,7 @@ from otelreplay.model.step import Side, Trial, TrialDigest
 from otelreplay.runtime.gc import rare_collections
 from otelreplay.runtime.progress import progress
 
-_CHUNK_STEPS = 2000  # Only about this many steps are loaded into memory at once.
+_CHUNK_STEPS = 1000  # Only about this many steps are loaded into memory at once.
 
 Load = Callable[[Sequence[str]], Iterable[Trial]]
 # A cache of attributed pairs of trials, by their ids. It is valid for one `Rules.attribution_key`.
@@ -161,9 +162,9 @@ def _judge_task(
 
     def compared(old: TrialDigest, new: TrialDigest) -> TrialResult:
         if not olds:
-            return _decode(judged.memo[_key(old, new)]).judged(rules)
+            return _decode(zstandard.decompress(judged.memo[_key(old, new)])).judged(rules)
         attributed = attribute_trials(olds[old.info.id], news[new.info.id], rules)
-        judged.memo[_key(old, new)] = _encode(attributed)
+        judged.memo[_key(old, new)] = zstandard.compress(_encode(attributed), 1)
         return attributed.judged(rules)
 
     # A replay follows one recorded trial, so each trial is compared with the closest baseline trial.

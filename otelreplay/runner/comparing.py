@@ -28,7 +28,7 @@ from otelreplay.store.opening import open_store
 from otelreplay.store.root import Run
 from otelreplay.store.sql.history import save_comparison
 
-_MANY_CHUNKS = 4  # with fewer chunks, starting workers costs more than it saves
+_MANY_CHUNKS = 6  # with fewer chunks, starting workers costs more than it saves
 
 
 @rare_collections()

@@ -217,6 +217,9 @@ def _match_containers(
     calls: dict[CanonicalStep, CanonicalStep],
 ) -> None:
     """Matches containers by their name, their content and the matched calls inside them."""
+    matcher.unique(lambda view: view.step.name)
+    if not matcher.can_match(lambda view: True):
+        return
     # For each container: the first and last baseline index of its matched calls, and their number.
     held: dict[CanonicalStep, tuple[int, int, int]] = {}
     partly: set[CanonicalStep | None] = set()  # containers with a call that the other side lacks
@@ -243,7 +246,6 @@ def _match_containers(
     def content(view: CanonicalStep) -> Hashable:
         return (view.request, view.response) if "output" in view.facets else None
 
-    matcher.unique(lambda view: view.step.name)
     matcher.by_position(
         lambda view: (view.step.name, content(view), held.get(view)) if content(view) else None
     )

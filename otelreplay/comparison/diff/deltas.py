@@ -51,13 +51,13 @@ class Delta:
 def diff(old: Any, new: Any, path: Path, message: tuple[Any, Any] | None = None) -> Iterator[Delta]:
     if old is new:
         return
-    if message is None and len(path) > 1 and all(v is ABSENT or _is_message(v) for v in (old, new)):
+    if message is None and len(path) > 1 and _may_be_message(old) and _may_be_message(new):
         message = old, new
     if type(old) is dict and type(new) is dict:
         for key in [*old, *(key for key in new if key not in old)]:
             yield from diff(old.get(key, ABSENT), new.get(key, ABSENT), (*path, key), message)
     elif type(old) is list and type(new) is list:
-        yield from diff_lists(old, new, [digest(v) for v in old], [digest(v) for v in new], path, message)
+        yield from diff_lists(old, new, list(map(digest, old)), list(map(digest, new)), path, message)
     elif not _same_leaf(old, new):
         yield Delta(path, old, new, message)
 
@@ -73,6 +73,8 @@ def diff_lists(
     """Matches equal items first, so that one insertion is one change and does not shift the rest."""
     changed = sum(map(ne, old_hashes, new_hashes))
     in_place = len(old) == len(new) and changed <= 1
+    if in_place and not changed:
+        return
     for olds, news in _between_equals(old_hashes, new_hashes, in_place):
         shapes = [_shape(old[at]) for at in olds], [_shape(new[at]) for at in news]
         for i, j in _paired(*shapes):
@@ -125,6 +127,10 @@ def _shape(item: Any) -> Hashable:
 
 def _is_message(value: Any) -> bool:
     return type(value) is dict and "role" in value and value.keys() <= {"role", "content", "calls", "tool"}
+
+
+def _may_be_message(value: Any) -> bool:
+    return value is ABSENT or _is_message(value)
 
 
 def _same_leaf(old: Any, new: Any) -> bool:

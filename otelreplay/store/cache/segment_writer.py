@@ -21,7 +21,7 @@ from otelreplay.store.files import listing, unique_name, whole_file
 
 # Trials repeat each other's prompts and tools, so several are compressed together. Loading one trial
 # decompresses its whole block.
-_BLOCK_BYTES = 512 << 10
+_BLOCK_BYTES = 256 << 10
 _LEVEL = 3
 _SMALL_BLOCK_BYTES = 16 << 10  # compressed; a smaller block is filled up when it is copied
 _MOST_STEPS, _MOST_BYTES = 20_000, 32 << 20  # a late span makes its whole segment be copied
