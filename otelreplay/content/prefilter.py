@@ -1,6 +1,7 @@
 """Tests quickly whether a pattern occurs at all, so that Python's slower regex engine can be skipped."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -8,6 +9,7 @@ import re2
 
 # Returns the positions, in the list that it was compiled from, of the words that occur in some bytes.
 WordFinder = Callable[[bytes], Sequence[int]]
+_SHORT = 8192  # bytes; stopping a search raises an exception, which costs more than reading this many
 
 
 def latin1_options() -> Any:
@@ -24,14 +26,14 @@ def screen(pattern: str) -> Callable[[bytes], bool]:
     return lambda data: match(data) is not None
 
 
-def word_finder(words: Sequence[bytes], in_any_case: Sequence[bytes] = ()) -> WordFinder:
+def word_finder(words: Sequence[bytes], in_any_case: Sequence[bytes] = (), stops: bool = False) -> WordFinder:
     """Compiles a search for many words at once. Those in `in_any_case` are numbered after `words`.
 
     Hyperscan reads five times as fast as RE2, but is quick to compile only plain words. RE2 gives the same
-    answers on a platform that lacks it.
+    answers on a platform that lacks it. If `stops`, a long search may end at the first word.
     """
     patterns = [*map(_escaped, words), *(b"(?i)" + _escaped(word) for word in in_any_case)]
-    if (find := _hyperscan_finder(patterns)) is not None:
+    if (find := _hyperscan_finder(patterns, stops)) is not None:
         return find
     match = _re2_set(patterns)
     return lambda data: match(data) or ()
@@ -51,7 +53,7 @@ def _re2_set(patterns: Sequence[bytes]) -> Callable[[bytes], list[int] | None]:
     return match
 
 
-def _hyperscan_finder(patterns: Sequence[bytes]) -> WordFinder | None:
+def _hyperscan_finder(patterns: Sequence[bytes], stops: bool) -> WordFinder | None:
     try:
         hyperscan = import_module("hyperscan")
     except ImportError:
@@ -70,7 +72,11 @@ def _hyperscan_finder(patterns: Sequence[bytes]) -> WordFinder | None:
         except IndexError:
             scratch = hyperscan.Scratch(database)
         found: list[int] = []
-        scan(data, _note, 0, found, scratch)
+        if stops and len(data) > _SHORT:
+            with suppress(hyperscan.ScanTerminated):
+                scan(data, _note_and_stop, 0, found, scratch)
+        else:
+            scan(data, _note, 0, found, scratch)
         idle.append(scratch)
         return found
 
@@ -79,3 +85,8 @@ def _hyperscan_finder(patterns: Sequence[bytes]) -> WordFinder | None:
 
 def _note(number: int, _start: int, _end: int, _flags: int, found: Any) -> None:
     found.append(number)
+
+
+def _note_and_stop(number: int, _start: int, _end: int, _flags: int, found: Any) -> bool:
+    found.append(number)
+    return True

@@ -15,7 +15,7 @@ from collections import Counter
 from pathlib import Path
 
 from otelreplay.content.redaction.redactor import Redactor
-from otelreplay.content.redaction.scanner import find_secrets
+from otelreplay.content.redaction.rules.scanner import find_secrets
 from otelreplay.content.redaction.suspects import suspects
 from otelreplay.model.span import Span
 from tests.benchmarks import secret_forms as forms

@@ -9,9 +9,10 @@ from re import _parser
 import pytest
 
 from otelreplay.content.prefilter import word_finder
-from otelreplay.content.redaction import cues, names, scanner, shapes
+from otelreplay.content.redaction import names
 from otelreplay.content.redaction.literals import Literals
 from otelreplay.content.redaction.redactor import REDACTED, Redactor
+from otelreplay.content.redaction.rules import cues, scanner, shapes
 
 KEY = "Zq7x9" + "LmB4vT2cR8nW5kP"  # made up
 
@@ -45,7 +46,7 @@ def engine(request, monkeypatch):
 
 @pytest.mark.slow
 def test_every_name_and_shape_has_a_cue(engine):
-    has_cue, rng = cues.cue_finder.__wrapped__(), random.Random(1)
+    has_cue, rng = cues._finder.__wrapped__(), random.Random(1)
     for pattern in (names.STRONG, names.WEAK, "|".join(shapes._KEYS), shapes.PROGRAM, shapes._WEBHOOK):
         parsed = _parser.parse(pattern)
         for text in {example(parsed, rng) for _ in range(4000)}:

@@ -8,7 +8,8 @@ from urllib.parse import unquote
 from otelreplay.content.randomness import random_length
 from otelreplay.content.redaction.literals import longest_first, spellings
 from otelreplay.content.redaction.names import secret_name
-from otelreplay.content.redaction.ordinary_data import Link, is_secret, looks_secret
+from otelreplay.content.redaction.rules import wide_text
+from otelreplay.content.redaction.rules.ordinary_data import Link, is_secret, looks_secret
 
 _URL_PASSWORD = re.compile(r"[\w+]+://[^\s/:]*:([^\s/]+)@")
 _PATH = re.compile(r"(?:~|\.{0,2})/[\w.-]+(?:/[\w.-]+)*/?|[A-Za-z]:\\.*")
@@ -18,7 +19,12 @@ _SYMBOL = re.compile(r"[^\w\s./-]")
 def own_secrets(known: Sequence[str] = ()) -> list[str]:
     """Returns each secret in every spelling that it has once it is escaped, longest first."""
     values = {*known, *(value for name, text in os.environ.items() for value in _secrets_in(name, text))}
-    return longest_first({spelling for value in values for spelling in spellings(value)})
+    return longest_first({spelling for value in values for spelling in (*spellings(value), *_wide(value))})
+
+
+def _wide(value: str) -> list[str]:
+    is_plain = value.isascii() and len(value) <= 256 and not {'"', "'", "\\"} & set(value)
+    return wide_text.spellings(value) if is_plain else []
 
 
 def is_distinctive(value: str) -> bool:

@@ -15,8 +15,10 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from otelreplay.content.redaction.first_release_rules import FirstReleaseRedactor, MatchingRedactor
-from otelreplay.content.redaction.ordinary_data import is_password_with_symbols
+from otelreplay.content.redaction.memory import values_in
 from otelreplay.content.redaction.redactor import REDACTED, Redactor
+from otelreplay.content.redaction.rules.ordinary_data import is_password, is_password_with_symbols
+from otelreplay.content.redaction.rules.scanner import find_secrets
 from otelreplay.content.values import to_text
 from otelreplay.model.step import Step, Trial, TrialInfo
 
@@ -94,13 +96,20 @@ def _kept_passwords(baseline: str, candidate: str) -> Iterator[str]:
 
     The first release did not redact the agent's own password if it had punctuation. The process that
     compares may lack the agent's variables, and then this is the only way to know that password.
+
+    It also kept a secret that the agent passed on without its name. The baseline names that secret or has a
+    placeholder for it, and the candidate has it nowhere.
     """
+    named = {baseline[it.start : it.end] for it in find_secrets(baseline)} if REDACTED in candidate else ()
+    yield from (value for text in named for value in values_in(text) if value not in candidate)
     pieces = pairwise(candidate.split(REDACTED))
     places = dict.fromkeys((before[-_CONTEXT:], after[:_CONTEXT]) for before, after in pieces)
     for before, after in islice(places, _MOST_PLACES):
         for found in re.finditer(rf"{re.escape(before)}(\S{{8,200}}?){re.escape(after)}", baseline):
             with suppress(ValueError):
-                if is_password_with_symbols(value := json.loads(f'"{found[1]}"')):
+                value = json.loads(f'"{found[1]}"')
+                is_passed_on = is_password(value) and REDACTED in baseline and found[1] not in candidate
+                if is_passed_on or is_password_with_symbols(value):
                     yield value
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from otelreplay.content.prefilter import screen
 from otelreplay.content.redaction.names import REDACTED
 from otelreplay.content.redaction.redactor import Redactor
-from otelreplay.content.redaction.structures import Place
+from otelreplay.content.redaction.rules.structures import Place
 
 _SHAPES = "|".join(
     (

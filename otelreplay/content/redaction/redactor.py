@@ -2,21 +2,28 @@
 
 import json
 import re
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any, TypeVar
 
 import msgspec
 
-from otelreplay.content.prefilter import WordFinder
-from otelreplay.content.redaction import scanner, structures
-from otelreplay.content.redaction.cues import cue_finder
+from otelreplay.content.prefilter import WordFinder, word_finder
+from otelreplay.content.redaction import budget
+from otelreplay.content.redaction.budget import LARGE
 from otelreplay.content.redaction.environment import own_secrets
 from otelreplay.content.redaction.literals import Literals, longest_first
+from otelreplay.content.redaction.memory import MOST_VALUES, RECENT_BYTES, Memory
 from otelreplay.content.redaction.names import REDACTED
-from otelreplay.content.redaction.ordinary_data import is_secret
-from otelreplay.content.redaction.structures import Place
-from otelreplay.content.values import parse, valid_text
+from otelreplay.content.redaction.rules import scanner, structures
+from otelreplay.content.redaction.rules.cues import LONGEST, has_cue
+from otelreplay.content.redaction.rules.ordinary_data import is_secret
+from otelreplay.content.redaction.rules.structures import Place
+from otelreplay.content.redaction.rules.tables import is_secret_cell
+from otelreplay.content.redaction.rules.wide_text import placeholder_for
+from otelreplay.content.redaction.user_patterns import by_patterns
+from otelreplay.content.values import valid_text
 from otelreplay.model.span import Span
 
 __all__ = ["REDACTED", "SECRETS_ONLY", "Redactor"]
@@ -26,33 +33,81 @@ __all__ = ["REDACTED", "SECRETS_ONLY", "Redactor"]
 SECRETS_ONLY = "otelreplay.secrets_only"
 
 
+_MOST_PASSES = 6
+_OUTPUT = re.compile(r"(?i)output|result|completion|response|choice|answer|exception|error")
+_T = TypeVar("_T")
+
+
 class Redactor:
     """Applies the built-in rules and the user's regular expressions.
 
     `known` adds values to those of the process's own variables, which are redacted wherever they appear.
+    Spans and calls also lose the secrets that earlier ones named, which `memory` holds. If `is_hurried`,
+    `span` raises `OverBudget` rather than stall its caller.
     """
 
-    def __init__(self, patterns: Sequence[str] = (), known: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        patterns: Sequence[str] = (),
+        known: Sequence[str] = (),
+        memory: Memory | None = None,
+        is_hurried: bool = False,
+    ) -> None:
         self.patterns = list(patterns)
         self._patterns = [re.compile(pattern) for pattern in patterns]
         self._literals = own_secrets(known)
         self._own = Literals(self._literals)
-
-    @cached_property
-    def _has_cue(self) -> WordFinder:
-        return cue_finder()
+        self._memory, self._is_hurried = memory or Memory(), is_hurried
+        # These are set on the copy that redacts one span or call: its trial, and the secrets in it so far.
+        self._trial: str | None = None
+        self._found: list[str] = []
 
     def may_change(self, serialised: bytes) -> bool:
         """Returns False only if the MessagePack or UTF-8 bytes certainly hold no secret."""
-        if self._patterns or (self._literals and self._own.found_in(serialised)):
+        # This is all that most spans cost, so it calls as little as it can.
+        if len(serialised) <= LARGE:
+            is_suspect = has_cue(ended := serialised + b"\0") and scanner.has_trigger(ended)
+        elif has_cue(serialised) or has_cue(serialised[-LONGEST:] + b"\0"):
+            # The rules' pattern can be slow on much text, and only the search of a text can be interrupted.
+            is_suspect = self._is_hurried or scanner.has_trigger(serialised + b"\0")
+        else:
+            is_suspect = False
+        if is_suspect or self._patterns or (self._literals and self._own.found_in(serialised)):
             return True
-        serialised += b"\0"  # A name may be the last item.
-        return bool(self._has_cue(serialised)) and scanner.has_trigger(serialised)
+        memory = self._memory
+        if memory.literals.starts and memory.literals.found_in(serialised):
+            return True
+        if self._trial is None:
+            memory.recent.append(serialised[:RECENT_BYTES])
+        return False
+
+    def remembering(
+        self, clean: Callable[[_T, "Redactor"], _T], value: _T, trial: str, is_output: bool
+    ) -> _T:
+        """Returns `clean(value, redactor)`, without the trial's secrets even where they have no name.
+
+        `is_output` is true for what the agent read, and false for what it wrote.
+        """
+        redactor = self._in_trial(trial)
+        value = clean(value, redactor)
+        if redactor._found and self._memory.learn(redactor._found, trial, is_output):
+            value = clean(value, redactor)
+        return value
+
+    def note_stored(self, value: Any, trial: str) -> None:
+        """A secret that stands in a stored value without its name is not remembered later."""
+        with suppress(*_UNPACKABLE):
+            self._memory.recent.append(_pack((trial, value))[:RECENT_BYTES])
+
+    def _in_trial(self, trial: str) -> "Redactor":
+        redactor = object.__new__(type(self))
+        vars(redactor).update(vars(self), _trial=trial, _found=[])
+        return redactor
 
     def text(self, text: str) -> str:
         """Redacts a text. JSON text stays valid JSON."""
         text = self._built_in(text)
-        return self._by_patterns(text) if self._patterns else text
+        return by_patterns(text, self._patterns) if self._patterns else text
 
     def known_in(self, text: str) -> list[int]:
         """Returns where each of the process's own secrets and of the user's patterns first occurs."""
@@ -61,34 +116,38 @@ class Redactor:
         return [start for start in starts if start >= 0]
 
     def _built_in(self, text: str) -> str:
+        """A placeholder can change how the text beside it reads, so the rules run until nothing changes.
+
+        Otherwise a replay, which redacts the recorded text again, would not match the recording.
+        """
         if len(text) < scanner.SHORTEST:
             return text
+        for _ in range(_MOST_PASSES):
+            if (cleaned := self._one_pass(text)) == text:
+                break
+            text = cleaned
+        return text
+
+    def _one_pass(self, text: str) -> str:
         if self._literals:
-            for literal in longest_first(self._own.found_in(text.encode("utf-8", "replace"))):
-                text = text.replace(literal, REDACTED)
-        return scanner.without_secrets(text)
+            text = _without(longest_first(self._own.found_in(text.encode("utf-8", "replace"))), text)
+        if found := list(scanner.find_secrets(text)):
+            if self._trial is not None:
+                self._found += [text[it.start : it.end] for it in found[:MOST_VALUES]]
+            text = scanner.replaced(text, found)
+        if self._trial is not None and self._memory.literals.starts:
+            text = _without(self._memory.found_in(text, self._trial), text)
+        return text
 
     def _is_secret(self, value: str, place: Place) -> bool:
-        return is_secret(place.name, value, place.link, place.in_headers)
-
-    def _by_patterns(self, value: Any) -> Any:
-        """Applies the user's patterns to parsed values too, since they do not expect JSON escapes."""
-        if isinstance(value, dict):
-            return {self._by_patterns(key): self._by_patterns(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self._by_patterns(item) for item in value]
-        if type(value) is not int and not isinstance(value, str):
-            return value
-        text = replaced = str(value)
-        for pattern in self._patterns:
-            replaced = pattern.sub(REDACTED, replaced)
-        parsed = parse(text)
-        if isinstance(parsed, str):
-            return value if replaced == text else replaced
-        if replaced != text and not isinstance(reparsed := parse(replaced), str):
-            text, parsed = replaced, reparsed
-        cleaned = self._by_patterns(parsed)
-        return text if cleaned == parsed else json.dumps(cleaned, ensure_ascii=False)
+        budget.spend(0.5)
+        if place.is_cell:
+            is_hidden = not place.cells and is_secret_cell(place.name, value, place.link)
+        else:
+            is_hidden = is_secret(place.name, value, place.link, place.in_headers)
+        if is_hidden and self._trial is not None:
+            self._found.append(value)
+        return is_hidden
 
     def value(self, value: Any) -> Any:
         """Makes an attribute value safe to store: no secrets, valid Unicode and 64-bit integers."""
@@ -100,9 +159,13 @@ class Redactor:
 
     def _value(self, value: Any, place: Place | None, key: str, converts: bool) -> Any:
         """`place` is set if the value stands beside a secret's name. `key` is the key that holds it."""
+        budget.spend(0.04)
         if isinstance(value, str):
             text = valid_text(str.__str__(value))
-            return REDACTED if place and self._is_secret(text, place) else self.text(text)
+            if place and self._is_secret(text, place):
+                return REDACTED
+            cleaned = self.text(text)  # A second pass would judge this, so the first does too.
+            return REDACTED if place and cleaned != text and self._is_secret(cleaned, place) else cleaned
         if isinstance(value, dict):
             return {
                 self.text(valid_text(inner)): self._value(item, own, inner, converts)
@@ -120,7 +183,13 @@ class Redactor:
             return value if cleaned == text else cleaned.encode("latin-1", "replace")
         if isinstance(value, bool) or value is None:
             return value
-        if isinstance(value, int) and place and value >= 0 and self._is_secret(str(value), place):
+        if (
+            isinstance(value, int)
+            and place
+            and not place.is_cell
+            and value >= 0
+            and self._is_secret(str(value), place)
+        ):
             return REDACTED
         if not converts:
             return value
@@ -131,22 +200,48 @@ class Redactor:
     def span(self, span: Span, marks: bool = True) -> tuple[Span, bytes]:
         """Returns the span made safe to store, and its MessagePack form.
 
-        Turn `marks` off for a stored span, since the first release may have redacted its trial.
+        Turn `marks` off for a stored span, since the first release may have redacted its trial. No secret is
+        then remembered, as none is for the trial's stored calls.
         """
         packed = b""
         try:
             packed = _pack(span)
-            # This is all that most spans cost, so it calls as little as it can.
-            is_plain = not (self._patterns or self._literals or self._has_cue(packed))
-            if is_plain or not self.may_change(packed):
+            if not self.may_change(packed):
                 return span, packed
-        except (TypeError, ValueError, OverflowError):
+        except _UNPACKABLE:
             pass  # The span has a value that must be converted below before it can be packed.
+        with budget.Budget(len(packed)) if self._is_hurried else budget.Unlimited():
+            span = self._with_memory(span) if marks else self._span(span, [])
+        cleaned = _pack(span)
+        if marks and cleaned != packed and _has_placeholder(cleaned) and not _has_placeholder(packed):
+            span.attributes[SECRETS_ONLY] = True
+            cleaned = _pack(span)
+        self._memory.recent.append(cleaned[:RECENT_BYTES])
+        return span, cleaned
+
+    def _with_memory(self, span: Span) -> Span:
+        memory, label = self._memory, span.attributes.get(_TRIAL)
+        if memory.is_one_process:
+            trial = str(label or "") if _CASE in span.attributes else ""
+        else:
+            trial = str(label or span.trace_id)
+        redactor, read = self._in_trial(trial), list[str]()
+        span = redactor._span(span, read)
+        is_new = bool(redactor._found) and memory.learn(redactor._found, trial, is_output=False)
+        if read:
+            if is_new and memory.literals.found_in(_pack(span)):
+                span = redactor._span(span, [])
+            self.note_stored([it for key, it in span.attributes.items() if not _OUTPUT.search(key)], trial)
+            is_new = memory.learn(read, trial, is_output=True)
+        return redactor._span(span, []) if is_new and memory.literals.found_in(_pack(span)) else span
+
+    def _span(self, span: Span, read: list[str]) -> Span:
+        """The secrets in the span's output go to `read`."""
         replace = msgspec.structs.replace
-        span = replace(
+        return replace(
             span,
             name=self.value(span.name),
-            attributes=self._attributes(span.attributes),
+            attributes=self._attributes(span.attributes, read),
             status_message=self.value(span.status_message),
             trace_state=self.value(span.trace_state),
             events=[replace(self._part(event), name=self.value(event.name)) for event in span.events],
@@ -154,25 +249,54 @@ class Redactor:
             resource=self._part(span.resource),
             scope=replace(self._part(span.scope), name=valid_text(span.scope.name)),
         )
-        cleaned = _pack(span)
-        if marks and _PLACEHOLDER in cleaned and _PLACEHOLDER not in packed:
-            span.attributes[SECRETS_ONLY] = True
-            cleaned = _pack(span)
-        return span, cleaned
 
     def _part(self, part: Any) -> Any:
-        return msgspec.structs.replace(part, attributes=self._attributes(part.attributes))
+        return msgspec.structs.replace(part, attributes=self._attributes(part.attributes, self._found))
 
-    def _attributes(self, attributes: dict[str, Any]) -> dict[str, Any]:
-        # The trial id groups spans into trials. If a user's pattern redacted it, separate trials would
-        # merge.
-        own = {key: value for key in ("otelreplay.trial",) if isinstance(value := attributes.get(key), str)}
+    def _attributes(self, attributes: dict[str, Any], read: list[str]) -> dict[str, Any]:
+        cleaned = {}
+        for key, item, place in structures.fields(attributes, None, ""):
+            count = len(self._found)
+            if key in (_TRIAL, _CASE) and isinstance(item, str):
+                cleaned[key] = self._label(key, item)
+            else:
+                cleaned[self.text(valid_text(key))] = self._value(item, place, key, True)
+            if len(self._found) > count and read is not self._found and _OUTPUT.search(key):
+                read += self._found[count:]
+                del self._found[count:]
+        return cleaned
+
+    def _label(self, key: str, text: str) -> str:
+        # The trial id groups spans into trials. If a user's pattern redacted it, separate trials would merge.
         # The pytest plugin has redacted a test's name already, and finds the test's cassette by it.
-        if isinstance(case := attributes.get("otelreplay.case"), str) and _TEST_ID.match(case):
-            own["otelreplay.case"] = case
-        return {**self.value(attributes), **{key: valid_text(value) for key, value in own.items()}}
+        if key == _TRIAL or _TEST_ID.match(text):
+            return valid_text(text)
+        # All the spans of a trial must name its case alike, whatever is remembered in between.
+        trial, self._trial = self._trial, None
+        try:
+            return self.text(valid_text(text))
+        finally:
+            self._trial = trial
 
 
+def _without(literals: list[str], text: str) -> str:
+    for literal in literals:
+        budget.spend(0.1 + len(text) / 100_000)
+        text = text.replace(literal, placeholder_for(literal))
+    return text
+
+
+def _has_placeholder(packed: bytes) -> bool:
+    return bool(_placeholder_finder()(packed)) if len(packed) > LARGE else _PLACEHOLDER in packed
+
+
+@cache
+def _placeholder_finder() -> WordFinder:
+    return word_finder([_PLACEHOLDER])
+
+
+_UNPACKABLE = (TypeError, ValueError, OverflowError)
+_TRIAL, _CASE = "otelreplay.trial", "otelreplay.case"
 _pack = msgspec.msgpack.Encoder().encode
 _PLACEHOLDER = REDACTED.encode()
 _TEST_ID = re.compile(r"[^:\n]{1,300}\.py::")

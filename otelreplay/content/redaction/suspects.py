@@ -10,8 +10,8 @@ import re2
 
 from otelreplay.content.randomness import random_length
 from otelreplay.content.redaction.names import REDACTED
-from otelreplay.content.redaction.ordinary_data import looks_secret
-from otelreplay.content.redaction.scanner import find_secrets
+from otelreplay.content.redaction.rules.ordinary_data import looks_secret
+from otelreplay.content.redaction.rules.scanner import find_secrets
 
 _WORD = re2.compile(rb"[A-Za-z0-9][A-Za-z0-9_+/!#$%^&*@~-]{11,}")
 _SPEAKS_OF_SECRET = re.compile(r"(?i)(?:passw|passphrase|secret|credential|token\b|api.?key|log.?in\b)")

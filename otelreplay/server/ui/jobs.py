@@ -1,6 +1,7 @@
 """Runs case files in worker processes, and keeps each file's latest result until the server stops."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -8,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event, Thread
-from typing import BinaryIO
 
 import msgspec
 
@@ -20,6 +20,8 @@ from otelreplay.server.ui import worker
 from otelreplay.settings import Settings
 
 _TAIL = 20_000  # characters of what the agent printed
+_KEPT = 1 << 20  # bytes; a secret in the tail may have been named well before it
+_CUT_SECRET = re.compile(rb"\S*(?:\s+[\w+/=]{16,})*")
 _GRACE_SECONDS = 2.0
 _DOUBLE_CLICK_NS = 10**9
 
@@ -33,10 +35,12 @@ class Job:
         self.printed = ""
         self._stopping = Event()
         self._folder = TemporaryDirectory(prefix="otelreplay-", ignore_cleanup_errors=True)
-        self._result, self._log = (Path(self._folder.name, name) for name in ("result", "log"))
+        self._result = Path(self._folder.name, "result")
         # With -P the worker finds the same modules as the `otelreplay` command.
         command = [sys.executable, "-Pum", worker.__name__, str(path), settings.store, str(self._result)]
-        with self._log.open("wb") as log:
+        reading, writing = os.pipe()
+        self._log = _Log(reading)
+        with open(writing, "wb") as log:
             self._process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
             )
@@ -63,8 +67,7 @@ class Job:
                 process.wait(0 if self._stopping.is_set() else _GRACE_SECONDS)
             kill_with_children(process)
             status = process.wait()
-            with suppress(OSError), self._log.open("rb") as log:
-                self.printed = _tail(log, redactor)
+            self.printed = self._log.tail(redactor)
             try:
                 self.outcome = msgspec.json.decode(self._result.read_bytes(), type=worker.Outcome)
             except (OSError, ValueError):
@@ -72,14 +75,29 @@ class Job:
                 self.outcome = worker.Outcome(fault=worker.Fault(f"the run {how} before it had a result"))
 
 
-def _tail(log: BinaryIO, redactor: Redactor) -> str:
-    """Returns the end of the log.
+class _Log:
+    """Keeps the end of what a process prints. It stays in memory, because it may hold secrets."""
 
-    It is redacted before it is cut, because half a secret is not recognised.
-    """
-    log.seek(max(0, log.seek(0, os.SEEK_END) - 2 * _TAIL))
-    text = redactor.text(log.read().decode(errors="replace"))
-    return text if len(text) <= _TAIL else f"…{text[-_TAIL:]}"
+    def __init__(self, pipe: int) -> None:
+        self._kept = bytearray()
+        self._reader = Thread(target=self._read, args=(pipe,), daemon=True)
+        self._reader.start()
+
+    def _read(self, pipe: int) -> None:
+        with open(pipe, "rb", buffering=0) as output:
+            while data := output.read(65_536):
+                self._kept += data
+                del self._kept[:-_KEPT]
+
+    def tail(self, redactor: Redactor) -> str:
+        """The text is redacted before it is cut, because half a secret is not recognised."""
+        self._reader.join(_GRACE_SECONDS)  # a process that has left the group may hold the pipe open
+        kept = bytes(self._kept)
+        is_cut = len(kept) >= _KEPT
+        if is_cut:  # what is kept may begin inside a secret, or inside a private key's lines
+            kept = _CUT_SECRET.sub(b"", kept, count=1)
+        text = redactor.remembering(lambda it, by: by.text(it), kept.decode(errors="replace"), "", True)
+        return f"…{text[-_TAIL:]}" if is_cut or len(text) > _TAIL else text
 
 
 jobs: dict[Path, Job] = {}

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable
 
-from otelreplay.content.redaction import budget, ordinary_data, syntax
-from otelreplay.content.redaction.named_values import Found
+from otelreplay.content.redaction import budget
 from otelreplay.content.redaction.names import Name
-from otelreplay.content.redaction.ordinary_data import Link
+from otelreplay.content.redaction.rules import ordinary_data, syntax
+from otelreplay.content.redaction.rules.named_values import Found
+from otelreplay.content.redaction.rules.ordinary_data import Link
 
 # A search returns the secrets at a place, and the position from which to go on.
 Search = Callable[[str, int], tuple[list[Found], int] | None]

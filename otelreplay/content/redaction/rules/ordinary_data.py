@@ -28,6 +28,7 @@ _AFTER_HEADER = re.compile(r"(?i)authorization\W{1,8}$")
 _QUOTES = ("", '"', "'", "\\")
 _LONGEST = 2048  # characters of a value that are read to judge it
 _DIGIT, _LETTER, _CASE_CHANGE = re.compile(r"\d"), re.compile(r"[^\W\d_]"), re.compile("[a-z][A-Z]")
+_ESCAPE = re.compile(r"(?<!\\)\\++u([0-9a-fA-F]{4})")
 _SYMBOL = re.compile(r"[!#$%^&*]\w")
 _PATH = re.compile(r"/[\w.-]*(?:/|$)|~/|\.{1,2}(?:/|$)|[a-z_-]+(?:/[a-z_.-]+)+/?$|[A-Za-z]:[\\/]")
 _SESSION = re.compile(r"(?i)sess|sid$|auth|token|jwt|login|remember|csrf")
@@ -81,6 +82,8 @@ def is_slug(key: str) -> bool:
 def is_secret(name: Name, value: str, link: Link, in_headers: bool = False) -> bool:
     """Whether the value beside a secret's name is a secret."""
     value = value[:_LONGEST]
+    if "\\u" in value:  # The digits of an escape would make any word in another script look generated.
+        value = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), value)
     if not value or value == REDACTED or _REFERENCE.fullmatch(value) or _STATES.fullmatch(value):
         return False
     if link is Link.FLAG and _AFTER_FLAG.fullmatch(value):
@@ -132,6 +135,12 @@ def is_password_with_symbols(value: str) -> bool:
     """Whether a value mixes letters, digits and symbols as no id, address or amount does."""
     is_mixed = looks_secret(value, 8) and re.search(r"[!#$%^&*@?]", value) is not None
     return is_mixed and not _NOT_A_PASSWORD.fullmatch(value) and value not in (value.lower(), value.upper())
+
+
+def is_password(value: str) -> bool:
+    """Whether a value is random, or mixes cases and digits as a chosen password does."""
+    is_mixed = looks_secret(value, 8) and value.isalnum() and value not in (value.lower(), value.upper())
+    return is_mixed or _is_generated(value)
 
 
 def _is_generated(value: str) -> bool:

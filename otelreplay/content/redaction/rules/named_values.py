@@ -8,10 +8,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from otelreplay.content.redaction import budget, syntax
+from otelreplay.content.redaction import budget
 from otelreplay.content.redaction.names import REDACTED, STRONG, WEAK, Name, secret_name
-from otelreplay.content.redaction.ordinary_data import Link, is_code, is_secret
-from otelreplay.content.redaction.syntax import (
+from otelreplay.content.redaction.rules import syntax
+from otelreplay.content.redaction.rules.ordinary_data import Link, is_code, is_secret
+from otelreplay.content.redaction.rules.syntax import (
     ASSIGNMENT,
     BLANK,
     ELEMENT,
@@ -47,7 +48,7 @@ TRIGGER = (
     rf"(?i:(?:{STRONG}|{WEAK})(?:{ASSIGNMENT}|{ELEMENT}|{RECORD}|{NEIGHBOUR}){OPENING}?(?:{_LONG}|\[REDACTED)"
     rf"|{STRONG}(?:(?:{ASSIGNMENT}|{NEIGHBOUR}){OPENING}?{_MIXED}|{RECORD}|{ELEMENT}[^\s<]"
     rf"|{ASSIGNMENT}(?:{OPENING}|{_SCHEMES} |[a-z]+ (?:[a-z_]+=|{_LONG})"
-    rf"|[^\s\"'{{]{{1,12}}(?:{SPACE}*(?:{LINE_END}|[\x80-\xff])|=))"
+    rf"|[^\s\"'{{]{{1,12}}(?:{SPACE}*(?:{LINE_END}|[\x00-\x08\x80-\xff])|=))"
     rf"|{_CHARACTER}?(?:=|%3d|\\+u003d)[^\s=]|{SPACE}+={SPACE}+[a-z]+ [a-z]+ [a-z]|{SPACE}+{QUOTE})"
     rf"|-{STRONG}(?:{SPACE}+|{QUOTE},{BLANK}*{QUOTE})[^\s-])"
 )
@@ -66,6 +67,7 @@ _BETWEEN_FIELDS = re.compile(rf"(?i)(?:{BLANK}|,)++{QUOTE}?")
 _HAS_LABEL = re.compile(rf"(?i){LABELS}(?:{QUOTE}?{SPACE}*{SIGN}{SPACE}*{QUOTE}?|>)$")
 _OTHER_NAME = re.compile(rf"(?i)\b(?:name|key){QUOTE}?{SPACE}*{SIGN}")
 _JSON_KEY = re.compile(r"""(\\*["'])\s*:\s*$""")
+_DOUBLE_QUOTE = re.compile(r'\\{0,63}+"')
 _LINE_START = re.compile(rf"""(?:^|[\n"']|\\n){SPACE}*(?:- |export |[0-9]+[:\t] *)?$""")
 _LINE_END = re.compile(rf"{SPACE}*{LINE_END}")
 _MORE_WORDS = re.compile(rf"(?: (?!(?:if|or|and|in|is|not|for) )[a-z]+){{2,12}}(?={LINE_END})")
@@ -132,7 +134,10 @@ def _links(text: str, start: int, end: int, name: Name) -> Iterator[tuple[Link, 
     if _CLOSING_TAG.search(text, max(0, start - 20), start + 1):
         return
     if (link := _ASSIGNMENT.match(text, end, limit)) and not _LOGIN.match(text, end, limit):
-        value = syntax.value_at(text, link.end(), _JSON_KEY.match(link[0]) is not None)
+        key = _JSON_KEY.match(link[0])
+        # A quote of another kind or depth than the key's may end the string that holds the name.
+        quote = _DOUBLE_QUOTE.match(text, link.end())
+        value = syntax.value_at(text, link.end(), key is not None and (not quote or quote[0] == key[1]))
         if value and text[value.start : value.end] not in _BLOCK_MARKS:
             yield _assigned(text, before, link[0], value)
             return
