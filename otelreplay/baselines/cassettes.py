@@ -33,6 +33,7 @@ SUFFIX = ".jsonl"
 _HASHED_LINE = re.compile(rb'(.*,"n":(\d{1,9})),"sha256":"([0-9a-f]{64})"\}', re.DOTALL)
 _CALL_KINDS = ("tool", "llm", "embedding")
 _PARTS: dict[str, Any] = {"events": Event, "links": Link, "resource": Resource, "scope": Scope}
+_LISTED_PARTS = ("events", "links")
 _decode = msgspec.json.Decoder(dict, float_hook=read_decimal).decode
 _FIX = "restore it from git, or record the case again"
 
@@ -131,7 +132,7 @@ def _add(cassette: Cassette, record: dict[str, Any], shared: dict[str, Any]) -> 
         for key, part in _PARTS.items():
             if key in record:
                 value = record[key]
-                record[key] = [part(**item) for item in value] if isinstance(value, list) else part(**value)
+                record[key] = [part(**item) for item in value] if key in _LISTED_PARTS else part(**value)
         cassette.spans.append(checked_span(Span(name=name, **record)))
     else:
         raise ValueError(f"unknown kind '{kind}'")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
-from tests.fuzz.targets import TARGETS
+from tests.fuzz.targets import SWEEPS, TARGETS
 from tests.support.caps import cap_memory
 
 _INPUT_SECONDS = 5  # of CPU time
@@ -51,8 +51,10 @@ def fuzz(name, first_seed, seconds):
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    deadline, number = time.monotonic() + seconds, first_seed
-    while number == first_seed or time.monotonic() < deadline:
+    deadline, number = time.process_time() + seconds, first_seed
+    for value in SWEEPS[name]() if seconds and name in SWEEPS else ():
+        attempt(value)
+    while number == first_seed or time.process_time() < deadline:
         seed(number)(options(given(inputs)(attempt)))()
         number += 1
     return count, list(faults.values())
@@ -61,7 +63,9 @@ def fuzz(name, first_seed, seconds):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
     parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"{', '.join(TARGETS)}; all by default")
-    parser.add_argument("--seconds", type=float, default=600, help=f"for each target; 0 runs {_ROUND} inputs")
+    parser.add_argument(
+        "--seconds", type=float, default=600, help=f"of CPU for each target; 0 runs {_ROUND} inputs"
+    )
     parser.add_argument("--seed", type=int, default=random.randrange(10**9))
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.targets if name not in TARGETS]:

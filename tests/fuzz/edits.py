@@ -57,6 +57,22 @@ def _places(value):
         yield from _places(value[key])
 
 
+def every_single_edit(sound):
+    """Yields the value with each place set to each odd value, wrapped in a list, and dropped.
+
+    It is the same object each time, so use it before asking for the next. Random edits miss some of these.
+    """
+    value = copy.deepcopy(sound)
+    for holder, key in list(_places(value)):
+        whole, own = holder.copy(), holder[key]
+        for holder[key] in (*_ODD, [own]):
+            yield value
+        del holder[key]
+        yield value
+        holder.clear()
+        (holder.update if isinstance(holder, dict) else holder.extend)(whole)
+
+
 @st.composite
 def damaged_value(draw, value):
     value = copy.deepcopy(value)

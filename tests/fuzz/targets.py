@@ -23,7 +23,7 @@ from otelreplay.model.span import LogRecord, Resource, Scope, Span
 from otelreplay.store import journal
 from otelreplay.store.spans.columns import to_batch
 from otelreplay.store.spans.logs import LogPacker
-from tests.fuzz.edits import damaged_bytes, damaged_value
+from tests.fuzz.edits import damaged_bytes, damaged_value, every_single_edit
 from tests.support import sample_files
 from tests.support.commands import ROOT
 from tests.support.otlp_values import rich_trace
@@ -74,7 +74,7 @@ def check_journal(data):
 _CASSETTES = [path.read_bytes() for path in sorted((ROOT / "tests/fixtures").glob("*/*-??????????.jsonl"))]
 
 
-def _chained(records):
+def chained(records):
     """A cassette with a sound hash chain, so that the damage reaches the code behind that check."""
     previous, lines = b"", []
     for number, record in enumerate([*records, {"end": len(records) + 1}], 1):
@@ -85,11 +85,15 @@ def _chained(records):
     return b"".join(lines)
 
 
+def _records(cassette):
+    lines = map(json.loads, cassette.splitlines()[:-1])
+    return [{key: value for key, value in line.items() if key not in ("n", "sha256")} for line in lines]
+
+
 def _cassette_inputs(sound):
-    lines = map(json.loads, sound.splitlines()[:-1])
-    records = [{key: value for key, value in line.items() if key not in ("n", "sha256")} for line in lines]
+    records = _records(sound)
     return st.tuples(damaged_bytes(sound), st.just(sound)) | st.tuples(
-        damaged_value(records).map(_chained), st.none()
+        damaged_value(records).map(chained), st.none()
     )
 
 
@@ -109,7 +113,7 @@ def _as_bytes(value):
     return (
         value
         if isinstance(value, bytes)
-        else (value if isinstance(value, str) else json.dumps(value)).encode()
+        else (value if isinstance(value, str) else json.dumps(value)).encode(errors="surrogatepass")
     )
 
 
@@ -184,6 +188,25 @@ def check_stream(given):
 
 
 _FILES = [*sample_files.SAME_SPANS.values(), *sample_files.SAME_STEPS.values(), _REQUESTS[-1]]
+
+
+def _swept_file(sample):
+    if isinstance(sample, str) and sample.count("}\n{"):
+        edits = every_single_edit([json.loads(line) for line in sample.splitlines()])
+        return (b"\n".join(map(_as_bytes, rows)) for rows in edits)
+    return () if isinstance(sample, str | bytes) else map(_as_bytes, every_single_edit(sample))
+
+
+def _swept_cassette(sound):
+    return ((chained(records), None) for records in every_single_edit(_records(sound)))
+
+
+# A long run begins with these inputs.
+SWEEPS = {
+    "cassette": lambda: _swept_cassette(min(_CASSETTES, key=len)),
+    "otlp-json": lambda: (_as_bytes(edit) for request in _REQUESTS for edit in every_single_edit(request)),
+    "files": lambda: (data for sample in _FILES for data in _swept_file(sample)),
+}
 TARGETS = {
     "journal": (damaged_bytes(_JOURNAL, most=2), check_journal),
     "cassette": (st.one_of(*map(_cassette_inputs, _CASSETTES)), check_cassette),

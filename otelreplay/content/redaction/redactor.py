@@ -245,13 +245,20 @@ class Redactor:
             status_message=self.value(span.status_message),
             trace_state=self.value(span.trace_state),
             events=[replace(self._part(event), name=self.value(event.name)) for event in span.events],
-            links=[self._part(link) for link in span.links],
+            links=[
+                replace(self._part(link), trace_state=self.value(link.trace_state)) for link in span.links
+            ],
             resource=self._part(span.resource),
-            scope=replace(self._part(span.scope), name=valid_text(span.scope.name)),
+            scope=self._part(span.scope),
         )
 
     def _part(self, part: Any) -> Any:
-        return msgspec.structs.replace(part, attributes=self._attributes(part.attributes, self._found))
+        texts = {
+            name: valid_text(own) for name, own in msgspec.structs.asdict(part).items() if type(own) is str
+        }
+        return msgspec.structs.replace(
+            part, attributes=self._attributes(part.attributes, self._found), **texts
+        )
 
     def _attributes(self, attributes: dict[str, Any], read: list[str]) -> dict[str, Any]:
         cleaned = {}
