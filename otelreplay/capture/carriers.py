@@ -4,10 +4,11 @@ import os
 import sys
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 from opentelemetry import baggage, trace
 from opentelemetry.baggage.propagation import W3CBaggagePropagator
-from opentelemetry.context import Context
+from opentelemetry.context import Context, get_current
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from otelreplay.conventions.names import BAGGAGE
@@ -15,6 +16,8 @@ from otelreplay.conventions.names import BAGGAGE
 # A multiprocessing.Process has no environment of its own, so it gets the variables in this attribute.
 PROCESS_ATTRIBUTE = "_otelreplay_carrier"
 _PROPAGATORS = (TraceContextTextMapPropagator(), W3CBaggagePropagator())
+# `baggage.get_all` reads this entry of a context through five calls, which is too slow for every span.
+(_BAGGAGE_KEY,) = baggage.set_baggage("any", "", Context())
 
 
 def outgoing() -> dict[str, str]:
@@ -36,7 +39,7 @@ def inherited_parent() -> trace.SpanContext | None:
 
 def labels_in(context: Context | None) -> dict[str, str]:
     """Reads the case, trial, user and session from a context's baggage."""
-    found = baggage.get_all(context)
+    found: Any = (get_current() if context is None else context).get(_BAGGAGE_KEY)
     return {key: str(found[key]) for key in BAGGAGE if key in found} if found else {}
 
 

@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any
 
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.trace import SpanContext
 
 from otelreplay.conventions.names import TRUNCATED, UTC_OFFSET
 from otelreplay.model.span import (
@@ -20,6 +20,11 @@ from otelreplay.model.span import (
 )
 
 _SHORT = 256
+_REMOTE_PARENT = FLAG_KNOWS_REMOTE | FLAG_REMOTE
+# These fields stay the same while a span runs, unless another processor rewrites them.
+_constant_fields = attrgetter(
+    "_context", "_parent", "_start_time", "_kind", "_resource", "_instrumentation_scope"
+)
 
 # a span as it was at its start, and the SDK fields that it was built from
 Begun = tuple[Span, tuple[Any, ...]]
@@ -39,126 +44,104 @@ def _copied(attributes: Any) -> Attributes:
     return dict(getattr(attributes, "_dict", attributes) or ())
 
 
-def _constant_fields(span: ReadableSpan) -> tuple[Any, ...]:
-    """Returns the fields that stay the same while a span runs, unless another processor rewrites them."""
-    return (
-        span._context,
-        span._parent,
-        span._start_time,
-        span._kind,
-        span._resource,
-        span._instrumentation_scope,
+def _link(link: Any) -> Link:
+    context = link.context
+    return Link(
+        f"{context.trace_id:032x}",
+        f"{context.span_id:016x}",
+        context.trace_state.to_header() if context.trace_state else "",
+        int(context.trace_flags) | FLAG_KNOWS_REMOTE | (FLAG_REMOTE if context.is_remote else 0),
+        _copied(link.attributes),
+        link.dropped_attributes,
     )
 
 
-def _is_empty(bounded: Any) -> bool:
-    """Tells whether a span's list of events or links is empty, without the lock that `len` would take."""
-    return not (getattr(bounded, "_dq", bounded) or getattr(bounded, "dropped", 0))
-
-
-def _flags(context: SpanContext, is_remote: bool) -> int:
-    return int(context.trace_flags) | FLAG_KNOWS_REMOTE | (FLAG_REMOTE if is_remote else 0)
-
-
-def _state(context: SpanContext) -> str:
-    state = context.trace_state
-    return state.to_header() if getattr(state, "_dict", state) else ""
-
-
 class Converter:
-    """Converts a resource or a scope once, since thousands of spans share it."""
+    """Converts a resource or a scope once, since thousands of spans share it.
+
+    This runs for every span, so it reads the SDK's fields and not the properties that wrap them.
+    """
 
     def __init__(self) -> None:
         self._shared: dict[int, tuple[Any, Any]] = {}
         self._offset: int | None = None
-        self._offset_read: tuple[float, int] | None = None  # the second and the time zone of that reading
-        self._trace = 0, ""  # the latest trace's id, as a number and as text
+        self._offset_read: tuple[int, int] | None = None  # the second and the time zone of that reading
 
     def whole(
         self,
-        span: ReadableSpan,
+        span: Any,
         attributes: Attributes,
         labels: Mapping[str, str],
         begun: Begun | None = None,
     ) -> Span:
         """Converts a span in full. It reuses `begun` where possible, to avoid formatting the ids again."""
+        if begun is None or begun[1] != _constant_fields(span):
+            begun = self.started(span, {}, {})
+        result, bounded = begun[0], span._attributes
         # The SDK truncates a long value without counting it as dropped.
-        limit = getattr(span._attributes, "max_value_len", None)
+        limit = getattr(bounded, "max_value_len", None)
         if limit and (cut := [k for k, v in attributes.items() if isinstance(v, str) and len(v) >= limit]):
             attributes[TRUNCATED] = cut
-        attributes = {**labels, **attributes} if labels else attributes
-        if begun and begun[1] == _constant_fields(span):
-            result = begun[0]
-            result.name, result.attributes = str(span._name), attributes
-        else:
-            result = self._without_end(span, attributes)
-        end, status = span._end_time, span._status
+        result.name = str(span._name)
+        result.attributes = {**labels, **attributes} if labels else attributes
+        result.dropped_attributes = getattr(bounded, "dropped", 0)
+        end, status, events, links = span._end_time, span._status, span._events, span._links
         result.end_ns = None if end is None else int(end)
-        result.status_code = status.status_code._value_
-        result.status_message = status.description or ""
-        result.dropped_attributes = getattr(span._attributes, "dropped", 0)
-        if not _is_empty(span._events):
+        result.status_code = status._status_code._value_
+        result.status_message = status._description or ""
+        # These tests avoid the lock that `len` would take.
+        if getattr(events, "_dq", events) or getattr(events, "dropped", 0):
             result.dropped_events = span.dropped_events
             result.events = [
                 Event(event.name, int(event.timestamp), _copied(event.attributes), event.dropped_attributes)
                 for event in span.events
             ]
-        if not _is_empty(span._links):
+        if getattr(links, "_dq", links) or getattr(links, "dropped", 0):
             result.dropped_links = span.dropped_links
-            result.links = [
-                Link(
-                    f"{link.context.trace_id:032x}",
-                    f"{link.context.span_id:016x}",
-                    _state(link.context),
-                    _flags(link.context, link.context.is_remote),
-                    _copied(link.attributes),
-                    link.dropped_attributes,
-                )
-                for link in span.links
-            ]
+            result.links = [_link(link) for link in span.links]
         return result
 
-    def started(self, span: ReadableSpan, attributes: Attributes, labels: Mapping[str, str]) -> Begun:
+    def started(self, span: Any, attributes: Attributes, labels: Mapping[str, str]) -> Begun:
         """Converts just enough of a span to show what was running if the process is killed."""
-        short = {k: v for k, v in attributes.items() if type(v) is str and len(v) < _SHORT}
-        return self._without_end(span, {**labels, **short} if labels else short), _constant_fields(span)
-
-    def _without_end(self, span: ReadableSpan, attributes: Attributes) -> Span:
-        # This runs for every span, so it reads the SDK's fields and not the properties that wrap them.
-        context: Any = span._context
-        parent = span._parent
-        if (now := (time.time() // 1, time.timezone)) != self._offset_read:
+        short = dict(labels)
+        for key, value in attributes.items():
+            if type(value) is str and len(value) < _SHORT:
+                short[key] = value
+        context, parent, start, kind, resource, scope = constant = _constant_fields(span)
+        # A `SpanContext` is a tuple of its trace id, span id, remoteness, flags and state.
+        trace_id, span_id, _, flags, state = context[:5]
+        start = int(start or 0)
+        if (now := (start // 10**9, time.timezone)) != self._offset_read:
             self._offset_read = now
             if (offset := time.localtime().tm_gmtoff) != self._offset:  # daylight saving time may change
                 self._offset, self._shared = offset, {}
-        if (trace_id := context.trace_id) != (trace := self._trace)[0] or not trace[1]:
-            trace = self._trace = trace_id, f"{trace_id:032x}"
-        return Span(
-            trace[1],
-            f"{context.span_id:016x}",
-            None if parent is None else f"{parent.span_id:016x}",
+        shared = self._shared
+        result = Span(
+            f"{trace_id:032x}",
+            f"{span_id:016x}",
+            None if parent is None else f"{parent[1]:016x}",
             str(span._name),
-            int(span._start_time or 0),
+            start,
             None,
-            attributes,
-            span._kind._value_ + 1,
+            short,
+            kind._value_ + 1,
             0,
             "",
-            _state(context),
-            _flags(context, parent is not None and parent.is_remote),
+            state.to_header() if getattr(state, "_dict", state) else "",
+            flags | (_REMOTE_PARENT if parent and parent[2] else FLAG_KNOWS_REMOTE),
             [],
             [],
-            self._once(span._resource, _resource),
-            self._once(span._instrumentation_scope, _scope),
+            (shared.get(id(resource)) or self._share(resource, _resource))[1],
+            (shared.get(id(scope)) or self._share(scope, _scope))[1],
         )
+        return result, constant
 
-    def _once(self, part: Any, convert: Any) -> Any:
-        if (known := self._shared.get(id(part))) is None:
-            if len(self._shared) > 1000:
-                self._shared.clear()
-            # Holding a reference to `part` stops another object from reusing its id.
-            known = self._shared[id(part)] = part, convert(part)
-        return known[1]
+    def _share(self, part: Any, convert: Any) -> tuple[Any, Any]:
+        if len(self._shared) > 1000:
+            self._shared.clear()
+        # Holding a reference to `part` stops another object from reusing its id.
+        known = self._shared[id(part)] = part, convert(part)
+        return known
 
 
 def _resource(resource: Any) -> Resource:

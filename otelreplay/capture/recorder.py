@@ -6,10 +6,10 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
+from msgspec import Struct
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan
@@ -41,8 +41,7 @@ Key = tuple[int, int]
 _key: Callable[[Any], Key] = itemgetter(0, 1)
 
 
-@dataclass(slots=True, eq=False)
-class _Tracked:
+class _Tracked(Struct, eq=False):
     span: ReadableSpan
     parent: "_Tracked | None"
     labels: dict[str, str]
@@ -113,7 +112,7 @@ class Recorder:
                 seen = self._open.pop(key, None)
                 if seen is None:
                     # True if another processor for this run has already handled the span.
-                    done = self in vars(span).get("_otelreplay", ())
+                    done = self in getattr(span, "_otelreplay", ())
                     if (
                         done
                         or key in self._inherited
@@ -127,7 +126,7 @@ class Recorder:
                         carriers.inherited_labels() | carriers.labels_in(None),
                         kept=self._overflowed,
                     )
-                vars(span).setdefault("_otelreplay", []).append(self)
+                span._otelreplay = (self, *getattr(span, "_otelreplay", ()))  # type: ignore[attr-defined]
                 seen.span, seen.ended, seen.end_delay = span, True, delay_ns(span._end_time)
                 if seen.kept:
                     self._write(seen)
