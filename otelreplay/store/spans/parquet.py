@@ -132,11 +132,13 @@ def opened(path: Path) -> Iterator[pq.ParquetFile]:
 
 
 def _open(path: Path) -> pq.ParquetFile:
+    # Arrow reads ahead in threads of its own, and their allocators keep tens of megabytes for good.
+    options = {"page_checksum_verification": True, "pre_buffer": False}
     for _ in range(2):  # a compaction can move a file twice
         with suppress(FileNotFoundError):
-            return pq.ParquetFile(path, page_checksum_verification=True)
+            return pq.ParquetFile(path, **options)
         path = merges.locate(path)
-    return pq.ParquetFile(path, page_checksum_verification=True)
+    return pq.ParquetFile(path, **options)
 
 
 def read_batches(path: Path, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
@@ -210,7 +212,7 @@ def _stored_duplicates(group: _Group, spans: list[Span]) -> Iterator[tuple[str, 
     import pyarrow.compute as pc  # slow to import, and the span processor's flushes never need it
 
     with opened(group.path) as file:
-        rows = file.read_row_group(group.number, columns=["trace_id", "span_id", "duration_ns"])
+        rows = file.read_row_group(group.number, ["trace_id", "span_id", "duration_ns"], use_threads=False)
     for row in rows.filter(pc.is_in(rows["span_id"], pa.array([span.span_id for span in spans]))).to_pylist():
         yield row["trace_id"] + row["span_id"], row["duration_ns"] is not None
 
@@ -235,3 +237,4 @@ def flush_journals(run: Run, own: Sequence[Path] = ()) -> None:
     if listing(run.path / "merges"):
         with suppress(OtelreplayError):
             merges.current(run)  # finishes a compaction that was killed
+    pa.default_memory_pool().release_unused()  # or a service would keep the most that any flush has needed
