@@ -13,6 +13,7 @@ from otelreplay.runtime.workers import Workers
 from otelreplay.store.root import Run
 
 PAUSE_SECONDS = 2.0  # the least time between two rounds
+_BUSY_SHARE = 0.5  # no round starts after a pause in which decoding took more of the time
 _CLOSING_SECONDS = 20.0  # how long a receiver that is stopping may go on deriving
 _FEW_BYTES = 1 << 20  # a reader derives this much in less time than a process takes to start
 
@@ -21,6 +22,7 @@ class BackgroundDeriver:
     def __init__(self) -> None:
         self._lock = Lock()
         self._waiting: Counter[Run] = Counter()  # the bytes that were written and are not yet derived
+        self._decoding_seconds = 0.0
         self._stop = Event()
         self._workers = Workers()
         self._thread = Thread(target=self._work, name="otelreplay-derive", daemon=True)
@@ -31,6 +33,10 @@ class BackgroundDeriver:
         if not run.store_root.is_remote:
             with self._lock:
                 self._waiting[run] += size
+
+    def note_decoding(self, seconds: float) -> None:
+        with self._lock:
+            self._decoding_seconds += seconds
 
     def close(self) -> None:
         """Derives what is left at the usual priority, since a busy machine would starve the worker."""
@@ -49,7 +55,7 @@ class BackgroundDeriver:
 
     def _work(self) -> None:
         pause = PAUSE_SECONDS
-        while not self._stop.wait(pause):
+        while self._wait_until_quiet(pause):
             with self._lock:
                 waiting = +self._waiting
             start = monotonic()
@@ -64,11 +70,23 @@ class BackgroundDeriver:
             is_behind = waiting.total() >= _FEW_BYTES
             pause = PAUSE_SECONDS if is_behind else max(PAUSE_SECONDS, min(10 * (monotonic() - start), 30))
 
+    def _wait_until_quiet(self, pause: float) -> bool:
+        """Returns False once stopped. A low priority is not enough under a container's CPU quota."""
+        before = self._decoding_seconds
+        while not self._stop.wait(pause):
+            if self._decoding_seconds - before < _BUSY_SHARE * pause:
+                return True
+            before, pause = self._decoding_seconds, PAUSE_SECONDS
+        return False
+
 
 def _derive_when_idle(run: Run) -> None:
     if hasattr(os, "nice"):
         os.nice(19)
     _derive(run)
+    import pyarrow as pa  # slow to import, so it waits for the lower priority
+
+    pa.default_memory_pool().release_unused()
 
 
 def _derive(run: Run) -> None:

@@ -40,10 +40,12 @@ async def _call(
         access.check_origin("localhost", "null" if "origin" in metadata else None)
         access.check_token(metadata.get("authorization", ""))
         answer = await receiver.export(Export(signal, _message(context, readers), metadata.get(RUN_HEADER)))
+        return serialised(answer, is_json=False)
     except Refusal as refusal:
-        await context.abort(_CODES[refusal.grpc_code], str(refusal))
-        raise
-    return serialised(answer, is_json=False)
+        code, details = _CODES[refusal.grpc_code], str(refusal)
+    # gRPC keeps the error of `abort` in a reference cycle. Chained to the refusal, it would hold the body.
+    await context.abort(code, details)
+    raise AssertionError("abort always raises")
 
 
 async def _message(context: Any, readers: asyncio.Semaphore) -> AsyncIterator[bytes]:

@@ -132,7 +132,7 @@ class Receiver:
             raise Refusal(Reason.TOO_LARGE, f"{fault}; send smaller batches, or raise --max-body-mib")
 
     def _decode(self, export: Export, body: bytes, run: Run) -> RunRouter:
-        router = RunRouter(run, export.signal, self._redactor)
+        router, start = RunRouter(run, export.signal, self._redactor), time.monotonic()
         try:
             if export.is_gzip:
                 self._check_size(len(body := gunzip(body, self.limits.body_bytes + 1)))
@@ -142,6 +142,7 @@ class Receiver:
             router.flush()
         except ValueError as error:
             raise Refusal(Reason.UNREADABLE, self._redactor.text(str(error))) from error
+        self._deriver.note_decoding(time.monotonic() - start)
         return router
 
     async def _store(self, parts: dict[Run, Part]) -> None:

@@ -1,9 +1,11 @@
 """Opens the two ports, serves until told to stop, and finishes the open requests."""
 
 import asyncio
+import gc
 import os
 import socket
 import ssl
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,6 +25,7 @@ from otelreplay.server.receiver import Receiver
 _DRAIN_SECONDS = 20
 _IDLE_SECONDS = 120  # this exceeds the Collector's idle timeout, so the Collector closes connections first
 _POLL_SECONDS = 0.05
+_COLLECT_SECONDS, _COLLECT_OBJECTS = 10, 2000
 
 
 @dataclass(frozen=True)
@@ -108,8 +111,13 @@ async def _serve(
     try:
         scheme = "https" if ports.tls else "http"
         ready(f"{scheme}://{host}:{http_port}", f"{scheme}://{host}:{grpc_port}")
+        collected_at = time.monotonic()
         while not stop.is_set() and not serving.done():
             await asyncio.sleep(_POLL_SECONDS)
+            # `serve` makes automatic collection rare, but each connection and call leaves a reference cycle.
+            if time.monotonic() - collected_at > _COLLECT_SECONDS and gc.get_count()[0] > _COLLECT_OBJECTS:
+                gc.collect()
+                collected_at = time.monotonic()
     finally:
         web.should_exit = True
         await asyncio.gather(rpc.stop(_DRAIN_SECONDS), serving)
