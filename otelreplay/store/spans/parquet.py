@@ -144,7 +144,7 @@ def _open(path: Path) -> pq.ParquetFile:
 def read_batches(path: Path, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
     with opened(path) as file:
         for group in range(file.num_row_groups):
-            yield from file.read_row_group(group, columns=columns).to_batches()
+            yield from file.read_row_group(group, columns, use_threads=False).to_batches()
 
 
 def flushed_path(path: Path) -> Path:
