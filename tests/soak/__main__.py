@@ -1,7 +1,8 @@
 """Soaks one store: `python -m tests.soak --seconds 600`. Linux only.
 
 Three writers, two receivers, compaction and queries share one run, and some are killed at random. It exits
-with 1 unless every acknowledged span is there once, and the others' memory and open files stay flat.
+with 1 unless every acknowledged span is there once, and the others' memory and open files stay flat,
+as do those of the process that derives for the receiver.
 """
 
 import argparse
@@ -14,11 +15,10 @@ import sys
 import tempfile
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from http.client import HTTPException
 from itertools import count
 from pathlib import Path
-from statistics import median
 
 import otelreplay
 from otelreplay.model.span import Span
@@ -27,14 +27,14 @@ from tests.benchmarks.speed.bench import ENVIRONMENT
 from tests.soak.roles import ATTRIBUTES, SPANS_A_TRACE
 from tests.support.receivers import Endpoint
 
-_SHORTEST_FOR_GROWTH = 45  # seconds; before that the processes are still loading
-_SPARE_MEGABYTES, _SPARE_FILES = 30, 4
+_SHORTEST_FOR_GROWTH = 180  # seconds; the first third, which is not compared, must hold all the loading
+_SPARE_MEGABYTES, _SPARE_FILES = 10, 4
 _numbers = count()
 
 
 class Member:
     def __init__(self, role):
-        self.role, self.samples = role, []
+        self.role, self.samples = role, defaultdict(list)
         self.start()
 
     def start(self):
@@ -50,9 +50,17 @@ class Member:
         return any(path.stat().st_size for path in Path().glob(f"{self.name}.*"))
 
     def sample(self):
-        home = Path(f"/proc/{self.process.pid}")
-        kibibytes = int((home / "status").read_text().split("RssAnon:")[1].split()[0])
-        self.samples.append((kibibytes * 1024 / 1e6, len(os.listdir(home / "fd"))))
+        self.samples[self.role].append(_usage(self.process.pid))
+        with contextlib.suppress(OSError, IndexError):  # a thread or a worker has just ended
+            lists = Path(f"/proc/{self.process.pid}/task").glob("*/children")
+            if workers := [_usage(pid) for listed in lists for pid in listed.read_text().split()]:
+                self.samples[f"{self.role}'s worker"].append(max(workers))
+
+
+def _usage(pid):
+    """Returns a process's megabytes of memory, and its number of open files."""
+    kibibytes = int(Path(f"/proc/{pid}/status").read_text().split("RssAnon:")[1].split()[0])
+    return kibibytes * 1024 / 1e6, len(os.listdir(f"/proc/{pid}/fd"))
 
 
 def send(receiver, name, acknowledged, stop):
@@ -122,15 +130,17 @@ def _lost(acknowledged):
 
 
 def _growth(members):
-    """Compares the last third of the time with the middle third."""
-    for member in members:
-        third = len(member.samples) // 3
-        middle, last = member.samples[third : 2 * third], member.samples[2 * third :]
+    """Compares the least use in the last third of the time with that in the middle third.
+
+    A flush, a query or a round of deriving takes memory and gives it back. A leak raises the least.
+    """
+    for name, samples in (pair for member in members for pair in member.samples.items()):
+        third = len(samples) // 3
+        middle, last = samples[third : 2 * third], samples[2 * third :]
         for at, (unit, spare) in enumerate((("MB", _SPARE_MEGABYTES), ("open files", _SPARE_FILES))):
-            before, after = (median(sample[at] for sample in part) for part in (middle, last))
-            print(line := f"{member.role}: {before:.0f} and then {after:.0f} {unit}")
-            # A query reads the whole store, so its memory grows with the store.
-            if after > before + spare and (member.role, unit) != ("query", "MB"):
+            before, after = (min(sample[at] for sample in part) for part in (middle, last))
+            print(line := f"{name}: {before:.0f} and then {after:.0f} {unit}")
+            if after > before + spare:
                 yield line
 
 

@@ -55,6 +55,8 @@ def compact(name):
 
 def query(name):
     """Exits if a span appears twice, or if the number of finished spans falls."""
+    import pyarrow as pa
+
     from otelreplay import Store
 
     before = 0
@@ -64,6 +66,7 @@ def query(name):
         if rows != names or finished < before:
             sys.exit(f"{rows} rows, {names} names, and {finished} finished spans after {before}")
         before = finished
+        pa.default_memory_pool().release_unused()  # freed memory that Arrow keeps for reuse is no leak
         _count(name)
         time.sleep(1)
 
