@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from otelreplay.content.decimals import read_decimal
-from otelreplay.formats import limits
+from otelreplay.formats import large_objects, limits
 from otelreplay.formats.fields import Place
 from otelreplay.formats.streams import WAS_CUT, Damaged, too_large
 from otelreplay.model.errors import first_line
@@ -27,12 +27,10 @@ _BLANK = re.compile(r"[\s,\ufeff\x00\x1a]*")
 _OBJECT = re.compile(r'\{\s*(?:["}]|\Z)|\{[ \t]*\n')
 _ARRAY = re.compile(r'\[[\s\[]*(?:\{\s*(?:["}]|\Z)|\]|\Z)')
 _TOO_DEEP = re.compile(rf"(?:\[\s*+){{{limits.OPEN_LISTS + 1}}}")
-_WRAPPER = re.compile(
-    r'\{\s*"(resourceSpans|resourceLogs|batches|data|traces|runs|spans|events|rows)"\s*:\s*\[(?=\s*\{)'
-)
 _FRAGMENT = re.compile(r'"[^"\n]*"\s*:|[}\]][\s,}\]]*$|.*"\s*[}\]]{2,},?\s*$')
 _INSIDE_LINE = re.compile(r'\{\s*"|\{\s*$')
 _UNCLOSED_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+\\?\Z')
+_CUT_ESCAPE = re.compile(r"(?:\\?u[0-9a-fA-F]{0,4})?\s*\Z")  # the end of the text, perhaps inside an escape
 _PUNCTUATION = re.compile(r"[\s,:]*")
 _KEY = r"""["'](?:%s)\\?["']\s*:"""
 _ID_KEY = re.compile(_KEY % r"(?:context\.)?(?:span|trace)_?id", re.IGNORECASE)
@@ -49,7 +47,7 @@ def looks_like_span(text: str) -> bool:
 class Part(dict[str, Any]):
     """One item of a large object's list, wrapped as `{key: [item]}`.
 
-    The fields that follow the list arrive afterwards as one more object, marked by the empty key.
+    The object's other fields arrive afterwards as one more object, whose empty key holds the number of items.
     """
 
 
@@ -101,8 +99,8 @@ class Scanner:
     ) -> None:
         self._chunks, self._on_broken, self._on_log_line = filter(None, chunks), on_broken, on_log_line
         self._text, self._at, self._line = "", 0, 1
-        # This has one entry for each open array: None, or the key of a large object's list.
-        self._open: list[str | None] = []
+        # This has one entry for each open array. It is None unless the array is a large object's list.
+        self._open: list[large_objects.LargeList | None] = []
         self._damage: Damaged | None = None
         self._prefixes = 0, 0  # a line's number, and how many of its records have followed other text
 
@@ -112,15 +110,15 @@ class Scanner:
             if len(self._open) > limits.OPEN_LISTS or (text[at] == "[" and _TOO_DEEP.match(text, at)):
                 problem = f"lists are nested more than {limits.OPEN_LISTS} deep"
                 raise Damaged(problem, line=self._line, fix="save the spans as one list, or one a line")
-            if _OBJECT.match(text, at):
+            if _OBJECT.match(text, at) or (text[at] == "[" and self._open and self._open[-1]):
                 yield from self._object()
             elif _ARRAY.match(text, at):
                 self._open.append(None)
                 self._move(at + 1)
             elif text[at] == "]" and self._open:
                 self._move(at + 1)
-                if self._open.pop():  # what follows the list is read as an object of its own
-                    self._text, self._at = '{"":0' + text[at + 1 :], 0
+                if large := self._open.pop():  # the other fields are read as an object of their own
+                    self._text, self._at = json.dumps({"": large.items} | large.head)[:-1] + text[at + 1 :], 0
             else:
                 self._other_line()
         if self._damage:
@@ -167,9 +165,13 @@ class Scanner:
                 value, end = _decode(self._text, self._at)
                 break
             except json.JSONDecodeError as error:
-                ran_out = error.pos >= len(self._text) - 12 or _UNCLOSED_STRING.match(self._text, error.pos)
-                if ran_out and self._enter_large():
-                    return
+                ran_out = self._ran_out(error)
+                if ran_out and len(self._text) - self._at > _LARGE and self._text[self._at] == "{":
+                    if large_objects.is_by_column(self._text, self._at):
+                        return (yield from self._by_column())
+                    if large := large_objects.list_at(self._text, self._at):
+                        self._open.append(large)
+                        return self._move(large.start)
                 if ran_out and self._more():
                     continue
                 if ran_out and self._damage:  # the damage is the reason why this object is incomplete
@@ -179,20 +181,46 @@ class Scanner:
                 return self._skip(self._line, first_line(error), FIX_RECORD)
         text, line = self._text[self._at : end], self._line
         self._move(end)
-        if self._open and (key := self._open[-1]):
-            yield Document(Part({key: [value]}), line, f'{{"{key}":[{text}]}}')
+        if self._open and (large := self._open[-1]):
+            large.items += 1
+            # A row that is a bare list needs the names of the columns.
+            head = large.head if isinstance(value, list) and large.key == "data" else {}
+            yield Document(Part(head | {large.key: [value]}), line, f'{{"{large.key}":[{text}]}}')
         else:
             yield Document(value, line, text)
 
-    def _enter_large(self) -> bool:
-        """Starts to read a large object one list item at a time, if its first key is a known list."""
-        wrapper = _WRAPPER.match(self._text, self._at) if len(self._text) - self._at > _LARGE else None
-        # A Jaeger trace must be read whole, because its spans refer to processes that are listed after them.
-        if wrapper is None or (wrapper[1] == "spans" and '"processID"' in self._text):
-            return False
-        self._open.append(wrapper[1])
-        self._move(wrapper.end())
-        return True
+    def _ran_out(self, error: json.JSONDecodeError) -> bool:
+        return error.pos >= len(self._text) - 12 or bool(_UNCLOSED_STRING.match(self._text, error.pos))
+
+    def _by_column(self) -> Iterator[Document]:
+        line, count, row = self._line, 0, {}
+        for text in large_objects.rows_by_column(self):
+            count, row = count + 1, _decode(text)[0]
+            yield Document(Part(rows=[row]), line)
+        yield Document({"": count, "columns": [{"name": name} for name in row]}, line)
+
+    def skip(self, mark: str) -> bool:
+        if not self._skip_blanks():
+            raise self._damage or Damaged(_ENDS_EARLY, line=self._line, fix=WAS_CUT)
+        if is_next := self._text[self._at] == mark:
+            self._move(self._at + 1)
+        return is_next
+
+    def take(self, mark: str = "") -> str:
+        if self.skip(mark):
+            return mark
+        while not mark:
+            try:
+                text = self._text[self._at : _decode(self._text, self._at)[1]]
+            except (ValueError, RecursionError) as error:
+                if not isinstance(error, json.JSONDecodeError) or not self._ran_out(error):
+                    break
+                if not self._more():
+                    raise self._damage or Damaged(_ENDS_EARLY, line=self._line, fix=WAS_CUT) from error
+            else:
+                self._move(self._at + len(text))
+                return text
+        raise Damaged("not JSON, or not a table of columns", line=self._line, fix="export it again")
 
     def _not_json(self, error: json.JSONDecodeError) -> None:
         text, at = self._text, self._at
@@ -200,7 +228,7 @@ class Scanner:
         problem, fix = f"not JSON ({error.msg}: column {error.colno})", FIX_RECORD
         if self._is_one_line() and (line > self._line or text.startswith("\n", error.pos)):
             line, problem, fix = self._line, _ENDS_EARLY, "the line was cut, so fix or remove it"
-        elif _UNCLOSED_STRING.match(text, error.pos) or not text[error.pos :].strip():
+        elif _UNCLOSED_STRING.match(text, error.pos) or _CUT_ESCAPE.match(text, error.pos):
             problem, fix, self._open = _ENDS_EARLY, WAS_CUT, []
         self._skip(line, problem, fix)
 

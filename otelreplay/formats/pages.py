@@ -38,6 +38,12 @@ _AGAIN = "and export it again for a new run"
 PARTIAL = f"Tempo marks a trace as PARTIAL; raise its max_bytes_per_trace, {_AGAIN}"
 TRUNCATED = f"Jaeger cut a trace at its size limit; raise its max_trace_size, {_AGAIN}"
 ERRORS = f"the export lists errors beside its traces; fix what they name, {_AGAIN}"
+UNFINISHED = f"the Logs Insights query had not completed; wait until it has, {_AGAIN}"
+# Logfire does not say when it leaves rows out. These are its two APIs' default limits, and their maximum.
+_LOGFIRE_LIMITS = (100, 500, 10_000)
+AT_LIMIT = (
+    f"it has exactly {{:,}} rows, which is a limit of Logfire's; raise limit or narrow the query, {_AGAIN}"
+)
 LIMITED = f"the query's LIMIT left rows out; raise or remove it, {_AGAIN}"
 
 
@@ -59,14 +65,28 @@ def page_of(wrapper: Record, series: str, ends: list[Any]) -> Page:
     return Page(series=series, key=key, more=more, is_later=is_later)
 
 
-def why_incomplete(wrapper: Record) -> str:
-    """Returns the reason and the fix if a response lacks spans that no later page has either."""
+def why_incomplete(wrapper: Record, rows: int | None = None) -> str:
+    """Returns the reason and the fix if a response lacks spans that no later page has either.
+
+    `rows` is the number of rows in it, where that is known.
+    """
+    if rows in _LOGFIRE_LIMITS and _is_logfire(wrapper):
+        return AT_LIMIT.format(rows)
+    if isinstance(statistics := wrapper.get("statistics"), dict) and "recordsMatched" in statistics:
+        if wrapper.get("status") not in (None, "Complete"):  # CloudWatch Logs Insights
+            return UNFINISHED
+        if rows is not None and rows < _count(statistics, "recordsMatched") and not wrapper.get("nextToken"):
+            return LIMITED
     if str(wrapper.get("status")).upper() in ("PARTIAL", "1") and wrapper.keys() & _TEMPO_KEYS:
         return PARTIAL
     if wrapper.keys() & {"data", ""} and (wrapper.get("errors") or wrapper.get("exception")):
         return ERRORS  # Jaeger writes "errors", and ClickHouse "exception"
-    rows = _count(wrapper, "rows_before_limit_at_least")
-    return LIMITED if rows > _count(wrapper, "rows") else ""
+    return LIMITED if _count(wrapper, "rows_before_limit_at_least") > _count(wrapper, "rows") else ""
+
+
+def _is_logfire(wrapper: Record) -> bool:
+    columns = wrapper.get("columns") or _at(wrapper, "schema.fields")
+    return isinstance(columns, list) and any(_at(column, "name") == "start_timestamp" for column in columns)
 
 
 def is_truncated_trace(record: Record) -> bool:

@@ -9,7 +9,7 @@ from otelreplay.formats import fields, pages, tables
 from otelreplay.formats.documents import Part
 from otelreplay.formats.fields import BadRecord, Record, Reject
 from otelreplay.formats.reader import Reader
-from otelreplay.formats.readers import READERS, flat
+from otelreplay.formats.readers import READERS, cloudwatch, flat
 from otelreplay.model.pages import Page
 from otelreplay.model.span import LogRecord, Span
 
@@ -19,6 +19,7 @@ _LISTS = {"data", "spans", "runs", "traces", "items", "post", "patch"}
 # A span has `events` too, so these count as an empty list only beside the other keys of a page.
 _PAGE_LISTS = ("events", "rows", "results")
 _PAGE_KEYS = {*_PAGE_LISTS, "cursor", "nextToken", "searchedLogStreams", "columns", "statistics", "status"}
+_PAGE_KEYS |= {"queryLanguage", "ResponseMetadata"}
 
 
 def _has_empty_list(record: Record) -> bool:
@@ -61,13 +62,13 @@ class Records:
     def read(self, value: Any, reject: Reject, trace_id: Any = None) -> Iterator[Span | LogRecord]:
         """Yields the value's spans. In a list of records, any item that is not a record is rejected."""
         if isinstance(value, list):
-            for at, item in enumerate(value):
+            for at, item in enumerate(cloudwatch.only_messages(value)):
                 yield from self.read(item, fields.reject_under((at,), reject), trace_id)
         elif not isinstance(value, dict):
             reject(BadRecord((), ValueError("not an object")))
         elif rows := tables.json_rows(value):
             yield from self.read(rows, reject)
-            self.note_incomplete(pages.why_incomplete(value))
+            self.note_incomplete(pages.why_incomplete(value, len(rows)))
         elif reader := self._reader_of(value):
             yield from reader.read(value, reject, trace_id)
             self.note_incomplete(reader.why_incomplete(value))
@@ -90,9 +91,10 @@ class Records:
         if isinstance(wrapper, Part):
             self._ends = [*(self._ends or ends)[:1], *ends[-1:]]
             return
-        if "" in wrapper:  # these are the fields that follow a large object's list
+        size = wrapper.get("", len(rows))
+        if "" in wrapper:  # these are the other fields of a large object
             ends, is_listing, self._ends = self._ends, bool(self._ends), []
-        self.note_incomplete(pages.why_incomplete(wrapper))
+        self.note_incomplete(pages.why_incomplete(wrapper, size if isinstance(size, int) else None))
         page = replace(pages.page_of(wrapper, self._format_of(ends), ends), file=self.file)
         if page.number > page.total:  # this is an empty page after the last one
             return

@@ -4,8 +4,9 @@ import ast
 import csv
 import io
 import re
+import tempfile
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 from otelreplay.formats import limits
 from otelreplay.formats.documents import Document, OnBroken
@@ -18,9 +19,10 @@ _FIX_ROW = "fix or remove that row"
 _TITLE_LINES = 8  # Excel and PowerShell put lines of their own above the header
 _ID_COLUMN = re.compile(r"(context\.)?(span|trace)_?id|run_type", re.IGNORECASE)
 _TOKEN_COLUMN = re.compile(r"\.token_count\.|\.usage\.\w*tokens$")
+_LOWER_CASE = ("@message", "trace", "spans", "tags", "state", "request_metadata", "trace_metadata")
 # Only these columns are parsed, because content that merely looks like JSON must not be rewritten.
 _NESTED = re.compile(
-    r"(events|links)(\.\w+)?|(span|resource)?_?attributes|context|status|extra|(in|out)puts"
+    r"(events|links)(\.\w+)?|(span|resource)?_?attributes|context|status|extra|(in|out)puts|spans"
     r"|attributes\.(?!.*\.value$).*",
     re.IGNORECASE,
 )
@@ -38,8 +40,11 @@ def delimiter_of(head: str) -> str | None:
 
 
 def _is_header(cells: list[str]) -> bool:
-    if "@message" in map(str.strip, cells) and all(re.fullmatch(r"[@\w .]*", cell) for cell in cells):
+    names = {cell.strip().lower() for cell in cells}
+    if "@message" in names and all(re.fullmatch(r"[@\w .]*", cell) for cell in cells):
         return True  # CloudWatch Logs Insights puts each record in this column.
+    if {"request_id", "trace", "spans"} <= names:  # This is the dataframe of MLflow 2.
+        return True
     is_named = all(re.fullmatch(r"[\w .:-]*", cell) for cell in cells)
     return len(cells) > 3 and is_named and any(_ID_COLUMN.fullmatch(cell.strip()) for cell in cells)
 
@@ -69,9 +74,9 @@ def csv_rows(chunks: Iterator[str], delimiter: str, on_broken: OnBroken) -> Iter
 
 
 def _column(name: str) -> str:
-    """Restores the lower case of an attribute's column if a spreadsheet has capitalised it."""
+    """Restores the lower case of a column whose exact name matters, if a spreadsheet has capitalised it."""
     was_capitalised = name.lower().startswith("attributes.") and not name.startswith("attributes.")
-    return name.lower() if was_capitalised else name
+    return name.lower() if was_capitalised or name.lower() in _LOWER_CASE else name
 
 
 class _Lines:
@@ -108,15 +113,22 @@ def _cell(column: str, text: str) -> Any:
 
 
 def parquet_rows(stream: Stream) -> Iterator[Document]:
+    # A Parquet file describes itself at its end, and a pipe cannot seek there.
+    with tempfile.TemporaryFile() as copy:
+        for block in stream.blocks():
+            copy.write(block)
+            if stream.bytes_read > limits.PARQUET_BYTES:
+                raise _too_much_parquet("the file")
+        yield from _parquet_rows(copy)
+
+
+def _parquet_rows(copy: IO[bytes]) -> Iterator[Document]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     number = 0
     try:
-        data = stream.exactly(limits.PARQUET_BYTES + 1)
-        if len(data) > limits.PARQUET_BYTES:
-            raise _too_much_parquet("the file")
-        file = pq.ParquetFile(io.BytesIO(data), page_checksum_verification=True)
+        file = pq.ParquetFile(copy, page_checksum_verification=True, pre_buffer=False)
         for group in map(file.metadata.row_group, range(file.num_row_groups)):
             if group.total_byte_size > limits.PARQUET_BYTES:
                 raise _too_much_parquet("a row group")
@@ -155,4 +167,7 @@ def json_rows(table: Record) -> list[Record] | None:
         return [
             {"context.span_id": at} | {name: cells.get(at) for name, cells in table.items()} for at in ids
         ]
+    traces = table.get("trace") if "spans" in table else None  # MLflow's dataframe
+    if isinstance(traces, dict) and all(isinstance(column, dict) for column in table.values()):
+        return [{name: cells.get(at) for name, cells in table.items()} for at in traces]
     return None

@@ -42,6 +42,12 @@ def _is_cell(record: Record) -> bool:
     return len(record) == 2 and "value" in record and str(record.get("field")).startswith("@")
 
 
+def only_messages(row: list[Any]) -> list[Any]:
+    """Drops the other cells of such a row, since a query may name any field beside `@message`."""
+    messages = [cell for cell in row if isinstance(cell, dict) and cell.get("field") == "@message"]
+    return messages if messages and all(isinstance(cell, dict) and "field" in cell for cell in row) else row
+
+
 def _message_key(record: Record) -> str | None:
     for key in ("raw_otel_json", "@message"):
         if key in record:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from otelreplay.formats import fields
+from otelreplay.formats import fields, pages
 from otelreplay.formats.fields import BadRecord, Record, Reject, pick
 from otelreplay.formats.reader import Reader
 from otelreplay.formats.readers import flat
@@ -43,6 +43,10 @@ class LogfireReader(Reader):
             return
         for values in zip(*columns.values(), strict=True):
             yield from _read_row(dict(zip(columns, values, strict=True)), reject)
+
+    def why_incomplete(self, record: Record) -> str:
+        ids = _by_column(record).get("span_id")
+        return pages.why_incomplete(record, len(ids)) if ids else ""
 
 
 def _is_row(record: Record) -> bool:
