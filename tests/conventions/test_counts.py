@@ -6,9 +6,17 @@ import pytest
 from msgspec.structs import replace
 
 from otelreplay.conventions.assembly.duplicates import merge_duplicates
+from otelreplay.conventions.assembly.trials import derive_trials
+from otelreplay.conventions.providers.registry import format_of
+from otelreplay.conventions.providers.wire_answers import read_answer
+from otelreplay.conventions.tokens import FIELDS
+from otelreplay.conventions.writing import attributes_for
+from otelreplay.formats.otlp import json_codec
+from otelreplay.model.call import Answer, Call
 from otelreplay.model.span import KIND_CLIENT, Event, Span
 from otelreplay.model.step import Step
-from tests.support.exports import START, TRACE, run_of, steps_of
+from tests.support.commands import cli, sql
+from tests.support.exports import START, TRACE, run_of, steps_of, written
 from tests.support.traces import compared
 
 J = json.dumps
@@ -74,11 +82,147 @@ def test_every_way_of_counting_gives_one_count_and_price(name):
     assert (step.input_tokens, step.output_tokens, step.cost_usd) == (1000, 50, pytest.approx(COST))
 
 
+HOUR = {"ephemeral_5m_input_tokens": 40, "ephemeral_1h_input_tokens": 60}
+USAGE = {"input_tokens": 700, "output_tokens": 50, "cache_creation": HOUR} | ANTHROPIC
+INCLUDED = ONE_CALL["included"]
+HOUR_COST = COST + 60 * (6e-6 - 3.75e-6)
+FOR_AN_HOUR = {
+    "anthropic": answered(**USAGE),
+    "its sdk's span": INCLUDED | {"anthropic.usage.cache_creation.ephemeral_1h_input_tokens": 60},
+    "pydantic-ai": INCLUDED | {"gen_ai.usage.details.ephemeral_1h_input_tokens": 60},
+    "logfire": INCLUDED | {"request_data": "{}", "async": False, "gen_ai.usage.raw": J(USAGE)},
+    "langchain": answered(
+        input_tokens=1000,
+        output_tokens=50,
+        input_token_details={"cache_read": 200, "cache_creation": 0} | HOUR,
+    ),
+    "litellm": answered(
+        prompt_tokens=1000,
+        completion_tokens=50,
+        prompt_tokens_details={"cache_creation_token_details": HOUR},
+        **ANTHROPIC,
+    ),
+    "bedrock": answered(
+        inputTokens=700,
+        outputTokens=50,
+        cacheReadInputTokens=200,
+        cacheWriteInputTokens=100,
+        cacheDetails=[{"ttl": "1h", "inputTokens": 60}, {"ttl": "5m", "inputTokens": 40}],
+    ),
+    "langfuse": details(
+        input=700, output=50, **ANTHROPIC, **{f"cache_creation_{k}": v for k, v in HOUR.items()}
+    ),
+    "braintrust": {
+        "braintrust.span_attributes": J({"type": "llm"}),
+        "braintrust.metadata": J({"model": "claude-sonnet-4-5"}),
+        "braintrust.metrics": J(
+            {"prompt_tokens": 1000, "completion_tokens": 50, "prompt_cached_tokens": 200}
+            | {"prompt_cache_creation_5m_tokens": 40, "prompt_cache_creation_1h_tokens": 60}
+        ),
+    },
+    "mlflow": {
+        "mlflow.spanType": "LLM",
+        "mlflow.llm.model": "claude-sonnet-4-5",
+        "mlflow.chat.tokenUsage": J(
+            {"input_tokens": 1000, "output_tokens": 50, "cache_creation_input_tokens_above_1hr": 60}
+            | ANTHROPIC
+        ),
+    },
+    "vercel 5": gen_ai(input=700, output=50)
+    | {"ai.operationId": "ai.streamText.doStream"}
+    | {"ai.response.providerMetadata": J({"anthropic": {"usage": USAGE | {"output_tokens": 1}}})},
+    "vercel 7": INCLUDED
+    | {"gen_ai.operation.name": "chat", "ai.response.providerMetadata": J({"anthropic": {"usage": USAGE}})},
+}
+
+
+@pytest.mark.parametrize("name", FOR_AN_HOUR)
+def test_a_cache_write_for_an_hour_has_its_own_price(name):
+    (step,) = steps_of([span(1, "chat", FOR_AN_HOUR[name])])
+    assert (step.input_tokens, step.output_tokens, step.cost_usd) == (1000, 50, pytest.approx(HOUR_COST))
+    (again,) = steps_of([span(1, "chat", attributes_for(step))])
+    assert again.cost_usd == step.cost_usd
+
+
+def test_a_write_for_an_hour_with_no_known_rate_has_no_cost():
+    (step,) = steps_of([span(1, "chat", FOR_AN_HOUR["pydantic-ai"] | {"gen_ai.request.model": "gpt-4o"})])
+    assert (step.input_tokens, step.cost_usd) == (1000, None)
+
+
+@pytest.mark.parametrize("api", ["anthropic.messages", "bedrock.converse"])
+def test_a_rebuilt_answer_has_the_counts_of_its_step(api):
+    (step,) = steps_of([span(1, "chat", answered(**USAGE))])
+    read_answer(again := report(""), api, format_of(api).rebuilder.body(step), None)
+    assert [getattr(again, name) for name in FIELDS] == [1000, 50, 200, 100, 60]
+
+
+@pytest.mark.parametrize(
+    ("usage", "counts"),
+    [
+        ({"promptTokenCount": 9, "thoughtsTokenCount": 4}, [9, 4, None, None]),
+        (
+            {"promptTokenCount": 9, "toolUsePromptTokenCount": 2, "candidatesTokenCount": 1},
+            [11, 1, None, None],
+        ),
+        (  # The total is input, output and cached tokens only by chance.
+            {"promptTokenCount": 9, "candidatesTokenCount": 1, "totalTokenCount": 14}
+            | {"thoughtsTokenCount": 4, "cachedContentTokenCount": 4},
+            [9, 5, 4, None],
+        ),
+        *(
+            (
+                {"prompt_tokens": 9, "completion_tokens": 5, "total_tokens": total}
+                | {"completion_tokens_details": {"reasoning_tokens": 4}},
+                [9, total - 9, None, None],
+            )
+            for total in (14, 18)
+        ),
+        (
+            {"input_tokens": 9, "output_tokens": 1, "input_tokens_details": {"cache_write_tokens": 4}},
+            [9, 1, None, 4],
+        ),
+        ({"prompt_tokens": 0, "completion_tokens": 0}, [None] * 4),
+    ],
+)
+def test_a_response_and_a_trace_of_it_count_alike(usage, counts):
+    (traced,) = steps_of([span(1, "chat", answered(**usage))])
+    read_answer(sent := report(""), "openai.chat", {"choices": [], "usage": usage}, None)
+    assert [[getattr(step, name) for name in FIELDS[:4]] for step in (traced, sent)] == [counts, counts]
+
+
+def test_an_exact_call_gives_the_counts_that_its_span_lacks():
+    bare = span(1, "LM.forward", {"openinference.span.kind": "LLM", "llm.model_name": "claude-sonnet-4-5"})
+    answer = Answer(status=200, body={"content": [], "usage": USAGE})
+    call = Call(kind="llm", name="anthropic.messages", request={"messages": []}, answer=answer)
+    (trial,) = derive_trials([[bare]], lambda key: call)
+    assert (trial.info.totals.tokens, trial.info.totals.cost_usd) == (1050, pytest.approx(HOUR_COST))
+
+
+def run_with(name, *usages):
+    said = {key: J([{"role": "user", "content": "a"}]) for key in ("gen_ai.prompt", "gen_ai.completion")}
+    spans = [span(at, "chat", gen_ai(**usage) | said) for at, usage in enumerate(usages, 1)]
+    assert cli("ingest", written(json_codec.encode_spans(spans)), "--run", name).code == 0
+
+
+@pytest.mark.slow
+def test_tokens_that_were_not_recorded_are_unknown_in_every_total():
+    counted = {"input": 9, "output": 1}
+    for name, usages in {"all": (counted, counted), "some": (counted, {}), "none": ({}, {})}.items():
+        run_with(name, *usages)
+    assert sql("SELECT tokens FROM runs ORDER BY run") == [{"tokens": 20}, {"tokens": None}, {"tokens": None}]
+    assert sorted(line.split()[-2] for line in cli("list").out.splitlines()[1:]) == ["20", "?", "?"]
+    assert "≥ 10 tokens" in cli("show", "some").out
+    assert "tokens 20 -> ≥ 10" in cli("compare", "all", "some").out
+    pairs = ("all", "all"), ("some", "some"), ("all", "some")
+    assert [cli("compare", *pair, "--budget", "tokens=10%").code for pair in pairs] == [0, 0, 3]
+
+
 @pytest.mark.parametrize(
     ("attributes", "counts"),
     [
         (gen_ai(input=0, output=0), (None, None)),
         (gen_ai(output=50), (None, 50)),
+        (gen_ai(input=0, output=50), (None, 50)),
         (gen_ai(input=9), (9, None)),
         (details(input=9), (9, None)),
         (details(input=0, output=0, total=0), (None, None)),

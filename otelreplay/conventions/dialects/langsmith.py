@@ -7,6 +7,7 @@ from otelreplay.conventions.attributes import count, literal, recorded, table, t
 from otelreplay.conventions.dialects import genai
 from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.conventions.names import LANGSMITH_RUN
+from otelreplay.conventions.tokens import read_usage
 from otelreplay.model.span import Span
 from otelreplay.model.step import Kind, Step
 
@@ -46,9 +47,9 @@ def read(span: Span) -> Step:
         step.call_id = step.call_id or text(extra, "tool_call_id")
     read_content(step, asked, answered)
     if step.kind in ("llm", "embedding"):
-        payloads.read_usage(step, table(metadata.get("usage_metadata")))
+        read_usage(step, table(metadata.get("usage_metadata")))
         if count(run, "prompt_tokens") or count(run, "completion_tokens"):
-            payloads.read_usage(step, run)
+            read_usage(step, run)
     return step
 
 

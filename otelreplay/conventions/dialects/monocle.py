@@ -7,6 +7,7 @@ from otelreplay.conventions.attributes import first, indexed, literal, structure
 from otelreplay.conventions.dialects import genai, openinference
 from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.conventions.messages import conversation
+from otelreplay.conventions.tokens import read_usage
 from otelreplay.model.span import Attributes, Span
 from otelreplay.model.step import Kind, Step
 
@@ -45,7 +46,7 @@ def read(span: Span) -> Step | None:
         step.model = text(_entity(span, "model."), "name")
         step.provider = (text(_entity(span, "inference."), "type") or "").partition(".")[2] or None
         metadata = structure(events.get("metadata", {}))
-        payloads.read_usage(step, metadata)
+        read_usage(step, metadata)
         payloads.read_settings(step, {"temperature": metadata.get("temperature")})
     else:
         owner = {"tool": ("tool.", "mcp."), "agent": ("agent.",), "retrieval": ("vectorstore.",)}.get(

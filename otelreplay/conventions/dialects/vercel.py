@@ -1,14 +1,15 @@
 """The Vercel AI SDK: `ai.*`."""
 
 from otelreplay.conventions import payloads
-from otelreplay.conventions.attributes import first, recorded, structure, text, under
+from otelreplay.conventions.attributes import first, recorded, structure, table, text, under
 from otelreplay.conventions.dialects import genai
 from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.conventions.messages import conversation
-from otelreplay.conventions.tokens import TokenRule
+from otelreplay.conventions.tokens import TokenRule, fill_counts, read_usage
 from otelreplay.model.span import Attributes, Span
 from otelreplay.model.step import Kind, Step
 
+PROVIDER_METADATA = "ai.response.providerMetadata"
 _KINDS: dict[str, Kind] = {
     "doGenerate": "llm",
     "doStream": "llm",
@@ -52,11 +53,25 @@ def read(span: Span) -> Step:
         _read_model_call(step, own)
         if any(key.startswith("usage.") for key in own):
             _TOKENS.read(step, own | span.attributes)
+        read_anthropic_usage(step, span)
         payloads.read_content(
             step, recorded(own, "prompt.messages", "values", "documents"), recorded(own, "ranking")
         )
     _read_answer(step, own)
     return step
+
+
+def read_anthropic_usage(step: Step, span: Span) -> None:
+    """Anthropic's own figures say what was cached, and for how long. The SDK's differ by version.
+
+    The output count stays the SDK's, since for a stream this one may be from its first event.
+    """
+    usage = table(table(table(span.attributes.get(PROVIDER_METADATA)).get("anthropic")).get("usage"))
+    counted = genai.blank_step(span, step.kind, step.dialect)
+    read_usage(counted, usage)
+    if counted.input_tokens:
+        step.input_tokens = step.cache_read_tokens = step.cache_write_tokens = None
+        fill_counts(step, counted)
 
 
 def _prompt(own: Attributes) -> object:

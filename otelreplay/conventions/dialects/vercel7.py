@@ -3,7 +3,7 @@
 from typing import Any
 
 from otelreplay.conventions.attributes import first, structure, text
-from otelreplay.conventions.dialects import genai
+from otelreplay.conventions.dialects import genai, vercel
 from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.model.span import Span
 from otelreplay.model.step import Step
@@ -14,13 +14,20 @@ _CONTENT = ("ai.value", "ai.values", "ai.documents")
 
 def claims(span: Span) -> bool:
     attributes = span.attributes
-    return attributes.get("gen_ai.operation.name") in ("embeddings", "rerank") and (
+    operation = attributes.get("gen_ai.operation.name")
+    if operation == "chat":
+        return vercel.PROVIDER_METADATA in attributes
+    return operation in ("embeddings", "rerank") and (
         span.scope.name == _SCOPE or first(attributes, *_CONTENT) is not None
     )
 
 
 def read(span: Span) -> Step:
     attributes = span.attributes
+    if attributes["gen_ai.operation.name"] == "chat":
+        step = genai.read_as(span, "llm", genai.DIALECT.name)
+        vercel.read_anthropic_usage(step, span)
+        return step
     asked, ranking = _items(first(attributes, *_CONTENT)), _items(attributes.get("ai.ranking"))
     if attributes["gen_ai.operation.name"] == "embeddings":
         step = genai.read_as(span, "embedding", "vercel7")

@@ -4,24 +4,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from otelreplay.conventions.providers.base import (
-    Json,
-    Rebuilder,
-    WireFormat,
-    read_facts,
-)
-from otelreplay.conventions.providers.rebuilding import (
-    named_events,
-    text_and_calls,
-)
+from otelreplay.conventions.providers.base import Json, Rebuilder, WireFormat
+from otelreplay.conventions.providers.rebuilding import named_events, text_and_calls
 from otelreplay.conventions.providers.streams import UNFINISHED, merge_delta, non_empty, objects_in
 from otelreplay.model.step import Step
-
-
-def _read_facts(step: Step, body: Json) -> None:
-    read_facts(step, body)
-    if step.input_tokens is not None:  # Anthropic leaves cached tokens out of `input_tokens`.
-        step.input_tokens += (step.cache_read_tokens or 0) + (step.cache_write_tokens or 0)
 
 
 def _join_stream(data: list[Any]) -> Json:
@@ -52,6 +38,8 @@ def _body(step: Step) -> Json:
     blocks: list[Any] = [{"type": "text", "text": text}] if text else []
     blocks += [{"type": "tool_use", "id": c["id"], "name": c["name"], "input": c["arguments"]} for c in asked]
     read, written = step.cache_read_tokens or 0, step.cache_write_tokens or 0
+    hour = step.cache_write_1h_tokens or 0
+    parts = {"ephemeral_5m_input_tokens": written - hour, "ephemeral_1h_input_tokens": hour}
     return {
         "type": "message",
         "role": "assistant",
@@ -63,6 +51,7 @@ def _body(step: Step) -> Json:
             "output_tokens": step.output_tokens or 0,
             "cache_read_input_tokens": read,
             "cache_creation_input_tokens": written,
+            **({"cache_creation": parts} if hour else {}),
         },
     }
 
@@ -91,7 +80,6 @@ MESSAGES = WireFormat(
     provider="anthropic",
     endpoints={r"/v1/messages|/anthropic/models/[^/]+:(?:streamR|r)awPredict": "messages"},
     response_messages=lambda body: [{"role": "assistant", "content": body.get("content")}],
-    read_facts=_read_facts,
     join_stream=_join_stream,
     is_last_event=lambda data: isinstance(data, dict) and data.get("type") in ("message_stop", "error"),
     rebuilder=REBUILDER,

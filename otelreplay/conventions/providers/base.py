@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from otelreplay.conventions.attributes import count
+from otelreplay.conventions.attributes import table
+from otelreplay.conventions.tokens import read_usage
 from otelreplay.model.step import Step
 
 Json = dict[str, Any]
@@ -39,19 +40,9 @@ def listed_tools(body: Json) -> list[Json]:
 
 def read_facts(step: Step, body: Json) -> None:
     """Reads a response's id, model and usage. It accepts several spellings, because gateways mix them."""
-    usage = body.get("usage") or body.get("usageMetadata") or {}
     step.call_id = body.get("id") or body.get("responseId")
     step.response_model = body.get("model") or body.get("modelVersion")
-    step.input_tokens = count(usage, "prompt_tokens", "input_tokens", "promptTokenCount")
-    step.output_tokens = count(usage, "completion_tokens", "output_tokens", "candidatesTokenCount")
-    # Gemini counts thinking tokens separately, and bills them as output.
-    if thoughts := count(usage, "thoughtsTokenCount"):
-        step.output_tokens = (step.output_tokens or 0) + thoughts
-    details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or usage
-    step.cache_read_tokens = count(
-        details, "cached_tokens", "cache_read_input_tokens", "cachedContentTokenCount"
-    )
-    step.cache_write_tokens = count(usage, "cache_creation_input_tokens")
+    read_usage(step, table(body.get("usage") or body.get("usageMetadata")))
 
 
 class Rebuilder(Struct, frozen=True):

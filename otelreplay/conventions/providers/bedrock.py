@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from otelreplay.content.values import parse
-from otelreplay.conventions.attributes import count, table
+from otelreplay.conventions.attributes import table
 from otelreplay.conventions.providers import anthropic
 from otelreplay.conventions.providers.base import AWS_FRAMING, Json, Rebuilder, WireFormat, model_in_path
 from otelreplay.conventions.providers.rebuilding import text_and_calls
@@ -55,15 +55,6 @@ def _request_messages(content: Any, system: Any) -> tuple[Any, Any]:
     return [_message(item) for item in content] if isinstance(content, list) else content, system
 
 
-def _read_facts(step: Step, body: Json) -> None:
-    usage = table(body.get("usage"))
-    step.input_tokens, step.output_tokens = count(usage, "inputTokens"), count(usage, "outputTokens")
-    step.cache_read_tokens = count(usage, "cacheReadInputTokens")
-    step.cache_write_tokens = count(usage, "cacheWriteInputTokens")
-    if step.input_tokens is not None:  # Bedrock leaves cached tokens out of `inputTokens`.
-        step.input_tokens += (step.cache_read_tokens or 0) + (step.cache_write_tokens or 0)
-
-
 def _join_stream(data: list[Any]) -> Json:
     whole: Json = {"stopReason": UNFINISHED}
     blocks: dict[int, Json] = {}
@@ -88,13 +79,25 @@ def _body(step: Step) -> Json:
     text, asked = text_and_calls(step)
     blocks: list[Json] = [{"text": text}] if text else []
     blocks += [{"toolUse": {"toolUseId": c["id"], "name": c["name"], "input": c["arguments"]}} for c in asked]
-    read, written = step.input_tokens or 0, step.output_tokens or 0
     return {
         "output": {"message": {"role": "assistant", "content": blocks}},
         "stopReason": step.finish or ("tool_use" if asked else "end_turn"),
-        "usage": {"inputTokens": read, "outputTokens": written, "totalTokens": read + written},
+        "usage": _usage(step),
         "metrics": {"latencyMs": 0},
     }
+
+
+def _usage(step: Step) -> Json:
+    sent, received = step.input_tokens or 0, step.output_tokens or 0
+    usage: Json = {"inputTokens": sent, "outputTokens": received, "totalTokens": sent + received}
+    read, written = step.cache_read_tokens or 0, step.cache_write_tokens or 0
+    if read or written:
+        usage["inputTokens"] = max(0, sent - read - written)
+        usage |= {"cacheReadInputTokens": read, "cacheWriteInputTokens": written}
+    if hour := step.cache_write_1h_tokens:
+        parts = {"1h": hour, "5m": written - hour}
+        usage["cacheDetails"] = [{"ttl": ttl, "inputTokens": size} for ttl, size in parts.items() if size]
+    return usage
 
 
 def _chunks(body: Json) -> Iterator[tuple[str, Json]]:
@@ -134,7 +137,6 @@ CONVERSE = WireFormat(
     tools=_tools,
     parameters=_parameters,
     response_messages=lambda body: [_message(table(body.get("output")).get("message") or "")],
-    read_facts=_read_facts,
     join_stream=_join_stream,
     is_last_event=lambda data: isinstance(data, dict) and {"usage", "metrics"} <= data.keys(),
     rebuilder=Rebuilder(_body, lambda body: [_framed(*chunk) for chunk in _chunks(body)]),

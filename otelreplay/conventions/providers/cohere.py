@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from otelreplay.conventions.attributes import count, table
+from otelreplay.conventions.attributes import table
 from otelreplay.conventions.providers.base import Json, WireFormat
 from otelreplay.conventions.providers.streams import UNFINISHED, merge_delta, objects_in
+from otelreplay.conventions.tokens import read_usage
 from otelreplay.model.step import Step
 
 
 def _read_facts(step: Step, body: Json) -> None:
     usage = table(body.get("usage"))
-    tokens = table(usage.get("billed_units") or usage.get("tokens"))
     step.call_id = body.get("id")
-    step.input_tokens, step.output_tokens = count(tokens, "input_tokens"), count(tokens, "output_tokens")
+    read_usage(step, table(usage.get("billed_units") or usage.get("tokens")))
 
 
 def _join_stream(data: list[Any]) -> Json:

@@ -31,22 +31,7 @@ def _message(content: Any) -> Message:
     if not isinstance(content, dict):
         return {"role": "user", "parts": [content]}
     parts = content.get("parts") or []
-    return {
-        "role": content.get("role") or "user",
-        "parts": [_part(part) for part in (parts if isinstance(parts, list) else [parts])],
-    }
-
-
-def _part(part: Any) -> Any:
-    if not isinstance(part, dict):
-        return part
-    if call := part.get("functionCall") or part.get("function_call"):
-        return {"type": "tool_call", **call}
-    if answer := part.get("functionResponse") or part.get("function_response"):
-        return {"type": "tool_call_response", **answer}
-    if part.get("thought"):
-        return {"type": "reasoning", "content": part.get("text")}
-    return {key: item for key, item in part.items() if key not in ("thoughtSignature", "thought_signature")}
+    return {"role": content.get("role") or "user", "parts": parts if isinstance(parts, list) else [parts]}
 
 
 def _searches(candidate: Json) -> list[Json]:
