@@ -9,13 +9,14 @@ from typing import Any
 from otelreplay.conventions import payloads
 from otelreplay.conventions.attributes import content, structure, table
 from otelreplay.conventions.dialects.base import Dialect
+from otelreplay.conventions.dialects.partial import note_partial
 from otelreplay.conventions.messages import Message, conversation
 from otelreplay.model.span import Event, Span
 from otelreplay.model.step import Step
 
 _IN_PART = (
     "AgentCore's log record does not keep a prompt's messages whole and in order; set "
-    "OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental, or compare with --level actions"
+    "AWS_GENAI_CONTENT_EXTRACTION_OPT_OUT=true, or compare with --level actions"
 )
 
 
@@ -33,8 +34,9 @@ def claims(span: Span) -> bool:
 
 
 def read_over(span: Span, step: Step | None) -> Step | None:
-    if step is None:
-        return None
+    # The record of a Strands cycle has only the last of its events, all of which its children repeat.
+    if step is None or span.attributes.get("gen_ai.operation.name") == "execute_event_loop_cycle":
+        return step
     event = next(event for event in span.events if is_content(event, span))
     asked, answered = _messages(event, "input"), _messages(event, "output")
     # A span event's attributes arrive as an object. Only that of an answer has the key `message`.
@@ -44,8 +46,12 @@ def read_over(span: Span, step: Step | None) -> Step | None:
     if step.kind == "llm":
         _read_prompt(step, asked)
         _read_answer(step, answered)
-    else:
-        payloads.read_content(step, _sole(asked), _sole(answered))
+        return step
+    if step.is_container and (system := [item for item in asked if item.get("role") == "system"]):
+        # As a parameter, it is compared without becoming a part of the case's name.
+        step.parameters = step.parameters | {"system": _sole(system)}
+        asked = [item for item in asked if item not in system]
+    payloads.read_content(step, _sole(asked), _sole(answered))
     return step
 
 
@@ -90,8 +96,7 @@ def _read_prompt(step: Step, messages: list[Message]) -> None:
     step.input = conversation(
         [{"role": message.get("role"), "content": _value(message)} for message in messages]
     )
-    step.gaps["input"] = _IN_PART
-    step.partial.append("input")
+    note_partial(step, "input", _IN_PART)
 
 
 def _read_answer(step: Step, messages: list[Message]) -> None:
@@ -110,5 +115,6 @@ DIALECT = Dialect(
     namespaces=(),
     claims=claims,
     read_over=read_over,
+    is_content=is_content,
     content_fix="also ingest the records of the agent's runtime log group",
 )

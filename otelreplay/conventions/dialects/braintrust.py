@@ -4,6 +4,7 @@ from otelreplay.conventions import langchain_objects, payloads
 from otelreplay.conventions.attributes import recorded, table, text, under
 from otelreplay.conventions.dialects import genai
 from otelreplay.conventions.dialects.base import Dialect
+from otelreplay.conventions.dialects.partial import note_attachments
 from otelreplay.conventions.tokens import TokenRule
 from otelreplay.model.span import Attributes, Span
 from otelreplay.model.step import Kind, Step
@@ -16,6 +17,8 @@ _TOKENS = TokenRule(
     output=("completion_tokens",),
     cache_read=("prompt_cached_tokens",),
     cache_write=("prompt_cache_creation_tokens",),
+    cache_write_5m=("prompt_cache_creation_5m_tokens",),
+    cache_write_1h=("prompt_cache_creation_1h_tokens",),
     total=("tokens",),
     is_cache_apart=False,
 )
@@ -34,6 +37,10 @@ def read(span: Span) -> Step | None:
     if about.get("type") == "score" or about.get("purpose") == "scorer":
         return None  # A scorer and its model calls judge the agent, and are no part of it.
     asked, answered = recorded(own, "input_json", "input"), recorded(own, "output_json", "output")
+    if about.get("type") == "tool" and not span.status_code and _repeats_answer(own, metadata):
+        return None
+    if isinstance(asked, list | str) and metadata.get("instructions") and about.get("type") == "llm":
+        asked = {"input": asked, "instructions": metadata["instructions"]}  # the Responses API
     kind = _KINDS.get(text(about, "type") or "") or genai.kind_of(span) or "workflow"
     if kind == "llm" and "embedding" in span.name.lower():  # Its wrappers give these the type `llm` too.
         kind = "embedding"
@@ -47,7 +54,17 @@ def read(span: Span) -> Step | None:
         asked = sorted(asked, key=lambda message: table(message).get("role") != "system")
     payloads.read_content(step, asked, answered)
     genai.fill_missing(step, span)
+    note_attachments(step, "braintrust_attachment", asked, answered)
     return step
+
+
+def _repeats_answer(own: Attributes, metadata: Attributes) -> bool:
+    """A client's wrapper adds a span with no result for each call that the model's answer asks for.
+
+    Only a hosted agent's tool spans, which belong to a turn, are in no answer.
+    """
+    has_result = not own.keys().isdisjoint(("output_json", "output"))
+    return "tool_type" in metadata and "turn_id" not in metadata and not has_result
 
 
 def _settings(metadata: Attributes) -> Attributes:

@@ -4,9 +4,11 @@ import re
 from typing import Any
 
 from otelreplay.conventions import payloads
-from otelreplay.conventions.attributes import content, setting, text
+from otelreplay.conventions.attributes import content, count, recorded, setting, table, text
+from otelreplay.conventions.dialects import claude_code_bodies as bodies
 from otelreplay.conventions.dialects import genai
 from otelreplay.conventions.dialects.base import Dialect
+from otelreplay.conventions.dialects.partial import note_partial
 from otelreplay.conventions.messages import conversation, tool_result
 from otelreplay.conventions.tokens import TokenRule
 from otelreplay.model.span import Attributes, Span
@@ -24,8 +26,8 @@ _DETAILS = ("file_path", "full_command", "skill_name", "subagent_type")
 _HEADING = re.compile(r"\A\[TOOL (?:INPUT|RESULT): [^\]\n]*\]\n")
 _RESULT_ID = re.compile(r"(?m)^\[TOOL RESULT: [^\]\n]*\]$")
 _FIX = (
-    "Claude Code records no whole prompt, so compare with --level actions; for tools, set "
-    "OTEL_LOG_TOOL_DETAILS=1 and OTEL_LOG_TOOL_CONTENT=1, and turn on its detailed tracing"
+    "set OTEL_LOGS_EXPORTER=otlp, OTEL_LOG_RAW_API_BODIES=1 and "
+    "CLAUDE_CODE_OTEL_CONTENT_MAX_LENGTH=10000000, and keep Claude Code's log records with its spans"
 )
 _IN_PART = f"only a part of it was recorded; {_FIX}"
 _CUT = "Claude Code cut it at its size limit"
@@ -69,18 +71,28 @@ def _model_call(span: Span) -> Step:
     step.model = step.model or text(attributes, "model")
     step.call_id = step.call_id or text(attributes, "request_id")
     step.error = _failure(attributes)
-    _TOKENS.read(step, attributes)
+    payloads.read_content(step, recorded(attributes, bodies.REQUEST), recorded(attributes, bodies.RESPONSE))
+    _read_counts(step, attributes)
     payloads.read_settings(step, {key: attributes.get(key) for key in ("speed", "effort")})
     # `new_context` holds only what was added since the last request, and an answer holds only its text.
     if step.input is None and (added := _said(attributes, "new_context")) is not None:
         system = _said(attributes, "user_system_prompt")
         step.input = conversation(_RESULT_ID.sub("[TOOL RESULT]", added), "user", system)
-        _note_partial(step, "input", _IN_PART)
+        note_partial(step, "input", _IN_PART)
     if step.output is None and (answer := _said(attributes, "response.model_output")) is not None:
         step.output = conversation(answer, "assistant")
         if setting(attributes.get("response.model_output_truncated")) is True:
-            _note_partial(step, "output", _CUT)
+            note_partial(step, "output", _CUT)
     return step
+
+
+def _read_counts(step: Step, attributes: Attributes) -> None:
+    """`cache_ttl` is `5m` also if only a part was written for five minutes. The response has both parts."""
+    _TOKENS.read(step, attributes)
+    usage = table(table(attributes.get(bodies.RESPONSE)).get("usage"))
+    step.cache_write_1h_tokens = count(table(usage.get("cache_creation")), "ephemeral_1h_input_tokens")
+    if attributes.get("cache_ttl") == "1h":
+        step.cache_write_1h_tokens = step.cache_write_tokens
 
 
 def _tool_call(span: Span) -> Step:
@@ -89,11 +101,15 @@ def _tool_call(span: Span) -> Step:
     step.name = text(attributes, "tool_name") or step.name
     step.call_id = step.call_id or text(attributes, "tool_use_id")
     step.error = _failure(attributes)
-    if (asked := _said(attributes, "tool_input")) is not None:
+    if bodies.ARGUMENTS in attributes and bodies.RESULT in attributes:  # The bodies hold both whole.
+        step.input = recorded(attributes, bodies.ARGUMENTS)
+        step.output = tool_result(attributes[bodies.RESULT])
+        return step
+    if (asked := _said(attributes, bodies.ARGUMENTS) or _said(attributes, "tool_input")) is not None:
         step.input = content(_HEADING.sub("", asked))
     elif step.input is None and (details := {key: attributes[key] for key in _DETAILS if key in attributes}):
         step.input = details
-        _note_partial(step, "input", _IN_PART)
+        note_partial(step, "input", _IN_PART)
     shown: dict[str, Any] = next((e.attributes for e in span.events if e.name == "tool.output"), {})
     if (answer := _said(attributes, "new_context")) is not None:
         step.output = tool_result(_HEADING.sub("", answer))
@@ -101,7 +117,7 @@ def _tool_call(span: Span) -> Step:
         step.output = content(shown)
     for key, value in (attributes | shown).items():
         if key.endswith("_truncated") and setting(value) is True:
-            _note_partial(step, "input" if key.startswith("tool_input") else "output", _CUT)
+            note_partial(step, "input" if key.startswith("tool_input") else "output", _CUT)
     return step
 
 
@@ -117,18 +133,15 @@ def _failed_phase(span: Span) -> Step | None:
     return step
 
 
-def _note_partial(step: Step, facet: str, why: str) -> None:
-    if facet not in step.gaps:
-        step.gaps[facet] = why
-        step.partial.append(facet)
-
-
 DIALECT = Dialect(
     name=_NAME,
     prefixes=(),  # It runs in a process of its own, so capture never sees its spans.
-    namespaces=(),
+    namespaces=(bodies.REQUEST, bodies.RESPONSE),
     claims=claims,
     read=read,
+    join=bodies.join_bodies,
+    is_content=bodies.is_body,
     content_fix=_FIX,
+    facets={bodies.REQUEST: "input", bodies.RESPONSE: "output"},
     events=("tool.output",),
 )

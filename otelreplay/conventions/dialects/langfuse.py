@@ -10,7 +10,7 @@ from otelreplay.conventions.dialects import baggage, genai, langsmith
 from otelreplay.conventions.dialects.base import Dialect
 from otelreplay.conventions.messages import conversation
 from otelreplay.conventions.names import LANGFUSE
-from otelreplay.conventions.tokens import TokenRule, fill_counts, has_counts
+from otelreplay.conventions.tokens import TokenRule, fill_counts, has_counts, read_usage
 from otelreplay.model.span import Attributes, Span
 from otelreplay.model.step import Kind, Step
 
@@ -31,11 +31,22 @@ _CACHE_WRITES = (
     *("input_cache_creation", "cache_creation_input_tokens", "input_cache_write", "input_cache_write_tokens"),
     *("cache_write_tokens", "cache_creation_tokens"),
 )
+_WRITES_5M, _WRITES_1H = (
+    (
+        f"input_ephemeral_{ttl}_input_tokens",
+        f"cache_creation_ephemeral_{ttl}_input_tokens",
+        f"input_cache_creation_{ttl}",
+    )
+    for ttl in ("5m", "1h")
+)
+_CACHED = {*_CACHE_READS, *_CACHE_WRITES, *_WRITES_5M, *_WRITES_1H}
 _TOKENS = TokenRule(
     input=("input",),
     output=("output",),
     cache_read=_CACHE_READS,
     cache_write=_CACHE_WRITES,
+    cache_write_5m=_WRITES_5M,
+    cache_write_1h=_WRITES_1H,
     total=("total",),
     is_cache_apart=True,
 )
@@ -49,9 +60,8 @@ def read_over(span: Span, step: Step | None) -> Step | None:
     """Adds Langfuse's fields to `step`, which another dialect read, or makes a step if there is none."""
     own = under(span.attributes, LANGFUSE)
     asked, answered = (_content(span.attributes, facet) for facet in ("input", "output"))
-    metadata = {key: structure(value) for key, value in under(own, "metadata.").items()} | table(
-        own.get("metadata")
-    )
+    metadata = {key: structure(_unquoted(value)) for key, value in under(own, "metadata.").items()}
+    metadata |= table(own.get("metadata"))
     if step is None:
         if (kind := _kind(span, own, metadata, asked, answered)) is None:
             return None
@@ -94,9 +104,14 @@ def _kind(span: Span, own: Attributes, metadata: Attributes, asked: Any, answere
 def _content(attributes: Attributes, facet: str) -> Any:
     """A download from the UI encodes some values as JSON twice."""
     value = recorded(attributes, LANGFUSE + facet, f"langfuse.trace.{facet}")
+    return value if (inner := _unquoted(value)) is value else recorded({facet: inner}, facet)
+
+
+def _unquoted(value: Any) -> Any:
+    """Decodes a JSON string. The SDK writes each value of the metadata as JSON."""
     if isinstance(value, str) and value.startswith('"') and value.endswith('"'):
         with suppress(ValueError):
-            return recorded({facet: json.loads(value)}, facet)
+            return json.loads(value)
     return value
 
 
@@ -110,7 +125,7 @@ def _read_model_call(step: Step, own: Attributes, metadata: Attributes) -> None:
     usage = table(own.get("usage_details")) or table(own.get("usage"))
     counted = genai.blank_step(Span("", "", None, "", 0, None), step.kind, step.dialect)
     if not usage.keys() & {"input", "output"}:
-        payloads.read_usage(counted, usage or own)
+        read_usage(counted, usage or own)
     elif usage.get("unit") in (None, "TOKENS"):
         _TOKENS.read(counted, _summed(usage))
     # Langfuse may have added the cached tokens to a count that held them, so the span's own counts win.
@@ -126,7 +141,7 @@ def _summed(usage: Attributes) -> Attributes:
     sums = {}
     for side in ("input", "output"):
         keys = [key for key in usage if side in key and "cost" not in key.lower()]
-        parts = [count(usage, key) for key in keys if key not in (*_CACHE_READS, *_CACHE_WRITES)]
+        parts = [count(usage, key) for key in keys if key not in _CACHED]
         if known := [part for part in parts if part is not None]:
             sums[side] = sum(known)
     return usage | sums

@@ -1,6 +1,7 @@
 """MLflow Tracing: `mlflow.*`, where every value is JSON text."""
 
 import json
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -8,11 +9,13 @@ from otelreplay.conventions import langchain_objects, payloads
 from otelreplay.conventions.attributes import content, table, text
 from otelreplay.conventions.dialects import genai
 from otelreplay.conventions.dialects.base import Dialect
+from otelreplay.conventions.dialects.partial import note_attachments
 from otelreplay.conventions.tokens import TokenRule
 from otelreplay.model.span import Span
 from otelreplay.model.step import Kind, Step
 
-_TYPE, _INPUTS, _OUTPUTS = "mlflow.spanType", "mlflow.spanInputs", "mlflow.spanOutputs"
+_TYPE, _INPUTS, OUTPUTS = "mlflow.spanType", "mlflow.spanInputs", "mlflow.spanOutputs"
+_NUMBERED = re.compile(r"(.+)_\d+")  # Older versions number the spans of one name: `stock_1`, `stock_2`.
 _KINDS: dict[str, Kind] = {
     "LLM": "llm",
     "CHAT_MODEL": "llm",
@@ -27,6 +30,7 @@ _TOKENS = TokenRule(
     output=("output_tokens",),
     cache_read=("cache_read_input_tokens",),
     cache_write=("cache_creation_input_tokens",),
+    cache_write_1h=("cache_creation_input_tokens_above_1hr",),
     total=("total_tokens",),
     is_cache_apart=False,  # It uses Anthropic's names, but adds the cached tokens to the input.
 )
@@ -45,8 +49,16 @@ def read(span: Span) -> Step:
         step.model, step.provider = text(own, "mlflow.llm.model"), text(own, "mlflow.llm.provider")
         _TOKENS.read(step, table(own.get("mlflow.chat.tokenUsage")))
         payloads.read_settings(step, table(span.attributes.get("invocation_params")))
-    asked, answered = (content(own[key]) if key in own else None for key in (_INPUTS, _OUTPUTS))
+    asked, answered = (content(own[key]) if key in own else None for key in (_INPUTS, OUTPUTS))
+    if kind == "llm" and answered == "":  # MLflow 2 saves only a stream's text, and not its tool calls.
+        answered = None
     payloads.read_content(step, asked, answered)
+    if (numbered := _NUMBERED.fullmatch(step.name)) and numbered[1] in (
+        text(own, "mlflow.spanFunctionName"),
+        text(table(answered), "name") if langchain_objects.is_tool_message(answered) else None,
+    ):
+        step.name = numbered[1]
+    note_attachments(step, "mlflow-attachment://", own.get(_INPUTS), own.get(OUTPUTS))
     payloads.read_settings(step, {"tools": own.get("mlflow.chat.tools")})
     genai.fill_missing(step, span)
     return step
@@ -67,7 +79,7 @@ DIALECT = Dialect(
     claims=claims,
     read=read,
     content_fix="set the span's inputs and outputs, as `mlflow.trace` and `autolog` do",
-    json_keys=(_INPUTS, _OUTPUTS),
+    json_keys=(_INPUTS, OUTPUTS),
     bookkeeping={
         "ids": ("mlflow.traceRequestId", "mlflow.experimentId", "mlflow.gateway.linkedTraceId"),
         "times": ("mlflow.spanStartTimeNs",),
@@ -75,6 +87,6 @@ DIALECT = Dialect(
         "transport": ("mlflow.message.format", "mlflow.llm.region"),
         "labels": (_TYPE, "mlflow.spanLogLevel", "mlflow.spanFunctionName", "mlflow.traceTag.*"),
     },
-    facets={_INPUTS: "input", _OUTPUTS: "output", "mlflow.chat.tools": "tools", "mlflow.llm.model": "model"},
+    facets={_INPUTS: "input", OUTPUTS: "output", "mlflow.chat.tools": "tools", "mlflow.llm.model": "model"},
     has_bare_arguments=True,
 )

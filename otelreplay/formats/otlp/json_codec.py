@@ -218,6 +218,8 @@ def read_value(value: dict[str, Any], depth: int) -> Any:
         if kind == "kvlistValue":
             pairs = item.get("values") or ()
             return {str(pair["key"]): read_value(pair.get("value") or {}, depth + 1) for pair in pairs}
+        if kind.endswith("_value"):  # MLflow's REST API keeps the names that protobuf has
+            return read_value({kind.removesuffix("_value") + "Value": item}, depth + 1)
         raise ValueError(f"'{kind[:40]}' is not an OTLP value type")
     return None
 

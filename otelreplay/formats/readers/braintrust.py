@@ -43,6 +43,10 @@ def _span(record: Record) -> Span:
     start = fields.time_ns(pick(metrics, "start") or required(record, "created"), "metrics.start")
     end, error = pick(metrics, "end"), pick(record, "error")
     has_ended = error is not None or pick(record, "output") is not None
+    metadata = _object(record, "metadata")
+    # A span that reached Braintrust over OTLP has its attributes in the metadata.
+    sent = {key: value for key, value in metadata.items() if key.startswith("gen_ai.")}
+    record = record | {"metadata": {key: value for key, value in metadata.items() if key not in sent} or None}
     kept = {_RENAMED.get(key, key): value for key, value in record.items() if key not in _OWN_FIELDS}
     return Span(
         any_id(required(record, "root_span_id"), 16, "root_span_id"),
@@ -51,7 +55,7 @@ def _span(record: Record) -> Span:
         as_text(about.get("name")),
         start,
         fields.time_ns(end, "metrics.end") if end is not None else start if has_ended else None,
-        fields.prefixed("", names.labels(_object(record, "metadata")))
+        fields.prefixed("", names.labels(metadata) | sent)
         | fields.prefixed(PREFIX, kept | {"span_attributes": about}),
         status_code=0 if error is None else STATUS_ERROR,
         # The Python SDK adds a traceback, whose paths and line numbers are no part of the error.

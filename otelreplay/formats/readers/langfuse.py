@@ -138,7 +138,10 @@ def _span(observation: Record, trace: Record) -> Span:
 
 
 def _pop_object(metadata: Record, key: str) -> Attributes:
-    if not isinstance(value := parse_nested(metadata.get(key)), dict):
-        return {}
-    del metadata[key]
+    """The export of Langfuse's events flattens the object, to keys such as `scope.name`."""
+    if isinstance(value := parse_nested(metadata.get(key)), dict):
+        del metadata[key]
+    else:
+        flattened = [name for name in metadata if name.startswith(f"{key}.")]
+        value = {name.removeprefix(f"{key}."): metadata.pop(name) for name in flattened}
     return {name: fields.attribute(item) for name, item in value.items()}
