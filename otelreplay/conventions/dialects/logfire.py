@@ -110,7 +110,8 @@ def read_over(span: Span, step: Step | None) -> Step | None:
 
 def _split_answer(step: Step) -> None:
     """For the Responses API, `events` lists the answer's items after those of the prompt."""
-    asked, parts = list(step.input or ()), []
+    asked = list(step.input or ())
+    parts: list[Any] = []
     while asked and asked[-1]["role"] == "assistant":
         parts[:0] = asked.pop()["parts"]
     if asked and parts:
