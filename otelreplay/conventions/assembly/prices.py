@@ -55,7 +55,12 @@ def _price(model: str, provider: str, hour: int) -> _Price | None:
 
 
 def _cost(
-    price: _Price, input_tokens: int, output_tokens: int, cache_read: int, cache_write: int, for_an_hour: int
+    price: _Price,
+    input_tokens: int,
+    output_tokens: int,
+    cache_read: int,
+    cache_write: int,
+    for_an_hour: int = 0,
 ) -> float | None:
     if for_an_hour and not price.has_hour_rate:
         return None
