@@ -40,10 +40,10 @@ def delimiter_of(head: str) -> str | None:
 
 
 def _is_header(cells: list[str]) -> bool:
-    names = {cell.strip().lower() for cell in cells}
+    names = {cell.strip().lower().replace(" ", "_") for cell in cells}
     if "@message" in names and all(re.fullmatch(r"[@\w .]*", cell) for cell in cells):
         return True  # CloudWatch Logs Insights puts each record in this column.
-    if {"request_id", "trace", "spans"} <= names:  # This is the dataframe of MLflow 2.
+    if {"trace", "spans"} <= names and names & {"request_id", "trace_id"}:  # This is MLflow's dataframe.
         return True
     is_named = all(re.fullmatch(r"[\w .:-]*", cell) for cell in cells)
     return len(cells) > 3 and is_named and any(_ID_COLUMN.fullmatch(cell.strip()) for cell in cells)
@@ -75,8 +75,10 @@ def csv_rows(chunks: Iterator[str], delimiter: str, on_broken: OnBroken) -> Iter
 
 def _column(name: str) -> str:
     """Restores the lower case of a column whose exact name matters, if a spreadsheet has capitalised it."""
+    if (exact := name.lower().replace(" ", "_")) in _LOWER_CASE:
+        return exact
     was_capitalised = name.lower().startswith("attributes.") and not name.startswith("attributes.")
-    return name.lower() if was_capitalised or name.lower() in _LOWER_CASE else name
+    return name.lower() if was_capitalised else name
 
 
 class _Lines:

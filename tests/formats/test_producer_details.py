@@ -105,7 +105,9 @@ def mlflow_forms():
     as_repr = {key: str(value) for key, value in row.items()}
     return {
         "csv": as_csv([as_repr]),
-        "csv, capitalised": as_csv([{key.title(): value for key, value in as_repr.items()}]),
+        "csv, capitalised": as_csv(
+            [{key.replace("_", " ").title(): value for key, value in as_repr.items()}]
+        ),
         "records": [row],
         "columns": {key: {"0": value} for key, value in row.items()},
         "split": {"columns": list(row), "index": [0], "data": [list(row.values())]},
