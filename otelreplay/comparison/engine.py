@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from math import isclose
 
 from otelreplay.comparison.causes import causes_of
 from otelreplay.comparison.judge_cases import without_judge_cases
@@ -189,6 +190,14 @@ def _over_budget(comparison: Comparison, rules: Rules) -> Iterator[tuple[Verdict
             yield (
                 "inconclusive",
                 "no token counts were recorded, so the token budget cannot be checked; budget steps instead",
+            )
+        elif name == "tokens" and not isclose(
+            comparison.baseline_totals.uncounted, comparison.candidate_totals.uncounted
+        ):
+            yield (
+                "inconclusive",
+                "more model calls lack token counts on one side, so the token budget cannot be checked; "
+                "budget steps instead",
             )
         old, new = (old / 1e9, new / 1e9) if name == "time" else (old, new)
         if new - old > allowance(amount, old) + 1e-12:

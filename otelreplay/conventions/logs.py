@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from otelreplay.conventions.attributes import table, text
-from otelreplay.conventions.dialects import agentcore
+from otelreplay.conventions.dialects.registry import DIALECTS
 from otelreplay.model.span import Attributes, Event, LogRecord, Span
 
 _NAME = "event.name"  # held the event's name before OTLP had a field for it
@@ -18,6 +18,7 @@ _CONTENT = (
 _PROMPTS = ("gen_ai.system.message", "gen_ai.user.message")
 _MESSAGES = (*_PROMPTS, "gen_ai.assistant.message", "gen_ai.tool.message", "gen_ai.choice")
 _WITHHELD = (None, "<elided>")
+_CONTENT_TESTS = [dialect.is_content for dialect in DIALECTS if dialect.is_content]
 
 
 def join(span: Span, records: Sequence[LogRecord]) -> tuple[Span, list[LogRecord]]:
@@ -28,7 +29,9 @@ def join(span: Span, records: Sequence[LogRecord]) -> tuple[Span, list[LogRecord
     has_text = not any(e.name in _PROMPTS and e.attributes.get("content") in _WITHHELD for e in events)
     joined, rest = replace(span, attributes=dict(span.attributes), events=list(span.events)), []
     for record, event in zip(ordered, events, strict=True):
-        has_content = any(key in event.attributes for key in _CONTENT) or agentcore.is_content(event, span)
+        has_content = any(key in event.attributes for key in _CONTENT) or any(
+            is_content(event, span) for is_content in _CONTENT_TESTS
+        )
         if not (has_text if event.name in _MESSAGES else has_content):
             rest.append(record)
         elif event not in span.events:

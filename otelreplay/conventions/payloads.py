@@ -6,13 +6,11 @@ unknown shape is kept whole, so that a change in it is detected.
 
 from typing import Any
 
-from msgspec.structs import replace
-
 from otelreplay.content.values import is_cut_json
 from otelreplay.conventions import langchain_objects
-from otelreplay.conventions.attributes import content, count, literal, setting, table, text
+from otelreplay.conventions.attributes import content, literal, setting, table, text
 from otelreplay.conventions.messages import Message, conversation, definitions
-from otelreplay.conventions.tokens import TokenRule, has_counts
+from otelreplay.conventions.tokens import read_usage
 from otelreplay.model.step import Step
 
 CUT = "its content was cut; unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT, or use `otelreplay record`"
@@ -28,35 +26,6 @@ _NOT_PARAMETERS = {
     *("http_options", "extra_headers", "labels", "timeout", "api_key", "prompt_cache_key"),
 }
 _USAGES = ("usage_metadata", "usageMetadata", "usage", "token_usage", "tokenUsage")
-_INPUTS = (
-    "input_tokens",
-    "prompt_tokens",
-    "prompt_token_count",
-    "promptTokenCount",
-    "promptTokens",
-    "inputTokens",
-)
-_OUTPUTS = (
-    *("output_tokens", "completion_tokens", "candidates_token_count"),
-    *("candidatesTokenCount", "completionTokens", "outputTokens"),
-)
-_TOTALS = ("total_tokens", "total_token_count", "totalTokenCount", "totalTokens")
-# Anthropic and Bedrock leave the tokens under these keys out of the input count.
-_READS_APART = ("cache_read_input_tokens", "cacheReadInputTokens")
-_WRITES_APART = ("cache_creation_input_tokens", "cacheWriteInputTokens")
-_TOKENS = TokenRule(
-    input=_INPUTS,
-    output=_OUTPUTS,
-    cache_read=(
-        *(*_READS_APART, "cache_read", "cached_tokens", "prompt_cache_hit_tokens", "cachedInputTokens"),
-        *("cached_content_token_count", "cachedContentTokenCount"),
-    ),
-    cache_write=(*_WRITES_APART, "cache_creation", "cache_write_tokens"),
-    total=_TOTALS,
-    is_cache_apart=False,
-)
-_TOKENS_APART = replace(_TOKENS, is_cache_apart=True)
-_DETAILS = ("input_token_details", "input_tokens_details", "prompt_tokens_details", "prompt_token_details")
 # These keys are a response's metadata, not its content.
 _RESPONSE_METADATA = {
     *("generation_info", "generationInfo", "finishReason"),
@@ -182,21 +151,6 @@ def read_facts(step: Step, *bodies: Any) -> None:
                 for key in _USAGES:
                     read_usage(step, table(place.get(key)))
     step.model = step.model or step.response_model
-
-
-def read_usage(step: Step, usage: dict[str, Any]) -> None:
-    """Reads a provider's or LangChain's usage object, unless the step already has counts."""
-    if not usage or has_counts(step):
-        return
-    parts = usage | {key: value for name in _DETAILS for key, value in table(usage.get(name)).items()}
-    # LiteLLM has Anthropic's keys beside `prompt_tokens`, which does include the cached tokens.
-    is_apart = usage.keys() & {"input_tokens", "inputTokens"} and usage.keys() & {
-        *_READS_APART,
-        *_WRITES_APART,
-    }
-    (_TOKENS_APART if is_apart else _TOKENS).read(step, parts)
-    if step.output_tokens is not None:  # Gemini counts thinking tokens separately.
-        step.output_tokens += count(usage, "thoughts_token_count", "thoughtsTokenCount") or 0
 
 
 def _answers(body: Any) -> list[Any]:

@@ -47,6 +47,7 @@ def attributes_for(step: Step) -> Attributes:
             "gen_ai.usage.output_tokens": step.output_tokens,
             "gen_ai.usage.cache_read.input_tokens": step.cache_read_tokens or None,
             "gen_ai.usage.cache_write.input_tokens": step.cache_write_tokens or None,
+            "anthropic.usage.cache_creation.ephemeral_1h_input_tokens": step.cache_write_1h_tokens or None,
         }
     return {key: value for key, value in attributes.items() if value is not None}
 

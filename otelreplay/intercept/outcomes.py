@@ -4,12 +4,14 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from otelreplay.content import typed
 from otelreplay.content.values import to_text
 from otelreplay.conventions.assembly.prices import cost_of
-from otelreplay.conventions.attributes import count
 from otelreplay.conventions.providers import wire
 from otelreplay.conventions.providers.wire_answers import read_answer
+from otelreplay.conventions.tokens import read_usage
 from otelreplay.intercept.exchange import Exchange
 from otelreplay.model.call import Answer, Call
 from otelreplay.model.step import Step
@@ -63,11 +65,13 @@ def _read(step: Step, exchange: Exchange, answer: Answer) -> None:
         return
     if step.kind != "tool":  # a LangChain model; a stream's counts add up
         for usage in _found(typed.untyped(answer.chunks or answer.value), "usage_metadata"):
-            details = usage.get("input_token_details") or {}
-            step.input_tokens = (step.input_tokens or 0) + (count(usage, "input_tokens") or 0)
-            step.output_tokens = (step.output_tokens or 0) + (count(usage, "output_tokens") or 0)
-            step.cache_read_tokens = count(details, "cache_read") or step.cache_read_tokens
-            step.cache_write_tokens = count(details, "cache_creation") or step.cache_write_tokens
+            piece = replace(step, input_tokens=None, output_tokens=None)
+            read_usage(piece, usage)
+            step.input_tokens = (step.input_tokens or 0) + (piece.input_tokens or 0)
+            step.output_tokens = (step.output_tokens or 0) + (piece.output_tokens or 0)
+            step.cache_read_tokens = piece.cache_read_tokens or step.cache_read_tokens
+            step.cache_write_tokens = piece.cache_write_tokens or step.cache_write_tokens
+            step.cache_write_1h_tokens = piece.cache_write_1h_tokens or step.cache_write_1h_tokens
     if exchange.output:
         step.output = exchange.output()
 

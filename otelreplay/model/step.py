@@ -49,6 +49,7 @@ class Step(Struct, kw_only=True):
     output_tokens: int | None = None
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None  # the part of those that is kept for an hour, and costs more
     cost_usd: float | None = None
     user_id: str | None = None
     session_id: str | None = None
@@ -93,6 +94,7 @@ class Totals(Struct):
     tokens: float = 0
     cost_usd: float | None = 0.0
     duration_ns: float = 0
+    uncounted: float = 0  # the model calls that lack a token count, which makes `tokens` a lower bound
 
     def plus(self, other: "Totals", weight: float = 1) -> "Totals":
         cost = None
@@ -103,6 +105,7 @@ class Totals(Struct):
             self.tokens + other.tokens * weight,
             cost,
             self.duration_ns + other.duration_ns * weight,
+            self.uncounted + other.uncounted * weight,
         )
 
 

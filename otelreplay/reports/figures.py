@@ -15,8 +15,10 @@ def dollars(amount: float | None, unknown: str = "?") -> str:
 
 
 def tokens_in(totals: Totals) -> str:
-    """Returns "?" if models were called and none reported its usage, which leaves the cost unknown too."""
-    return "?" if not totals.tokens and totals.cost_usd is None else f"{totals.tokens:,.0f}"
+    """Returns a lower bound if only some model calls have counts, and "?" if none has."""
+    if not totals.tokens and (totals.uncounted or totals.cost_usd is None):
+        return "?"
+    return f"{'≥ ' if totals.uncounted else ''}{totals.tokens:,.0f}"
 
 
 def duration(nanoseconds: float) -> str:

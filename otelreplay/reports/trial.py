@@ -45,7 +45,9 @@ def tree_text(trial: Trial, width: int) -> list[Text]:
     info, totals = trial.info, trial.info.totals
     facts = [
         counted(totals.steps, "call"),
-        "tokens unknown" if tokens_in(totals) == "?" else counted(totals.tokens, "token"),
+        "tokens unknown"
+        if tokens_in(totals) == "?"
+        else f"{'≥ ' if totals.uncounted else ''}{counted(totals.tokens, 'token')}",
         dollars(totals.cost_usd, "cost unknown"),
     ]
     facts += [duration(totals.duration_ns), *([f"outcome {info.outcome}"] if info.outcome else [])]

@@ -25,7 +25,8 @@ def _run(arguments: Namespace) -> int:
         (
             row["run"] + (" (incomplete)" if row["losses"] else ""),
             f"{row['start_time'].astimezone():%Y-%m-%d %H:%M}" if row["start_time"] else "",
-            *(f"{row[name]:,}" for name in ("cases", "trials", "calls", "tokens")),
+            *(f"{row[name]:,}" for name in ("cases", "trials", "calls")),
+            "?" if row["tokens"] is None else f"{row['tokens']:,}",
             dollars(row["cost_usd"]),
         )
         for row in rows

@@ -11,6 +11,7 @@ from otelreplay.conventions import bookkeeping, endings, extras, langchain_objec
 from otelreplay.conventions.attributes import content
 from otelreplay.conventions.messages import tool_result
 from otelreplay.conventions.providers import wire, wire_answers
+from otelreplay.conventions.tokens import fill_counts
 from otelreplay.model.call import Answer, Call
 from otelreplay.model.span import Span
 from otelreplay.model.step import Extras, Step
@@ -28,6 +29,7 @@ def add_call(step: Step, span: Span, call: Call) -> None:
         _add_tool_call(step, span, call)
     elif step.kind == call.kind:
         step.exact = _model_call(step, call)
+        fill_counts(step, step.exact)
         step.continues = step.continues or step.exact.continues
         step.thread_id = step.thread_id or step.exact.thread_id
         step.call_id = step.call_id or step.exact.call_id

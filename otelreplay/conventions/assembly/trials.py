@@ -17,6 +17,7 @@ from otelreplay.conventions.assembly.tool_links import link_tool_calls
 from otelreplay.conventions.assembly.trace_links import links_of
 from otelreplay.conventions.attributes import text
 from otelreplay.conventions.content_flags import not_recorded
+from otelreplay.conventions.dialects.registry import with_calls_joined
 from otelreplay.conventions.endings import read_finish
 from otelreplay.conventions.stand_ins import longest_value
 from otelreplay.model.call import Call
@@ -38,7 +39,7 @@ def derive_trials(bundles: Iterable[list[Span]], call_of: CallOf = lambda _: Non
 
 def derive_turns(bundle: list[Span], call_of: CallOf) -> list[Trial]:
     """Derives a bundle's turns. Each is a trial, unless `conversations` groups it with others."""
-    spans = without_copies(parents_first(bundle), call_of)
+    spans = without_copies(with_calls_joined(parents_first(bundle)), call_of)
     longest = longest_value(spans)
     with message_cache.sharing():
         steps = {span.key: step for span in spans if (step := read_step(span, call_of(span.key), longest))}
@@ -294,6 +295,7 @@ def _totals(steps: list[Step], duration_ns: int) -> Totals:
         tokens=sum((step.input_tokens or 0) + (step.output_tokens or 0) for step in billed),
         cost_usd=None if None in costs else sum(cost or 0.0 for cost in costs),
         duration_ns=max(0, duration_ns - replayed),
+        uncounted=sum(s.kind == "llm" and None in (s.input_tokens, s.output_tokens) for s in billed),
     )
 
 

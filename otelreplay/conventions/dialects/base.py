@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from otelreplay.model.span import Attributes, Span
+from otelreplay.model.span import Attributes, Event, Span
 from otelreplay.model.step import Kind, Step
 
 
@@ -28,6 +28,11 @@ class Dialect(Struct, kw_only=True, frozen=True):
     # A backend that adds attributes to other producers' spans has this in place of `read`. It also
     # receives the step that the other dialects read from the span.
     read_over: Callable[[Span, Step | None], Step | None] | None = None
+    # A producer that spreads one call over several records brings it onto one span here, before any is
+    # read. It receives the spans of whole traces of any producer, and keeps their order.
+    join: Callable[[list[Span]], list[Span]] | None = None
+    # Returns whether a log record of the span, given as an event, holds content that this dialect reads.
+    is_content: Callable[[Event, Span], bool] | None = None
     # The advice for a user whose spans have no content.
     content_fix: str
 

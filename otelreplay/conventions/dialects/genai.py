@@ -77,6 +77,10 @@ _TOKENS = TokenRule(
             ),
         )
     ),
+    cache_write_1h=(
+        "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
+        "gen_ai.usage.details.ephemeral_1h_input_tokens",  # pydantic-ai
+    ),
     total=("gen_ai.usage.total_tokens", "llm.usage.total_tokens"),
     is_cache_apart=False,
 )

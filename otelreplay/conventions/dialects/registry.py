@@ -49,6 +49,7 @@ DIALECTS: tuple[Dialect, ...] = (
 _BY_NAME = {dialect.name: dialect for dialect in DIALECTS}
 _READERS = [(dialect.claims, dialect.read) for dialect in DIALECTS if dialect.read]
 _OVERLAYS = [(dialect.claims, dialect.read_over) for dialect in DIALECTS if dialect.read_over]
+_JOINS = [dialect.join for dialect in DIALECTS if dialect.join]
 # The order is reversed so that `gen_ai.`, the most common prefix, is tried first.
 _PREFIXES = (*(prefix for dialect in reversed(DIALECTS) for prefix in dialect.prefixes), "test.case.")
 _SCOPES = tuple(scope for dialect in DIALECTS for scope in dialect.scopes)
@@ -66,6 +67,12 @@ def read(span: Span) -> Step | None:
         if claims(span):
             step = read_over(span, step)
     return step
+
+
+def with_calls_joined(spans: list[Span]) -> list[Span]:
+    for join in _JOINS:
+        spans = join(spans)
+    return spans
 
 
 def dialect_of(step: Step) -> Dialect:

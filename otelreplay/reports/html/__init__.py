@@ -20,7 +20,7 @@ from otelreplay.model.lint import Lint
 from otelreplay.model.step import Trial
 from otelreplay.reports.comparison import own_fields
 from otelreplay.reports.fields import short_path
-from otelreplay.reports.figures import counted, dollars, duration
+from otelreplay.reports.figures import counted, dollars, duration, tokens_in
 from otelreplay.reports.html.aligned import aligned
 from otelreplay.reports.html.cross_index import CrossIndex, TraceUrl
 from otelreplay.reports.html.marks import is_error, marked, marked_gist, pretty
@@ -34,7 +34,7 @@ from otelreplay.reports.trial import in_tree_order, path_to
 _ROOM, _ROOM_AT_ONCE = 20_000_000, 300_000
 _HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _HELPERS = (
-    *(aligned, counted, dollars, duration, marked_gist, in_tree_order, is_messages),
+    *(aligned, counted, dollars, duration, tokens_in, marked_gist, in_tree_order, is_messages),
     *(marked, own_fields, path_to, pretty, short_path, to_json),
     *(is_error, step_tokens, trial_tokens),
 )

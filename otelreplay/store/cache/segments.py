@@ -54,7 +54,7 @@ class Summary(Struct):
     trials: int = 0
     start_ns: int | None = None
     calls: int = 0
-    tokens: str = "0"  # The two sums are exact, so that they do not depend on how trials are grouped.
+    tokens: str | None = "0"  # The two sums are exact, so that they do not depend on how trials are grouped.
     cost_usd: str | None = "0"
     kinds: dict[str, int] = {}
     losses: list[str] = []
@@ -66,7 +66,7 @@ class Summary(Struct):
             len(infos),
             min((info.start_ns for info in infos), default=None),
             sum(int(info.totals.steps) for info in infos),
-            str(sum(int(info.totals.tokens) for info in infos)),
+            _exact_sum([None if info.totals.uncounted else int(info.totals.tokens) for info in infos]),
             _exact_sum([info.totals.cost_usd for info in infos]),
             _added(kinds),
             sorted({loss for info in infos for loss in info.losses}),
@@ -79,7 +79,7 @@ class Summary(Struct):
             sum(part.trials for part in parts),
             min((part.start_ns for part in parts if part.start_ns is not None), default=None),
             sum(part.calls for part in parts),
-            str(sum(int(part.tokens) for part in parts)),
+            _exact_sum([part.tokens for part in parts]),
             _exact_sum([part.cost_usd for part in parts]),
             _added(part.kinds for part in parts),
             sorted({loss for part in parts for loss in part.losses}),

@@ -50,7 +50,7 @@ def run_row(derived: Derived) -> dict[str, Any]:
         "trials": summary.trials,
         "spans": derived.manifest.counts[0],
         "calls": summary.calls,
-        "tokens": int(summary.tokens),
+        "tokens": None if summary.tokens is None else int(summary.tokens),
         "cost_usd": float(Fraction(summary.cost_usd)) if summary.trials and summary.cost_usd else None,
         "losses": sorted({*run.notes("loss"), *summary.losses}),
         "commits": sorted({*run.notes("commit"), *summary.commits}),
