@@ -11,7 +11,8 @@ import pytest
 from otelreplay.runtime.workers import Workers
 from otelreplay.server import deriver, running
 from otelreplay.store.opening import open_store
-from tests.support.receivers import eventually, numbered, receiver
+from otelreplay.store.spans import group_commit
+from tests.support.receivers import eventually, in_parquet, numbered, receiver
 
 
 @pytest.fixture
@@ -78,3 +79,14 @@ def test_the_receiver_reports_its_decoding_to_the_deriver(monkeypatch):
     with receiver() as server:
         assert [server.send(numbered(number, 1)).status for number in range(2)] == [200, 200]
     assert len(noted) == 2
+
+
+def test_a_worker_starts_once_before_its_journal_is_full(monkeypatch):
+    flushed = []
+    monkeypatch.setattr(group_commit, "_WORKER_BYTES", 0)
+    monkeypatch.setattr(group_commit, "cores", lambda: 2)
+    monkeypatch.setattr(Workers, "call", lambda _, flush, own: (flush(own), flushed.append(len(own))))
+    with receiver() as server:
+        assert [server.send(numbered(number, 1)).status for number in range(3)] == [200] * 3
+        assert (eventually(lambda: flushed), in_parquet()) == ([0], [])
+    assert (flushed, len(in_parquet())) == ([0, 1], 3)

@@ -86,6 +86,11 @@ class _Files:
         return is_full or time.monotonic() - self._since > FLUSH_SECONDS
 
 
+def _needs_worker(run: Run, size: int) -> bool:
+    """Flushing takes as long as decoding requests, and in one process the two would share the GIL."""
+    return size >= _WORKER_BYTES and cores() > 1 and not run.store_root.is_remote
+
+
 class GroupCommitWriter:
     def __init__(self, store_root: StoreRoot, written: Callable[[Run, int], None]) -> None:
         """`written` is told how many bytes were added to a run's journal. It must not wait."""
@@ -94,7 +99,7 @@ class GroupCommitWriter:
         self._files: dict[Run, _Files] = {}
         self._flushes: list[tuple[Future[None], int]] = []
         self._flusher = ThreadPoolExecutor(1, "otelreplay-flush")
-        self._workers = Workers()
+        self._workers, self._has_worker = Workers(), False
         self._uploader = store_root.uploader()
         for run in store_root.local_runs():  # flush the journals that a killed receiver left
             self._flusher.submit(flush_journals, run)
@@ -123,10 +128,15 @@ class GroupCommitWriter:
         self._uploader.close()
 
     def _flush(self, run: Run, own: list[Path], size: int) -> None:
-        # Flushing takes as long as decoding requests, and in this process the two would share the GIL.
-        in_worker = size >= _WORKER_BYTES and cores() > 1 and not run.store_root.is_remote
-        list((self._workers.map if in_worker else map)(partial(flush_journals, run), [own]))
+        list((self._workers.map if _needs_worker(run, size) else map)(partial(flush_journals, run), [own]))
         self._uploader.soon()
+
+    def _start_worker_early(self, files: _Files) -> None:
+        """A worker takes half a second to start, in which a burst of spans fills another journal."""
+        spans = files.open.get(journal.SPANS)
+        if not self._has_worker and spans and _needs_worker(files.run, spans.size):
+            self._has_worker = True
+            self._flusher.submit(self._flush, files.run, [], spans.size)  # it skips the open journal
 
     def _work(self) -> None:
         jobs: list[_Job | None] = []
@@ -159,6 +169,8 @@ class GroupCommitWriter:
                 done.set_result(None)
         for run in by_run.keys() - errors.keys():
             self._written(run, sum(part.size for part in by_run[run]))
+        for files in self._files.values():
+            self._start_worker_early(files)
 
     def _opened(self, run: Run) -> _Files:
         if run in self._files and self._files[run].is_deleted():
