@@ -16,7 +16,7 @@ from otelreplay.unpaired.shifts import Shift
 from otelreplay.unpaired.tally import Portion
 
 _MOST_MEASURES, _LONGEST_VALUE = 6, 80
-_QUOTED = ("word", "case", "error kind")
+_QUOTED = ("word", "case", "error kind", "label")
 _ORDER = {name: at for at, name in enumerate(ASPECTS)}
 
 
@@ -162,6 +162,8 @@ def _is_improvement(group: list[Shift]) -> bool:
 def _distinct(group: list[Shift], fails: Callable[[Shift], bool]) -> list[Shift]:
     """Keeps the strongest rise and fall of each field. The one that says most about the cause comes first."""
     best: dict[tuple[str, str, bool], Shift] = {}
+    exact = {shift.feature.path for shift in group if shift.feature.aspect == "parameter"}
+    group = [it for it in group if it.feature.aspect != "parameter size" or it.feature.path not in exact]
     for shift in sorted(group, key=lambda shift: -shift.strength):
         is_word = shift.aspect.stage == Stage.INPUT
         key = shift.feature.aspect, shift.feature.value if is_word else shift.feature.path, shift.is_rise
@@ -181,10 +183,13 @@ def _distinct(group: list[Shift], fails: Callable[[Shift], bool]) -> list[Shift]
 
 
 def _wording(group: list[Shift]) -> tuple[list[str], list[str]]:
-    """The text that went from a prompt or from tool definitions, and the text that came."""
+    """The text that went from a prompt, a tool's definition or a long parameter, and the text that came."""
     definitions: dict[str, list[str]] = defaultdict(lambda: ["", ""])
     for shift in group[:_MOST_MEASURES]:
-        if shift.feature.aspect == "definition":
+        is_long = (
+            shift.feature.aspect in ("parameter", "setting") and len(shift.feature.value) > _LONGEST_VALUE
+        )
+        if shift.feature.aspect == "definition" or is_long:
             definitions[shift.feature.path][shift.is_rise] = shift.feature.value
     quoted = [] if definitions else group
     removed, added = [it for s in quoted for it in s.removed], [it for s in quoted for it in s.added]

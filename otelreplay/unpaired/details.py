@@ -17,7 +17,7 @@ from otelreplay.unpaired.tally import Portion, Tally, opened
 MOST_LINKED = 48  # Only so many shifts are examined as causes of others. The work grows with its square.
 _MOST_PERIODS, _TRIALS_A_PERIOD = 20, 25
 _MOST_CLUSTERS = 4000
-_MIX_BITS = 6  # The trials are grouped by which of this many words of the input they have.
+_MIX_BITS = 8  # The trials are grouped by which of this many features of the input they have.
 _EXAMPLES = 3
 _LARGEST_CLUSTER = 0.2  # A case with more of a side's trials is a label for the traffic, and not one task.
 
@@ -167,6 +167,6 @@ def _matches(part: OpenPart, shift: Shift) -> Array:
     texts = pl.Series([part.texts.distinct[at] for at in used.tolist()], dtype=pl.String)
     has = texts.str.contains(shift.pattern) if shift.whole is None else texts == shift.whole
     values = has.to_numpy().astype(float)
-    if shift.context:
-        values[~texts.str.contains(shift.context).to_numpy()] = np.nan
+    for among in filter(None, (shift.context, shift.route)):
+        values[~texts.str.contains(among).to_numpy()] = np.nan
     return np.asarray(values[numbers])

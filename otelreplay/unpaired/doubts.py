@@ -1,5 +1,6 @@
 """Finds what keeps two populations from passing whatever their shifts are, and checks the budgets."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -8,7 +9,7 @@ from otelreplay.comparison.rules import Rules, allowance
 from otelreplay.model.comparison import Verdict
 from otelreplay.reports.figures import counted
 from otelreplay.unpaired import statistics
-from otelreplay.unpaired.facts.features import EVERY, LOST, population_of
+from otelreplay.unpaired.facts.features import EVERY, LOST, Feature, population_of
 from otelreplay.unpaired.shifts import Shift
 from otelreplay.unpaired.tally import Tally
 
@@ -49,7 +50,7 @@ def doubts(origins: Sequence[Origin], tally: Tally, rules: Rules) -> Iterator[Do
     steps = {it: own for it, own in sorted(tally.trials.items()) if it.aspect == "called" and it != EVERY}
     rare = [step.name for step, counts in steps.items() if min(counts) < LEAST_SIZE]
     if rare and min(tally.sizes) >= LEAST_SIZE:
-        names = ", ".join(rare[:8]) + (f" and {len(rare) - 8} more" if rare[8:] else "")
+        names = _listed(rare)
         yield "pass", f"under {LEAST_SIZE} trials of a side call {names}, so a change there may go unseen"
     tools = sorted({step.name for step in steps if step.kind == "tool"})
     if rules.level == "effects" and not any(map(rules.is_effect, tools)):
@@ -76,11 +77,23 @@ def _missing(name: str, side: int, tally: Tally) -> Iterator[Doubt]:
         lost, why = sum(losses.values()), max(losses, key=losses.__getitem__)
         said = f"'{name}' has {counted(lost, 'incomplete trial')}, which the counts leave out: {why}"
         yield _verdict(lost, lost + tally.sizes[side]), said
-    for step, count in ((it, count) for it, count in counts.items() if it.aspect == "unknown"):
-        whys = {it.value: own for it, own in counts.items() if it[:3] == (*step[:2], "why unknown")}
-        why = max(whys, key=whys.__getitem__, default="no output was recorded; turn on content capture")
+    unknown: dict[tuple[Verdict, str], list[tuple[Feature, int]]] = defaultdict(list)
+    for step, count in counts.items():
+        # Missing documents mean an empty result only if the same step records them at other times.
+        if step.aspect == "unknown" or (step.aspect == "unrecorded" and step.sibling("filled") not in counts):
+            whys = {it.value: own for it, own in counts.items() if it[:3] == (*step[:2], "why unknown")}
+            why = max(whys, key=whys.__getitem__, default="no output was recorded; turn on content capture")
+            unknown[_verdict(count, counts[step.sibling("called")]), why].append((step, count))
+    for (verdict, why), steps in unknown.items():
+        step, count = max(steps, key=lambda it: it[1])
         said = f"in {counted(count, 'trial')} of '{name}', the content of {step.kind} {step.name} is unknown"
-        yield _verdict(count, counts[step.sibling("called")]), f"{said}: {why}"
+        if others := [it.name for it, _ in steps if it != step]:
+            said += f", and in some that of {_listed(others)}"
+        yield verdict, f"{said}: {why}"
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if names[8:] else "")
 
 
 def _verdict(missing: int, among: int) -> Verdict:

@@ -55,8 +55,9 @@ def _strongest(shifts: list[Shift]) -> list[Shift]:
     groups: dict[tuple[str, ...], list[Shift]] = {}
     for shift in sorted(shifts, key=lambda shift: (shift.aspect.stage, -shift.strength)):
         # Fields are kept apart, so that many values of one cannot crowd out a change in another.
-        is_open = shift.feature.aspect in ("value", "size")
-        key = *group_of(shift), shift.feature.path if is_open else "", str(shift.is_rise)
+        is_open = shift.feature.aspect in ("value", "size", "usual")
+        field = shift.feature.path if is_open else "turns" if shift.feature.aspect == "turns" else ""
+        key = *group_of(shift), field, str(shift.is_rise)
         groups.setdefault(key, []).append(shift)
     return [own[at] for at in range(_MOST_OF_A_CAUSE) for own in groups.values() if at < len(own)]
 

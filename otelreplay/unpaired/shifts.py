@@ -28,6 +28,7 @@ class Shift:
     pattern: str = ""
     whole: str | None = None  # if given, the text must equal this instead
     context: str = ""  # if given, only the texts that match this pattern count
+    route: str = ""  # the same, for how the texts open
     removed: list[str] = field(default_factory=list)
     added: list[str] = field(default_factory=list)
     parent: "Shift | None" = None  # the shift that this one follows from

@@ -1,44 +1,24 @@
 """Reads one trial's facts: the features that it has, its prompts, and what it used."""
 
-import re
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
-from typing import Any
+from collections import defaultdict
 
 import msgspec
 
 from otelreplay.comparison.preparing import prepared
-from otelreplay.content.canonical import is_messages
-from otelreplay.content.masking.masks import Masked, Masker, Masks, Place
-from otelreplay.content.masking.volatile import Clock
-from otelreplay.content.paths import any_match
-from otelreplay.content.values import parse, to_text
+from otelreplay.content.masking.masks import Masks
+from otelreplay.content.values import to_text
 from otelreplay.model.step import Step, Trial
-from otelreplay.unpaired.facts import shapes
 from otelreplay.unpaired.facts.features import EVERY, LOST, MIX, SOURCE_END, Feature
+from otelreplay.unpaired.facts.model_calls import read_answer, read_prompt
+from otelreplay.unpaired.facts.notes import Facts, Notes
+from otelreplay.unpaired.facts.shapes import size_of
+from otelreplay.unpaired.facts.tool_calls import ToolCalls, found_nothing
 
-SLOT = "…"  # stands for an id, a time or the user's input
-_LABEL = re.compile(r"<id[0-9a-f]{10}x\d+>")
-_YEAR = re.compile(r"(?<!\w)(19|20)\d\d(?!\w)")
-_WEEKDAY_NOW = re.compile(
-    r"(?i)(\b(?:today|now|it is|date|day|time)\b[^.\n]{0,40}?)\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b"
-)
-_SERIAL = re.compile(r"\d+(?:[-/:_ ]\d+)+")  # such as a date, or an id whose first part is a batch's
-_COUNTS = {str(count) for count in (2, 3, 4, 5, 7, 10, 15, 20, 30, 50, 100)}
-_REPEATS = ("2", "3", "5")
 _LONGEST_INPUT = 2000
+_LARGE_PARAMETER = 32  # Such a one, like a limit on tokens, may be computed anew for each request.
+_USERS_PAUSE_NS = 10**9  # A person takes longer than this to reply, and a program does not.
 _OUTCOME = Feature("outcome", "outcome", "graded")
 _encode = msgspec.json.Encoder().encode
-
-
-@dataclass
-class Facts:
-    """A feature's moment is twice the index of the first step that shows it, plus one for a step's end."""
-
-    steps: list[Step]
-    moments: dict[Feature, int] = field(default_factory=dict)
-    amounts: dict[Feature, float] = field(default_factory=dict)
-    texts: dict[Feature, list[str]] = field(default_factory=dict)
 
 
 class Extractor:
@@ -56,35 +36,47 @@ class Extractor:
 
 class _Reading:
     def __init__(self, extractor: Extractor, trial: Trial) -> None:
-        self._extractor, self._masks, self._trial = extractor, extractor.masks, trial
-        self._masker = Masker(self._masks, Clock(trial.info.stretches, trial.info.utc_offsets), {})
-        self._counts: Counter[Any] = Counter()
+        self._extractor, self._trial = extractor, trial
+        self._notes = notes = Notes(trial, extractor.masks)
+        self._tool_calls = ToolCalls(notes)
         self._usage: dict[Feature, list[float]] = defaultdict(list)
-        self._sizes: dict[Feature, tuple[float, int]] = {}
-        self._read: set[tuple[Feature, str]] = set()
-        self.facts = Facts(trial.steps)
-        self._has = self.facts.moments.setdefault
+        self.facts, self._has, self._plain = notes.facts, notes.has, notes.plain
         calls = [step for step in trial.steps if not step.is_container]
         for index, step in enumerate(trial.steps):
             if not step.is_container or not calls:
                 self._step(step, 2 * index)
             elif step.parent_span_id is None and step.error is not None:
                 self._has(Feature(step.kind, self._plain(step.name, step, "name"), "crash"), 2 * index + 1)
+        self._tool_calls.finish()
+        self._turns()
         self._whole()
+
+    def _turns(self) -> None:
+        """Counts the times that the user called on the agent. Anything else may be the agent's own loop."""
+        steps = self._trial.steps
+        if not self._trial.info.turns or not steps[0].is_container:
+            return
+        asked, busy_until = set(), steps[0].start_ns - _USERS_PAUSE_NS
+        for step in steps:
+            if step.name == steps[0].name and step.start_ns - busy_until >= _USERS_PAUSE_NS:
+                said = step.trace_id if step.input is None else to_text(step.input)
+                if said not in asked:  # The same input again is a retry.
+                    asked.add(said)
+                    self._notes.count(MIX, "turns", 0)
+            busy_until = max(busy_until, step.until_ns)
 
     def _whole(self) -> None:
         info, facts = self._trial.info, self.facts
         self._has(EVERY, 0)
-        self._has(MIX.sibling("text"), 0)
-        facts.texts[MIX.sibling("text")] = [info.case_input[:_LONGEST_INPUT]]
+        if info.case_input:
+            self._has(MIX.sibling("text"), 0)
+            facts.texts[MIX.sibling("text")] = [info.case_input[:_LONGEST_INPUT]]
         if info.named:
             self._has(MIX.sibling("case", "", info.case_name), 0)
         if info.outcome:
             self._has(_OUTCOME, 1)
         if info.outcome == "fail":
             self._has(_OUTCOME.sibling("failed"), 1)
-        for feature, (size, moment) in self._sizes.items():
-            self._has(feature._replace(value=repr(size)), moment)
         facts.amounts = {feature: sum(own) / len(own) for feature, own in self._usage.items()}
         totals = info.totals
         used = {"latency": totals.duration_ns / 1e9, "steps": totals.steps, "cost": totals.cost_usd}
@@ -100,7 +92,9 @@ class _Reading:
         name = (step.owner or "model") if step.kind == "llm" else step.name
         own = Feature(step.kind, self._plain(name, step, "name"), "called")
         self._has(own, moment)
-        if step.gaps:
+        if found_nothing(step):
+            self._has(own.sibling("unrecorded"), moment)
+        elif step.gaps:
             self._has(own.sibling("unknown"), moment)
             self._has(own.sibling("why unknown", "", next(iter(step.gaps.values()))), moment)
         elif step.is_container and step.output is None and step.error is None:
@@ -108,30 +102,16 @@ class _Reading:
         if step.kind != "tool":
             self._setup(step, own, moment)
         if step.kind == "llm":
-            self._prompt(step, own, moment)
-            self._answer(step, own, moment + 1)
+            read_prompt(self._notes, step, own, moment)
+            read_answer(self._notes, step, own, moment + 1)
         else:
-            self._count(own, "calls", own, _COUNTS, moment)
-            self._arguments(step, own, moment)
-            self._result(step, own, moment + 1)
+            self._tool_calls.read(step, own, moment)
         tokens = None if step.input_tokens is None else step.input_tokens + (step.output_tokens or 0)
         seconds = None if step.end_ns is None else (step.end_ns - step.start_ns) / 1e9
         for aspect, amount in (("latency", seconds), ("tokens", tokens), ("cost", step.cost_usd)):
             if amount is not None:
                 self._has(feature := own.sibling(aspect), moment + 1)
                 self._usage[feature].append(amount)
-
-    def _count(self, own: Feature, aspect: str, key: Any, noted: Any, moment: int) -> None:
-        self._counts[key] += 1
-        if (count := str(self._counts[key])) in noted:
-            self._has(own.sibling(aspect, "", count), moment)
-
-    def _masked(self, value: Any, step: Step, *path: str) -> Any:
-        return self._masker.value(value, Place(step.name, b"", is_output=False), path)
-
-    def _plain(self, value: Any, step: Step, *path: str) -> str:
-        """The value as text, in which every masked id is alike."""
-        return _LABEL.sub(SLOT, to_text(_as_builtin(self._masked(value, step, *path))))
 
     def _setup(self, step: Step, own: Feature, moment: int) -> None:
         if step.model:
@@ -141,9 +121,15 @@ class _Reading:
             self._has(own.sibling("served", "", self._plain(step.response_model, step, "model")), moment)
         for key, value in step.parameters.items():
             self._has(own.sibling("parameter", key, self._plain(value, step, "parameters", key)), moment)
+            if type(value) is int and (size := size_of(value, (key,))) and size >= _LARGE_PARAMETER:
+                self._has(own.sibling("parameter size", key, f"{size:,.0f} to {2 * size - 1:,.0f}"), moment)
+        if step.tools or "input" not in step.gaps:  # Whatever hides the input may hide the definitions.
+            self._has(own.sibling("known tools"), moment)
         for name, definition in self._definitions(step):
             self._has(own.sibling("definition", name, definition), moment)
-            if self._is_new(feature := own.sibling("tool text"), definition, moment):  # It may have slots.
+            if self._notes.is_new(
+                feature := own.sibling("tool text"), definition, moment
+            ):  # It may have slots.
                 self.facts.texts[feature].append(definition)
         for source, extras in step.extras.items():
             self._has(own.sibling("source", source), moment)
@@ -162,114 +148,3 @@ class _Reading:
             pairs = zip(names, step.tools, strict=True)
             known[key] = [(name, self._plain(tool, step, "tools", name)) for name, tool in pairs]
         return known[key]
-
-    def _prompt(self, step: Step, own: Feature, moment: int) -> None:
-        """Keeps the system messages and the first user message, which may hold a template too."""
-        if "input" in step.gaps and "input" not in step.partial:
-            return
-        if type(step.input) is not list or not is_messages(step.input[:1]):
-            return
-        info, root, has_user = self._trial.info, self._trial.steps[0], False
-        for message in step.input:
-            is_user = message["role"] == "user" and not has_user
-            if not is_user and message["role"] not in ("system", "developer"):
-                continue
-            has_user |= is_user
-            text = "\n".join(
-                to_text(part.get("content")) for part in message["parts"] if part["type"] == "text"
-            )
-            feature = own.sibling("prompt")
-            if is_user and root.is_container and root.input is not None and info.case_input in text:
-                text = text.replace(info.case_input, SLOT) if info.case_input else text
-            elif is_user:
-                feature, text = own.sibling("request"), _SERIAL.sub(SLOT, text)
-            if self._is_new(feature, text, moment) and text != SLOT:
-                self.facts.texts[feature].append(self._template(text, step, own, moment, is_user))
-
-    def _is_new(self, feature: Feature, text: str, moment: int) -> bool:
-        """Whether the trial has not had this text yet. Every call of a model repeats its prompt."""
-        self._has(feature, moment)
-        self.facts.texts.setdefault(feature, [])
-        is_new = (feature, text) not in self._read
-        self._read.add((feature, text))
-        return is_new
-
-    def _template(self, text: str, step: Step, own: Feature, moment: int, is_user: bool) -> str:
-        # The prompt may say which day of the week it is, which no mask covers.
-        text = _WEEKDAY_NOW.sub(rf"\1{SLOT}", text)
-        masked = self._masked(text, step, "input" if is_user else "prompt")
-        if not isinstance(masked, Masked):
-            return _LABEL.sub(SLOT, to_text(_as_builtin(masked)))
-        # A date in the fixed part is masked on the day itself, so dates are counted apart from the text.
-        for literal, stand_in in masked.slots:
-            if _YEAR.search(literal) and not is_user:
-                self._has(own.sibling("date" if literal == stand_in else "today", "", literal[:10]), moment)
-        return SLOT.join(masked.frame)
-
-    def _answer(self, step: Step, own: Feature, moment: int) -> None:
-        ending = (step.finish or "").lower()
-        if re.search("refus|filter|safety|block|prohibited|guardrail", ending):
-            self._has(own.sibling("refusal"), moment)
-        elif re.search("length|max_?(output_?)?tokens|context_?window|incomplete", ending):
-            self._has(own.sibling("cut"), moment)
-        elif step.error is not None:
-            self._error(step.error, step, own, moment)
-        elif ending:
-            self._has(own.sibling("finish", "", ending), moment)
-        if step.error is not None or "output" in step.gaps or type(step.output) is not list:
-            return
-        self._has(own.sibling("result"), moment)
-        parts = [part for message in step.output for part in message["parts"]]
-        if any(part["type"] == "tool_call" for part in parts):
-            return  # The tool's own step counts this call.
-        self._count(own, "answers", own, _COUNTS, moment)
-        said = "".join(to_text(part.get("content") or "") for part in parts if part["type"] == "text")
-        if shapes.is_refusal(said):
-            self._has(own.sibling("refusal"), moment)
-        elif not said.strip() and all(part["type"] in ("text", "reasoning") for part in parts):
-            self._has(own.sibling("silent"), moment)
-
-    def _error(self, error: str, step: Step, own: Feature, moment: int) -> None:
-        self._has(own.sibling("error"), moment)
-        self._has(own.sibling("error kind", "", shapes.error_kind(self._plain(error, step, "error"))), moment)
-
-    def _arguments(self, step: Step, own: Feature, moment: int) -> None:
-        if step.input is None or "input" in step.gaps:
-            return
-        self._has(own.sibling("arguments"), moment)
-        self._count(own, "repeats", (own, to_text(step.input)), _REPEATS, moment)
-        if step.kind != "tool":  # A query or a text to embed is the user's words.
-            return
-        for spelled, path, value in shapes.leaves(self._masked(step.input, step, "input"), "input", ()):
-            self._has(own.sibling("argument", spelled, shapes.type_of(value)), moment)
-            if (category := shapes.category_of(value, path)) is not None:
-                self._has(own.sibling("value", spelled, category), moment)
-            if (size := shapes.size_of(value, path)) is not None:
-                key = own.sibling("size", spelled)
-                self._sizes[key] = max(self._sizes.get(key, (size, moment)), (size, moment))
-
-    def _result(self, step: Step, own: Feature, moment: int) -> None:
-        result = parse(step.output)
-        if (error := step.error if step.error is not None else shapes.error_in(result)) is not None:
-            return self._error(error, step, own, moment)
-        if "output" in step.gaps or step.paused or step.kind == "embedding":
-            return
-        self._has(own.sibling("result"), moment)
-        if shapes.is_empty(result):
-            self._has(own.sibling("empty"), moment)
-            if type(result) is not dict or sum(map(bool, result.values())) < 2:
-                return
-        self._has(own.sibling("filled"), moment)
-        for spelled, path, value in shapes.leaves(result, "output", ("output",)):
-            prefixes = (path[:end] for end in range(1, len(path) + 1)) if self._masks.paths else ()
-            if not any(any_match(self._masks.paths, step.name, prefix) for prefix in prefixes):
-                self._has(own.sibling("field", spelled, shapes.type_of(value)), moment)
-
-
-def _as_builtin(value: Any) -> Any:
-    """Turns masked text back into `str`, which the JSON encoder needs."""
-    if isinstance(value, dict):
-        return {str(key): _as_builtin(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_as_builtin, value))
-    return str(value) if isinstance(value, str) else value

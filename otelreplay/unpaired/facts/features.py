@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from otelreplay.model.unpaired import Unit
+from otelreplay.unpaired.facts.shapes import parent_of
 
 
 class Feature(NamedTuple):
@@ -17,7 +18,8 @@ class Feature(NamedTuple):
     value: str = ""
 
     def sibling(self, aspect: str, path: str = "", value: str = "") -> "Feature":
-        return Feature(self.kind, self.name, aspect, path, value)
+        # Reading a trial does this more than anything else, and the class's own constructor is slower.
+        return tuple.__new__(Feature, (self[0], self[1], aspect, path, value))
 
 
 class Stage(IntEnum):
@@ -53,32 +55,44 @@ _PROMPT, _MODEL = "changed its prompt", "changed its model"
 _PARAMETERS, _TOOLS = "changed its parameters", "changed its tool definitions"
 _OFTEN = "is called more often", "is called less often"
 _FAILS = "fails more often", "fails less often"
-_ARGUMENTS = "gets different arguments"
+_EMPTY = "returns nothing more often", "returns nothing less often"
+_ARGUMENTS, _OUTPUT = "gets different arguments", "changed its output"
 _SETUP, _TOOL, _AGENT, _ENDING, _USAGE = Stage.SETUP, Stage.TOOL, Stage.AGENT, Stage.ENDING, Stage.USAGE
 
 ASPECTS = {
     "word": Aspect("input", Stage.INPUT, "every", "inputs with the word {value}", "moved", least=0.05),
     "case": Aspect("input", Stage.INPUT, "every", "trials of the case {value}", "moved", least=0.05),
+    "turns": Aspect("input", Stage.INPUT, "every", "trials with {value} turns or more", "moved", least=0.05),
     "phrase": Aspect("prompt", _SETUP, "prompt", "prompts with {value}", _PROMPT),
     "date": Aspect("prompt", _SETUP, "prompt", "prompts with the date {value}", _PROMPT, must_be_fixed=True),
     "model": Aspect("model", _SETUP, "called", "trials that ask for {value}", _MODEL),
     "served": Aspect("model", _SETUP, "answering model", "trials answered by {value}", _MODEL),
     "parameter": Aspect("parameters", _SETUP, "called", "trials with {path} = {value}", _PARAMETERS),
+    "parameter size": Aspect(
+        "parameters", _SETUP, "called", "trials with {path} from {value}", _PARAMETERS, must_be_fixed=True
+    ),
     "setting": Aspect(
         "parameters", _SETUP, "source", "trials with {path} = {value}", _PARAMETERS, must_be_fixed=True
     ),
-    "definition": Aspect("tools", _SETUP, "called", "trials with the {age} definition of {path}", _TOOLS),
+    "definition": Aspect(
+        "tools", _SETUP, "known tools", "trials with the {age} definition of {path}", _TOOLS
+    ),
     "tool phrase": Aspect("tools", _SETUP, "tool text", "tool definitions with {value}", _TOOLS),
     "error": Aspect("error", _TOOL, "called", "trials with an error", *_FAILS, is_harm=True),
     "error kind": Aspect(
         "error", _TOOL, "called", "trials with the error {value}", "fails differently", _FAILS[1], True
     ),
-    "empty": Aspect(
-        *("output", _TOOL, "result", "trials with an empty result"),
-        *("returns nothing more often", "returns nothing less often"),
-        is_harm=True,
+    "errors": Aspect("error", _TOOL, "called", "trials with {value} errors or more", *_FAILS, is_harm=True),
+    "empty": Aspect("output", _TOOL, "result", "trials with an empty result", *_EMPTY, is_harm=True),
+    "empties": Aspect("output", _TOOL, "result", "trials with {value} empty results or more", *_EMPTY, True),
+    "empty list": Aspect("output", _TOOL, "list", "trials in which {path} is empty", *_EMPTY, is_harm=True),
+    "field": Aspect("output", _TOOL, "filled", "trials in which {path} is {value}", _OUTPUT),
+    "patchy": Aspect(
+        "output", _TOOL, "filled", "trials in which {path} is at times missing", _OUTPUT, "", True
     ),
-    "field": Aspect("output", _TOOL, "filled", "trials in which {path} is {value}", "changed its output"),
+    "label": Aspect(
+        "output", _TOOL, "text result", "texts with the field {value}", _OUTPUT, must_be_fixed=True
+    ),
     "called": Aspect("added", _AGENT, "every", "trials that call it", *_OFTEN),
     "repeats": Aspect(
         *("added", _AGENT, "called", "trials that make the same call {value} times or more"),
@@ -86,9 +100,10 @@ ASPECTS = {
         is_harm=True,
     ),
     "calls": Aspect("added", _AGENT, "called", "trials that call it {value} times or more", *_OFTEN),
-    "answers": Aspect("added", _AGENT, "called", "trials in which it answers {value} times or more", *_OFTEN),
+    "answers": Aspect("added", _AGENT, "result", "trials in which it answers {value} times or more", *_OFTEN),
     "argument": Aspect("input", _AGENT, "arguments", "trials in which {path} is {value}", _ARGUMENTS),
     "value": Aspect("input", _AGENT, "arguments", "trials with {path} = {value}", _ARGUMENTS, least=0.02),
+    "usual": Aspect("input", _AGENT, "many", "trials with mostly {path} = {value}", _ARGUMENTS, least=0.05),
     "size": Aspect("input", _AGENT, "arguments", "trials with {path} of {value} or more", _ARGUMENTS),
     "refusal": Aspect(
         *("output", _ENDING, "called", "trials with a refusal", "refuses more often", "refuses less often"),
@@ -124,8 +139,11 @@ ASPECTS = {
     ),
 }
 # The aspects that hold a text, and the aspect of that text's phrases. A request is a first user message in
-# which nothing tells the user's words from a template around them.
-TEXTS = {"text": "word", "prompt": "phrase", "request": "phrase", "tool text": "tool phrase"}
+# which nothing tells the user's words from a template around them. The same holds for the further messages.
+TEXTS = {"text": "word", "tool text": "tool phrase"} | dict.fromkeys(
+    ("prompt", "request", "messages"), "phrase"
+)
+ROUTE_END = "\x04"  # in the text of further messages, this ends the first words of their request
 SOURCE_END = "\0"  # in a setting's path, this ends the name of the instrumentation that reported it
 
 
@@ -134,4 +152,8 @@ def population_of(feature: Feature) -> Feature:
     among = ASPECTS[feature.aspect].among
     if among == "every":
         return EVERY
-    return feature.sibling(among, feature.path.partition(SOURCE_END)[0] if among == "source" else "")
+    if among == "source":
+        return feature.sibling(among, feature.path.partition(SOURCE_END)[0])
+    if among == "filled":  # A field has not gone just because the list that would hold it is empty.
+        return feature.sibling(among, parent_of(feature.path))
+    return feature.sibling(among, feature.path if among in ("list", "many") else "")

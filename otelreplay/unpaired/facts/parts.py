@@ -24,7 +24,18 @@ Array = NDArray[Any]
 
 # Of a field with more values than this, such as a name, the rare ones are dropped. That bounds the counts.
 _MOST_VALUES, _RARE = 200, 0.005
-_OPEN_ASPECTS = ("value", "case", "setting", "date", "today", "parameter", "definition", "error kind")
+_OPEN_ASPECTS = (
+    "value",
+    "case",
+    "setting",
+    "date",
+    "today",
+    "parameter",
+    "definition",
+    "error kind",
+    "usual",
+    "label",
+)
 _LAST_MOMENT = 2**16 - 1
 
 
@@ -141,7 +152,8 @@ def _cluster_of(trial: Trial) -> str:
     if trial.info.named:
         return trial.info.case_name
     users = (user for step in trial.steps if (user := step.user_id or step.session_id))
-    return next(users, trial.info.case_name)
+    # With no input recorded, the name is that of a span, which unrelated trials share.
+    return next(users, trial.info.case_name if trial.info.case_input else trial.info.id)
 
 
 def _without_rare_values(rows: dict[Feature, list[tuple[int, int]]]) -> list[Feature]:
