@@ -164,6 +164,8 @@ def _distinct(group: list[Shift], fails: Callable[[Shift], bool]) -> list[Shift]
     best: dict[tuple[str, str, bool], Shift] = {}
     exact = {shift.feature.path for shift in group if shift.feature.aspect == "parameter"}
     group = [it for it in group if it.feature.aspect != "parameter size" or it.feature.path not in exact]
+    if any(shift.feature.aspect == "definition" for shift in group):
+        group = [shift for shift in group if shift.feature.aspect != "tool phrase"]
     for shift in sorted(group, key=lambda shift: -shift.strength):
         is_word = shift.aspect.stage == Stage.INPUT
         key = shift.feature.aspect, shift.feature.value if is_word else shift.feature.path, shift.is_rise

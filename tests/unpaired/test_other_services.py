@@ -153,6 +153,7 @@ def block(value):
     ("usual", "broken", "wanted"),
     [
         ("Booked it.", "Could not book: the calendar is unavailable (503).", ERROR),
+        ("Booked it.", "<html><h1>502 Bad Gateway</h1></html>", ERROR),
         ({"ok": True}, {"ok": False, "message": "The index is being rebuilt."}, ERROR),
         ({"status": 200}, {"status": 503}, ERROR),
         (block("Booked."), block("Busy.") | {"isError": True}, ERROR),

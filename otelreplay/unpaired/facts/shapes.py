@@ -12,6 +12,7 @@ from otelreplay.content.values import parse
 _DEEPEST, _MOST_ITEMS, _MOST_KEYS, _LONGEST_VALUE = 6, 20, 200, 40
 _DATA_KEY = re.compile(r"\d{3}|^\d+$|@|^<id|.{41}")  # such a key is an id or a date, not a field's name
 _DOT, _BRACKET = "\u2024", "\uff3b"  # A key gets these look-alikes, so that its path can be split again.
+_TAG = re.compile(r"(?i)</?(?:!doctype|html|head|title|body|center|h1|hr|p)\b[^>]*>")  # of a gateway's page
 _DIGITS = re.compile(r"\d+")
 _CODE = re.compile(r"[^\W_]*\d[^\W_]*")
 _PARTICULARS = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|\S*[@/]\S*|(?<![\w.-])([45]\d\d)(?![\w.-])|\S*\d\S*""")
@@ -134,7 +135,7 @@ def _failure_flag(result: dict[str, Any]) -> str | None:
 
 def error_kind(error: str) -> str:
     """The first words of an error, without its ids, amounts and quotations. An HTTP status is kept."""
-    first = error.strip().partition("\n")[0][:300]
+    first = _TAG.sub(" ", error[:2000]).strip().partition("\n")[0][:300]
     return " ".join(_PARTICULARS.sub(lambda found: found[1] or "…", first).split()[:10])
 
 
