@@ -1,34 +1,17 @@
-"""Measures `compare --unpaired`: its false alarms, the planted changes that it names, and its speed.
+"""Measures `compare --unpaired`: its false alarms, and the planted changes that it names.
 
-python -m tests.benchmarks.unpaired alarms [TAU_BENCH_FOLDER] | planted | speed
+python -m tests.benchmarks.unpaired alarms [TAU_BENCH_FOLDER] | planted
 
 Each pool of trials is derived once, and every comparison draws its sides from the pools.
 """
 
-import json
-import shutil
-import statistics
 import sys
-import tempfile
-import time
-import tracemalloc
 from collections import Counter
 from pathlib import Path
-from unittest.mock import patch
 
-import duckdb
 import numpy as np
 
-from otelreplay.content.masking.masks import Masks
-from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.formats.otlp.json_codec import decode_spans
-from otelreplay.runner import populations
-from otelreplay.settings import Settings
-from otelreplay.store.cache.derived import Derived
-from otelreplay.store.opening import open_store
-from otelreplay.store.spans.ingest import add_spans
-from otelreplay.store.spans.snapshot import Snapshot
-from otelreplay.unpaired.facts.cached import cached_parts
 from tests.benchmarks.trials import Trials
 from tests.support.traffic import PLANTED, drawn, judged, named, pool, size_of, traffic
 
@@ -84,66 +67,5 @@ def planted(*kinds, runs=40):
         print(f"{kind}: named alone in {alone} of {runs}", dict(extras) or "", flush=True)
 
 
-def _cpu(work):
-    times = []
-    for _ in range(3):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return statistics.median(times)
-
-
-def speed(trials=4000, spans=1_000_000):
-    """Each run is derived once, and its segments are then listed as often as it takes to reach `spans`."""
-    folder = tempfile.mkdtemp()
-    settings, files, parts, count = Settings(store=folder), {}, {}, {}
-    changes = {
-        "before": {},
-        "same": {},
-        "after": {"errors": 0.1, "retries": True, "prompt": "Be brief, {name}."},
-    }
-    for seed, (name, change) in enumerate(changes.items()):
-        run = open_store(folder).run(name)
-        made = [span for trace in traffic(trials, seed, **change) for span in trace]
-        add_spans(run, made, Redactor(settings.redact))
-        start, snapshot = time.process_time(), Snapshot.of(run)
-        with patch("otelreplay.runtime.workers.cores", lambda: 1):
-            files[name] = [str(path) for path in Derived(snapshot).step_files(with_content=False)]
-            derived = time.process_time()
-            parts[name], count[name] = cached_parts(snapshot, Masks(settings)), len(made)
-        ratio = (time.process_time() - derived) / (derived - start)
-        sizes = Counter()
-        for path in (run.path / "cache").iterdir():
-            sizes[path.suffix in (".counts", ".texts", ".ids")] += path.stat().st_size
-        print(f"{name}: facts take {ratio:.2f} of deriving's CPU, {sizes[True] / len(made):.0f} bytes a span")
-    for candidate in ("same", "after"):
-        for size in (spans // 10, spans):
-            copies = round(size / (count["before"] + count[candidate]))
-            paths = (files["before"] + files[candidate]) * copies
-            query = f"SELECT name, count(*), avg(duration_ns) FROM read_parquet({paths}) GROUP BY name"
-
-            def listed(snapshot, masks, copies=copies):
-                cached_parts(snapshot, masks)
-                return parts[snapshot.run.name] * copies
-
-            def compare(candidate=candidate):
-                return populations.compare_unpaired("before", candidate, settings)
-
-            with duckdb.connect() as connection, patch.object(populations, "cached_parts", listed):
-                plain = _cpu(lambda connection=connection, query=query: connection.sql(query).fetchall())
-                own = _cpu(compare)
-                tracemalloc.start()
-                causes, peak = len(compare().causes), tracemalloc.get_traced_memory()[1]
-                tracemalloc.stop()
-            figures = {"spans": copies * (count["before"] + count[candidate]), "causes": causes}
-            figures |= {
-                "group-by s": round(plain, 3),
-                "unpaired s": round(own, 3),
-                "ratio": round(own / plain, 1),
-            }
-            print(candidate, json.dumps(figures | {"peak MB": round(peak / 1e6, 1)}))
-    shutil.rmtree(folder)
-
-
 if __name__ == "__main__":
-    {"alarms": alarms, "planted": planted, "speed": speed}[sys.argv[1]](*sys.argv[2:])
+    {"alarms": alarms, "planted": planted}[sys.argv[1]](*sys.argv[2:])
