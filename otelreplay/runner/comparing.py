@@ -31,7 +31,6 @@ from otelreplay.store.sql.history import save_comparison
 _MANY_CHUNKS = 6  # with fewer chunks, starting workers costs more than it saves
 
 
-@rare_collections()
 def compare_sources(
     baseline: str | os.PathLike[str],
     candidate: str | os.PathLike[str],
@@ -39,22 +38,25 @@ def compare_sources(
     case: str | None = None,
     chosen: Selections = WHOLE,
 ) -> Comparison:
-    rules = Rules(settings, case_glob=case)
-    with (
-        open_source(baseline, settings) as old,
-        open_source(candidate, settings) as new,
-        workers.pool() as pool,
-    ):
-        old_side = selected(side_of(old, rules), old, chosen[0])
-        derived = Derived(new.snapshot, digester(rules.masks))
-        new_side = selected(side_of(new, rules, derived), new, chosen[1])
-        # What is attributed depends on the whole baseline, so parts of sources share no memo.
-        with _memo(old, derived, rules) if chosen == WHOLE else nullcontext(Memo()) as memo:
-            comparison = compare_sides(old_side, new_side, rules, partial(_judge, pool), memo)
-        explain_no_steps(comparison, old, new)
-        comparison.warnings += [*push_warnings(old_side, old.run), *push_warnings(new_side, new.run)]
+    comparison = compared_sources(baseline, candidate, Rules(settings, case_glob=case), chosen)
     save_comparison(open_store(settings.store), comparison)
     return comparison
+
+
+@rare_collections()
+def compared_sources(
+    baseline: str | os.PathLike[str], candidate: str | os.PathLike[str], rules: Rules, chosen: Selections
+) -> Comparison:
+    """Like `compare_sources`, but it stores nothing."""
+    with (
+        open_source(baseline, rules.settings) as old,
+        open_source(candidate, rules.settings) as new,
+        workers.pool() as pool,
+    ):
+        readers = [Derived(source.snapshot, digester(rules.masks)) for source in (old, new)]
+        # What is attributed depends on the whole baseline, so parts of sources share no memo.
+        with _memo(old, readers[1], rules) if chosen == WHOLE else nullcontext(Memo()) as memo:
+            return compare_read((old, new), readers, rules, chosen, partial(_judge, pool), memo)
 
 
 class TrialReader(Protocol):
@@ -64,6 +66,26 @@ class TrialReader(Protocol):
     def digests(self) -> Sequence[TrialDigest]: ...
 
     def load(self, trial_ids: Sequence[str], /) -> Iterable[Trial]: ...
+
+
+def compare_read(
+    sources: Sequence[Source],
+    readers: Sequence[TrialReader],
+    rules: Rules,
+    chosen: Selections,
+    judge: Callable[[Callable[[Chunk], Judged], Sequence[Chunk]], Iterable[Judged]],
+    memo: Memo | None = None,
+) -> Comparison:
+    """All that the engines share. They differ only in their readers, and in where they judge the cases."""
+    sides = [
+        selected(side_of(source, rules, reader), source, selection)
+        for source, reader, selection in zip(sources, readers, chosen, strict=True)
+    ]
+    comparison = compare_sides(sides[0], sides[1], rules, judge, memo)
+    explain_no_steps(comparison, *sources)
+    for side, source in zip(sides, sources, strict=True):
+        comparison.warnings += push_warnings(side, source.run)
+    return comparison
 
 
 def side_of(source: Source, rules: Rules, reader: TrialReader | None = None) -> Side:

@@ -19,7 +19,7 @@ from tests.support import buckets, clusters
 from tests.support.commands import cli, program, run, sql
 from tests.support.log_records import bare, details
 from tests.support.receivers import eventually, receiver
-from tests.support.traces import NOW, answers, asks, case, llm, save, spans, ticket, tool, traces_of
+from tests.support.traces import NOW, Node, answers, asks, case, llm, save, spans, ticket, tool, traces_of
 from tests.support.traffic import traffic as generated_traffic
 
 needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="Ray is not installed")
@@ -240,6 +240,17 @@ def test_the_cluster_compares_populations_as_this_machine_does(cluster):
     shared, local = ran.json, cli("compare", *arguments).json
     assert (ran.code, shared["populations"]) == (1, local["populations"])
     assert shared["causes"][0]["name"] == "lookup_order" and shared["causes"][0] == local["causes"][0]
+
+
+@needs_ray
+def test_the_cluster_gives_the_warnings_that_this_machine_does(cluster):
+    store_root = open_store(".otelreplay")
+    add_spans(store_root.run("main"), [*spans(ticket()), *spans(ticket(), NOW + 60)], Redactor())
+    store_root.run("main").note("received", "by serve")
+    add_spans(store_root.run("pr"), spans(Node("GET /", {"http.route": "/"})), Redactor())
+    warnings = on_ray("def before(*_): pass", "main", "pr", "--format", "json").json["warnings"]
+    assert warnings == cli("compare", "main", "pr", "--format", "json").json["warnings"]
+    assert all(said in " ".join(warnings) for said in ("several pushes", "no span of 'pr' is a step"))
 
 
 @needs_ray

@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import partial
 
 from otelreplay.comparison.digests import digest_trial
-from otelreplay.comparison.engine import compare_sides
 from otelreplay.comparison.judging import Chunk, Judged
 from otelreplay.comparison.rules import Rules
 from otelreplay.content.masking.masks import Masks
@@ -19,8 +18,8 @@ from otelreplay.conventions.assembly.trace_links import Links, links_of
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.step import Trial, TrialDigest, TrialInfo
 from otelreplay.runner.cluster.ray_cluster import Cluster, connected
-from otelreplay.runner.comparing import side_of
-from otelreplay.runner.selection import WHOLE, Selections, selected
+from otelreplay.runner.comparing import compare_read
+from otelreplay.runner.selection import WHOLE, Selections
 from otelreplay.runner.sources import Source, open_source
 from otelreplay.runtime.progress import progress
 from otelreplay.settings import Settings
@@ -54,9 +53,7 @@ def compare_on_ray(
         def judge(function: Callable[[Chunk], Judged], chunks: Sequence[Chunk]) -> Iterable[Judged]:
             return cluster.map(function, (_to_send(chunk, old, new) for chunk in chunks))
 
-        old_side = selected(side_of(old_source, rules, old), old_source, chosen[0])
-        new_side = selected(side_of(new_source, rules, new), new_source, chosen[1])
-        comparison = compare_sides(old_side, new_side, rules, judge)
+        comparison = compare_read((old_source, new_source), (old, new), rules, chosen, judge)
     save_comparison(store_root, comparison, as_parquet=True)
     return comparison
 
