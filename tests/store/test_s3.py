@@ -12,7 +12,7 @@ import otelreplay
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.model.call import Call
 from otelreplay.model.errors import OtelreplayError
-from otelreplay.model.span import LogRecord
+from otelreplay.model.span import LogRecord, Resource
 from otelreplay.store.calls import add_calls, read_calls
 from otelreplay.store.files import listing
 from otelreplay.store.opening import open_store
@@ -25,7 +25,7 @@ from otelreplay.store.spans.snapshot import Snapshot
 from tests.support import buckets
 from tests.support.commands import ROOT, cli, column, program, run
 from tests.support.receivers import eventually, numbered, receiver
-from tests.support.traces import save, ticket
+from tests.support.traces import NOW, agent, llm, save, spans, text, ticket
 from tests.support.traffic import traffic as generated_traffic
 from tests.support.ui import get
 
@@ -313,3 +313,88 @@ def test_a_comparison_of_populations_fetches_only_its_own_runs():
     assert listing(reader.run("new").path / "spans") and not listing(reader.run("other").path / "spans")
     machine("third")
     assert "40 and 40 trials" in cli("diff", "last").out
+
+
+DAY = 86_400
+
+
+def add_traces(name, traces):
+    """Adds one file to the run in the bucket, and the same to a store in a folder."""
+    for store_root in (machine("writer"), open_store("local")):
+        add_spans(store_root.run(name), [span for trace in traces for span in trace], Redactor())
+
+
+def add_days(name, days):
+    """A file a day, with that day's version on its resource. Tool calls fail from the third day on."""
+    for day in days:
+        traces = generated_traffic(35, day, start=NOW + day * DAY, errors=0.8 if day >= 2 else 0)
+        for trace in traces:
+            trace[0].attributes["padding"] = os.urandom(20_000).hex()
+            for span in trace:
+                span.resource = Resource({"service.version": str(day)})
+        add_traces(name, traces)
+
+
+def compared_from(spool, *arguments):
+    """Checks that a new machine finds what a folder gives, and counts the files that it fetched."""
+    reader, flags = machine(spool), ("--unpaired", "--format", "json")
+    found, local = (cli("compare", *arguments, *flags, *store).json for store in ((), ("--store", "local")))
+    assert (found["verdict"], found["populations"]) == (local["verdict"], local["populations"])
+    assert [it["evidence"]["measures"][0]["what"] for it in found["causes"]] == [
+        it["evidence"]["measures"][0]["what"] for it in local["causes"]
+    ]
+    return found, sum(len(listing(run.path / "spans")) for run in reader.local_runs())
+
+
+@pytest.mark.slow
+def test_conditions_fetch_only_the_files_with_their_trials_and_the_columns_that_they_name(gate):
+    add_days("prod", range(8))
+    stored = sum(it.size for it in machine("lister").backend.bucket.list("runs").values())
+    version = "resource['service.version'] = '{}'"
+    by_version = "--baseline-where", version.format(1), "--candidate-where", version.format(5)
+    gate.passed.clear()
+    found, fetched = compared_from("reader", "prod", *by_version)
+    assert (found["causes"][0]["name"], fetched) == ("lookup_order", 2)
+    assert sum(gate.passed) < 0.45 * stored  # a quarter, and the footers
+    by_time = "start_time::DATE = '2026-05-28'", "start_time >= '2026-06-04 00:00:00'"
+    assert (
+        compared_from("timed", "prod", "--baseline-where", by_time[0], "--candidate-where", by_time[1])[1]
+        == 2
+    )
+    # The rest of a run, and a condition that looks at other spans, need all of it.
+    newest = "resource['service.version'] = (SELECT max(resource['service.version']) FROM spans)"
+    assert compared_from("rest", "prod", *by_version[2:])[1] == 8
+    assert compared_from("newest", "prod", *by_version[:3], newest)[1] == 8
+    machine("mistaken")
+    cli("compare", "prod", "--unpaired", *by_version[:3], "nope = 1").refused("--candidate-where")
+    assert not listing(machine("mistaken").run("prod").path / "spans")
+    cli("compare", "prod", "--unpaired", "--baseline-where", "false", "--candidate-where", "false").refused(
+        "no trial"
+    )
+    machine("reader")
+    assert column("SELECT trials FROM runs") == [8 * 35]
+
+
+@pytest.mark.slow
+def test_a_split_fetches_only_its_side_of_each_run_and_notices_a_lost_file():
+    add_days("old", range(3))
+    add_days("new", range(3))
+    arguments = "old", "new", "--split-at", "2026-05-29T12:00"
+    assert compared_from("reader", *arguments)[1] == 1 + 2
+    machine("writer").backend.bucket.delete(f"runs/{min(objects())}")
+    assert "is missing" in cli("compare", *arguments, "--unpaired").out
+
+
+@pytest.mark.slow
+def test_a_chosen_conversation_is_followed_into_files_that_no_condition_chose():
+    said = []
+    for turn in range(7):
+        said.append(asked := f"Question {turn}")
+        call = llm(list(said), f"Answer {turn}", tokens=(10, 1))
+        add_traces("prod", [spans(agent("bot", call, asked=asked, turn=turn), NOW + 1500 * turn)])
+        said.append(text("assistant", f"Answer {turn}"))
+    for day in (1, 2):
+        add_traces("prod", [spans(agent("bot", llm("Hi", "Hello"), turn=-day), NOW + day * DAY)])
+    flags = "--baseline-where", "attributes['turn'] = '0'", "--candidate-where", "attributes['turn'] = '-1'"
+    found, fetched = compared_from("reader", "prod", *flags)
+    assert (found["baseline_totals"]["tokens"], fetched) == (7 * 11, 8)

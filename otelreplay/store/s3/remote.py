@@ -12,15 +12,16 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.store.files import listing, unique_name, whole_file
 from otelreplay.store.merge_record import Merge, decode_merge
-from otelreplay.store.root import Run, StoreRoot
+from otelreplay.store.root import FileChoice, Run, StoreRoot
 from otelreplay.store.s3 import spool
 from otelreplay.store.s3.bucket import Bucket, Object, Unreachable
 from otelreplay.store.s3.spool import SyncState
@@ -142,8 +143,11 @@ class Remote:
                 state.save(run)
 
     @contextmanager
-    def fetched(self, run: Run) -> Iterator[None]:
-        """During the block, the spool holds the bucket's version of the run, and any unsent files."""
+    def fetched(self, run: Run, choose: FileChoice | None = None) -> Iterator[None]:
+        """During the block, the spool holds the bucket's version of the run, and any unsent files.
+
+        With `choose`, it may lack the files of spans that were not chosen.
+        """
         if spool.staging(run).exists():
             yield
             return
@@ -151,7 +155,7 @@ class Remote:
             self.check()
             for _ in range(_MOST_RACES):
                 with suppress(FileNotFoundError):  # the run was compacted or replaced meanwhile
-                    if self._fetch(run):
+                    if self._fetch(run, choose):
                         break
             else:
                 fix = "try again, and if it stays so, restore its missing objects"
@@ -160,7 +164,7 @@ class Remote:
                 )
             yield
 
-    def _fetch(self, run: Run) -> bool:
+    def _fetch(self, run: Run, choose: FileChoice | None) -> bool:
         state = SyncState.of(run)
         state.follow(run, generation := self.head(run))
         self._send(run, run, state)
@@ -172,6 +176,11 @@ class Remote:
         merges.retire(run, [key.removeprefix("spans/") for key in gone if key.startswith("spans/")])
         state.evict(run, gone)
         wanted = [key for key, size in sizes.items() if _size(run.path / key) < size]
+        if choose:
+            missing = {key.removeprefix("spans/") for key in wanted if key.startswith("spans/")}
+            chosen = choose(missing, partial(self._opened, base, staged))
+            left_out = {f"spans/{name}" for name in missing.difference(chosen)}
+            wanted = [key for key in wanted if key not in left_out]
         # These are saved before the download, or a kill would leave a downloaded file looking unsent.
         state.stamps |= {key: 0 if key.startswith("notes/") else spool.FETCHED for key in wanted}
         state.read = time.time()
@@ -206,6 +215,16 @@ class Remote:
             )
 
         return each(read, sorted(key for key in objects if key.endswith(f"/{merges.RECORD}")))
+
+    @contextmanager
+    def _opened(self, base: str, staged: dict[str, str], name: str) -> Iterator[Any]:
+        """Opens a file of spans in the bucket, where a compaction may not have moved it into place yet."""
+        key, file = f"spans/{name}", None
+        with ExitStack() as stack:
+            if key in staged:
+                with suppress(FileNotFoundError):
+                    file = stack.enter_context(self.bucket.opened(f"{base}/{staged[key]}"))
+            yield stack.enter_context(self.bucket.opened(f"{base}/{key}")) if file is None else file
 
     def _download(self, path: Path, base: str, staged: str | None, key: str) -> None:
         path.parent.mkdir(exist_ok=True)
