@@ -13,7 +13,7 @@ from otelreplay.store.opening import open_store
 from otelreplay.unpaired.facts import parts
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.commands import cli, sql
-from tests.support.traces import NOW, agent, case, save, spans, ticket, tool
+from tests.support.traces import NOW, Node, agent, case, save, spans, ticket, tool
 from tests.support.traffic import PROMPT, traffic
 from tests.support.ui import get, site  # noqa: F401
 
@@ -176,3 +176,31 @@ def test_the_web_ui_plots_each_cause_and_a_point_opens_its_trace(production, sit
     cli("delete", "prod")
     gone = get(site, address).text
     assert "cannot be opened" in gone and "/trace?" not in gone
+
+
+@pytest.mark.slow
+def test_the_web_ui_starts_a_comparison_of_populations(production, site, page):  # noqa: F811
+    page.goto(f"{site.http}/compare")
+    for side in ("baseline", "candidate"):
+        page.select_option(f"[name={side}]", "run:prod")
+    page.select_option("[name=unpaired]", "1")
+    page.fill("[name=split_at]", SPLIT)
+    page.click("button.primary")
+    assert "fails more often" in page.inner_text("#cause-2") and page.input_value("[name=split_at]") == SPLIT
+    page.locator("#cause-2 > .plot .candidate a").first.click()
+    assert "timed out" in page.inner_text("main")
+    assert "No comparisons" in get(site, "/comparisons").text
+    form = {"baseline": "run:prod", "candidate": "run:prod", "unpaired": 1}
+    for mistake, said in (
+        ({"split_at": "Tuesday"}, "is not a time"),
+        ({"baseline": "prod.jsonl"}, "is not a source"),
+        ({"baseline": "trace:1:prod"}, "as a population"),
+    ):
+        answer = get(site, "/compare", **form | mistake)
+        assert answer.status == 400 and said in answer.text
+
+
+def test_spans_that_are_no_steps_are_explained():
+    ingest("web", [spans(Node("GET /", {"http.route": "/"}))])
+    ran = cli("compare", "web", "web", "--unpaired")
+    assert ran.code == 3 and "no span of 'web' is a step" in ran.out

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from functools import lru_cache
 from typing import Any
 
+from markupsafe import Markup
 from starlette.responses import Response
 
 from otelreplay.baselines.folders import all_baselines
@@ -15,7 +16,9 @@ from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.step import Side, Trial
 from otelreplay.reports.html import comparison_body
 from otelreplay.reports.html.cross_index import SideName
-from otelreplay.runner.comparing import side_of, side_of_trials
+from otelreplay.runner.comparing import compared_sources, side_of, side_of_trials
+from otelreplay.runner.populations import compared_populations
+from otelreplay.runner.selection import WHOLE, Selections, selections
 from otelreplay.runner.sources import open_source
 from otelreplay.server.ui.catalog import Catalog
 from otelreplay.server.ui.evidence import SIDES, TraceLinks, origin_of
@@ -41,7 +44,10 @@ def compare(visit: Visit) -> Response:
     except OtelreplayError as error:
         fault = error
     chosen = {side: visit[side] for side in SIDES}
-    body = comparison and comparison_body(comparison, trace_url=TraceLinks(chosen))
+    if comparison and comparison.populations:
+        body = populations.body_of(comparison, {side: _run_name(name) for side, name in chosen.items()})
+    else:
+        body = comparison_body(comparison, trace_url=TraceLinks(chosen)) if comparison else Markup()
     status = 400 if fault else 200
     return visit.show(
         "compare.html",
@@ -53,6 +59,10 @@ def compare(visit: Visit) -> Response:
         body=body,
         fault=fault and str(fault),
     )
+
+
+def _run_name(source: str) -> str:
+    return source.removeprefix("run:") if source.startswith("run:") else ""
 
 
 def _sources(visit: Visit, chosen: dict[SideName, str]) -> list[str]:
@@ -77,6 +87,29 @@ def _compared(visit: Visit) -> Comparison:
         raise OtelreplayError("level 'effects' needs the tools that change things", fix=fix)
     rules = Rules(settings, case_glob=visit["case"] or None)
     names = visit["baseline"], visit["candidate"]
+    for name in names:
+        if not name.startswith(("run:", "baseline:", "trace:")):  # anything else could name a file
+            raise PageError(400, f"{name[:80]!r} is not a source; write run:NAME or baseline:NAME")
+    chosen = _selections(visit["split_at"])
+    if not any(name.startswith("trace:") for name in names):
+        if visit["unpaired"]:
+            return compared_populations(*names, rules, chosen)
+        return compared_sources(*names, rules, chosen)
+    if visit["unpaired"] or chosen != WHOLE:
+        fix = "choose two runs or baselines, or compare the trace as it is"
+        raise OtelreplayError("a trace cannot be split by time or compared as a population", fix=fix)
+    return _compared_with_trace(visit, names, rules)
+
+
+def _selections(split_at: str) -> Selections:
+    """A page takes no SQL condition, since with one a visitor could read the server's files."""
+    try:
+        return selections(None, None, split_at.strip() or None)
+    except OtelreplayError as error:  # It names a flag, which a page does not have.
+        raise OtelreplayError(error.problem, fix=error.fix) from error
+
+
+def _compared_with_trace(visit: Visit, names: tuple[str, str], rules: Rules) -> Comparison:
     traces = {name: _trials(visit, name) for name in names if name.startswith("trace:")}
     if len(traces) == 2 and all(len(trials) == 1 for trials in traces.values()):
         [old], [new] = traces.values()
@@ -89,8 +122,6 @@ def _compared(visit: Visit) -> Comparison:
                 made = side_of_trials(f"{run} {trace_id[:8]}", traces[name], rules)
                 made.losses = visit.run(run).notes("loss")
                 return made
-            if not name.startswith(("run:", "baseline:")):  # anything else could name a file
-                raise PageError(400, f"{name[:80]!r} is not a source; write run:NAME or baseline:NAME")
             return side_of(stack.enter_context(open_source(name, visit.settings)), rules)
 
         return compare_sides(side(names[0]), side(names[1]), rules)

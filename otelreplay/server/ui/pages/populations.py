@@ -1,5 +1,8 @@
-"""Shows a stored comparison of two populations, with links from its plots to their traces."""
+"""Shows a comparison of two populations, with links from its plots to their traces."""
 
+from collections.abc import Mapping
+
+from markupsafe import Markup
 from starlette.responses import Response
 
 from otelreplay.model.comparison import Comparison
@@ -13,15 +16,18 @@ from otelreplay.unpaired.reports.html import unpaired_body
 def shown(visit: Visit, comparison: Comparison) -> Response:
     sources = {side: getattr(comparison.populations, side).source for side in SIDES}
     runs = {side: name for side, name in sources.items() if _holds(visit, name, comparison, side)}
+    gone = sorted({name for side, name in sources.items() if side not in runs}) if comparison.causes else []
+    return visit.show("populations.html", comparison=comparison, body=body_of(comparison, runs), gone=gone)
+
+
+def body_of(comparison: Comparison, runs: Mapping[SideName, str]) -> Markup:
+    """`runs` names the run that holds each side's traces, if there is one."""
 
     def url_of(example: Example) -> str | None:
         run = runs.get(example.side)
         return run and url("/trace", run=run, id=example.trace_id, span=example.span_id)
 
-    gone = sorted({name for side, name in sources.items() if side not in runs}) if comparison.causes else []
-    return visit.show(
-        "populations.html", comparison=comparison, body=unpaired_body(comparison, url_of), gone=gone
-    )
+    return unpaired_body(comparison, url_of)
 
 
 def _holds(visit: Visit, name: str, comparison: Comparison, side: SideName) -> bool:
