@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +16,15 @@ from otelreplay.content.masking.masks import Masks
 from otelreplay.model.comparison import Comparison
 from otelreplay.model.globs import matches
 from otelreplay.model.step import TrialDigest
+from otelreplay.runner.needed_files import NeededFiles, can_leave_out_files
 from otelreplay.runner.selection import WHOLE, MatchingSpans, Selection, Selections, nothing_selected
 from otelreplay.runner.sources import Source, open_source
+from otelreplay.runner.unread_spans import explain_no_steps
 from otelreplay.runtime.progress import progress
 from otelreplay.settings import Settings
 from otelreplay.store.cache.shards import Shard
 from otelreplay.store.opening import open_store
+from otelreplay.store.spans.snapshot import Snapshot
 from otelreplay.store.sql.history import save_comparison
 from otelreplay.unpaired.doubts import Origin
 from otelreplay.unpaired.engine import compare_populations
@@ -40,30 +44,65 @@ def compare_unpaired(
     chosen: Selections = WHOLE,
     on_ray: bool = False,
 ) -> Comparison:
-    rules = Rules(settings, case_glob=case)
-    with ExitStack() as stack:
-        read = _cluster_reader(stack, rules) if on_ray else lambda it: cached_parts(it.snapshot, rules.masks)
-        old = stack.enter_context(open_source(baseline, settings))
-        new = old if candidate == baseline else stack.enter_context(open_source(candidate, settings))
-        new = old if new.run == old.run else new  # one snapshot, so that no trial changes between the sides
-        filters = [_Filter(source, own, case) for source, own in zip((old, new), chosen, strict=True)]
-        if new is old:
-            portions = [Portion(part, partial(_shared_sides, filters[0], filters[1])) for part in read(old)]
-        else:
-            portions = [
-                Portion(part, partial(_own_side, side, own))
-                for side, own in enumerate(filters)
-                for part in read(own.source)
-            ]
-        origins = [own.origin() for own in filters]
-        if new is old and (rest := _rest(*filters)) is not None:
-            origins[rest].name = f"the rest of {origins[rest].name}"
-        comparison = compare_populations(origins, portions, rules)
-    for own in filters:
-        if own.selection not in WHOLE and own.seen and not own.passed:
-            raise nothing_selected(own.source.name, own.selection)
+    comparison = compared_populations(baseline, candidate, Rules(settings, case_glob=case), chosen, on_ray)
     save_comparison(open_store(settings.store), comparison)
     return comparison
+
+
+def compared_populations(
+    baseline: str | os.PathLike[str],
+    candidate: str | os.PathLike[str],
+    rules: Rules,
+    chosen: Selections = WHOLE,
+    on_ray: bool = False,
+) -> Comparison:
+    """Like `compare_unpaired`, but it stores nothing."""
+    with ExitStack() as stack:
+        read = _cluster_reader(stack, rules) if on_ray else lambda it: cached_parts(it.snapshot, rules.masks)
+        # Which files of spans to fetch is decided once it is known whether the sides are one run.
+        opened = partial(open_source, settings=rules.settings, choose=lambda *_: ())
+        old = stack.enter_context(opened(baseline))
+        new = old if candidate == baseline else stack.enter_context(opened(candidate))
+        if is_shared := new.run == old.run:  # one snapshot, so that no trial changes between the sides
+            found, filters = _selected(old, chosen, read, rules.case_glob)
+            portions = [Portion(part, partial(_shared_sides, filters[0], filters[1])) for part in found]
+        else:
+            portions, filters = [], []
+            for side, source in enumerate((old, new)):
+                found, (own,) = _selected(source, [chosen[side]], read, rules.case_glob)
+                portions += [Portion(part, partial(_own_side, side, own)) for part in found]
+                filters.append(own)
+        origins = [own.origin() for own in filters]
+        if is_shared and (rest := _rest(*filters)) is not None:
+            origins[rest].name = f"the rest of {origins[rest].name}"
+        comparison = compare_populations(origins, portions, rules)
+        for own in filters:
+            if own.selection not in WHOLE and (own.seen or own.is_partial) and not own.passed:
+                raise nothing_selected(own.source.name, own.selection)
+        explain_no_steps(comparison, *(own.source for own in filters))
+    return comparison
+
+
+def _selected(
+    source: Source,
+    selections: Sequence[Selection],
+    read: Callable[[Source], Sequence[Part]],
+    case_glob: str | None,
+) -> tuple[Sequence[Part], list["_Filter"]]:
+    """Fetches what these sides need of a source, and returns its parts and each side's filter."""
+    if not can_leave_out_files(source.run, selections):
+        if source.run.store_root.is_remote:
+            source = Source(source.name, Snapshot.of(source.run))
+        filters = [_Filter(source, own, case_glob) for own in selections]
+        return read(source), filters
+    files = NeededFiles(source.run, selections)
+    while True:  # A chosen trial may turn out to reach into files that were left out.
+        source = Source(source.name, files.snapshot())
+        filters = [_Filter(source, own, case_glob, is_partial=bool(files.left_out)) for own in selections]
+        found = read(source)
+        periods = (period for part in map(OpenPart, found) for own in filters for period in own.periods(part))
+        if not files.left_out or not files.add_around(periods):
+            return found, filters
 
 
 @dataclass
@@ -71,6 +110,7 @@ class _Filter:
     source: Source
     selection: Selection
     case_glob: str | None
+    is_partial: bool = False  # Some of the source's files were not fetched.
     seen: int = 0  # trials
     passed: int = 0
 
@@ -80,6 +120,13 @@ class _Filter:
     def origin(self) -> Origin:
         name, notes = self.source.name, self.source.run.notes
         return Origin(self.selection.name_of(name), name, notes("loss"), notes("failure"))
+
+    def periods(self, part: OpenPart) -> Iterator[tuple[int, int]]:
+        """The start and the end of each trial that may be chosen once all its turns are known."""
+        may_be_chosen = (
+            _have_spans(part, self._spans) if self._spans else self.selection.is_in_time(part.starts)
+        )
+        return compress(zip(part.starts.tolist(), part.ids.ends, strict=True), may_be_chosen)
 
     def __call__(self, part: OpenPart) -> Array:
         is_chosen = np.ones(len(part.starts), bool)

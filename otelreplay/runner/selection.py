@@ -1,8 +1,10 @@
 """Takes a side's trials from a part of its source: by a condition on spans, or by when they began."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 from xxhash import xxh3_64_intdigest
@@ -11,10 +13,11 @@ from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.model.step import Side
 from otelreplay.model.unpaired import SideName
 from otelreplay.runner.sources import Source
+from otelreplay.store.spans.columns import SCHEMA
 from otelreplay.store.sql.views import spans_of
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_BATCH_ROWS = 65_536
+_BATCH_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -59,34 +62,75 @@ def _time_of(given: str | datetime) -> datetime:
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
+@contextmanager
+def connected() -> Iterator[Any]:
+    import duckdb
+
+    with duckdb.connect(
+        config={"autoinstall_known_extensions": False, "enable_external_file_cache": False}
+    ) as connection:
+        connection.execute("SET TimeZone = 'UTC'")
+        yield connection
+
+
+def matching(spans: Any, run: str, condition: str) -> Any:
+    """Makes the `spans` view of a DuckDB relation, and returns its rows that meet the condition."""
+    import duckdb
+
+    view = spans.select(duckdb.ConstantExpression(run).alias("run"), duckdb.StarExpression())
+    return view.query("spans", "FROM spans").filter(duckdb.SQLExpression(condition))
+
+
+def check_condition(run: str, selection: Selection) -> None:
+    """Refuses a malformed condition without reading any span."""
+    if selection.where is not None:
+        with connected() as connection, _explaining(selection):
+            matching(connection.from_arrow(SCHEMA.empty_table()), run, selection.where).fetchall()
+
+
+@contextmanager
+def _explaining(selection: Selection) -> Iterator[None]:
+    import duckdb
+
+    try:
+        yield
+    except (duckdb.Error, OSError) as error:  # Arrow's reader reports a failed query as an OSError.
+        fix = "give one condition on the `spans` view, as in resource['service.version'] = '2.0'"
+        raise OtelreplayError(first_line(error), place=f"--{selection.side}-where", fix=fix) from error
+
+
 class MatchingSpans:
-    """The spans for which a condition holds. Each is kept as a hash of its trial or trace, and a time."""
+    """The spans for which a condition holds. It keeps one hash for each trial or trace that has any."""
 
     def __init__(self, source: Source, selection: Selection) -> None:
-        import duckdb
         import numpy as np
 
-        keys, times = [np.zeros(0, np.uint64)], [np.zeros(0, np.int64)]
-        with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
-            connection.execute("SET TimeZone = 'UTC'")
-            try:
-                run = duckdb.ConstantExpression(source.run.name).alias("run")
-                spans = connection.sql(f"FROM {spans_of(connection, source.snapshot, 0)}")
-                spans.select(run, duckdb.StarExpression()).create_view("spans")
-                found = connection.view("spans").filter(duckdb.SQLExpression(selection.where or ""))
-                rows = found.select("coalesce(trial_id, trace_id), start_time").to_arrow_reader(_BATCH_ROWS)
-                for batch in rows:
-                    coded = batch[0].dictionary_encode()
-                    keys.append(_hashes(coded.dictionary.to_pylist())[coded.indices.to_numpy()])
-                    times.append(batch[1].cast("timestamp[ns]").cast("int64").to_numpy())
-            except (duckdb.Error, OSError) as error:  # Arrow's reader reports a failed query as an OSError.
-                fix = "give one condition on the `spans` view, as in resource['service.version'] = '2.0'"
-                raise OtelreplayError(
-                    first_line(error), place=f"--{selection.side}-where", fix=fix
-                ) from error
-        all_keys, all_times = np.concatenate(keys), np.concatenate(times)
-        order = np.lexsort((all_times, all_keys))
-        self._keys, self._times = all_keys[order], all_times[order]
+        self._source, self._selection = source, selection
+        self._keys = np.concatenate([np.zeros(0, np.uint64), *(keys for keys, _, _ in self._batches())])
+        self._keys.sort()
+
+    def _batches(self) -> Iterator[tuple[Any, Any, Any]]:
+        """Yields a batch's distinct hashes, each span's place among them, and each span's start."""
+        with connected() as connection, _explaining(self._selection):
+            spans = connection.sql(f"FROM {spans_of(connection, self._source.snapshot, 0)}")
+            found = matching(spans, self._source.run.name, self._selection.where or "")
+            for batch in found.select("coalesce(trial_id, trace_id), start_time").to_arrow_reader(
+                _BATCH_ROWS
+            ):
+                coded = batch[0].dictionary_encode()
+                times = batch[1].cast("timestamp[ns]").cast("int64").to_numpy()
+                yield _hashes(coded.dictionary.to_pylist()), coded.indices.to_numpy(), times
+
+    @cached_property
+    def _timed(self) -> tuple[Any, Any]:
+        """Each span's hash and start, sorted. Only a trace that holds several trials needs them."""
+        import numpy as np
+
+        batches = [(keys[places], times) for keys, places, times in self._batches()]
+        keys = np.concatenate([np.zeros(0, np.uint64), *(own for own, _ in batches)])
+        times = np.concatenate([np.zeros(0, np.int64), *(own for _, own in batches)])
+        order = np.lexsort((times, keys))
+        return keys[order], times[order]
 
     def has_any(self, trial_ids: Sequence[str]) -> Any:
         """For each id, whether the trial or the trace with that id has a matching span."""
@@ -95,8 +139,10 @@ class MatchingSpans:
 
     def has_during(self, trace_ids: Iterable[str], start_ns: int, end_ns: int) -> bool:
         """For a trial that is only a part of its traces, whether a matching span began while it ran."""
-        for key in _hashes(list(trace_ids)):
-            times = self._times[self._keys.searchsorted(key, "left") : self._keys.searchsorted(key, "right")]
+        trace_ids = list(trace_ids)
+        for key in _hashes(trace_ids)[self.has_any(trace_ids)]:
+            keys, times = self._timed
+            times = times[keys.searchsorted(key, "left") : keys.searchsorted(key, "right")]
             # DuckDB gives microseconds.
             if times.searchsorted(start_ns - start_ns % 1000, "left") < times.searchsorted(end_ns, "right"):
                 return True

@@ -16,7 +16,7 @@ from otelreplay.model.step import Trial
 from otelreplay.settings import Settings
 from otelreplay.store.cache.derived import Derived
 from otelreplay.store.opening import open_store
-from otelreplay.store.root import Run, StoreRoot
+from otelreplay.store.root import FileChoice, Run, StoreRoot
 from otelreplay.store.spans.ingest import add_spans
 from otelreplay.store.spans.snapshot import Snapshot
 
@@ -34,11 +34,13 @@ class Source:
 
 
 @contextmanager
-def open_source(given: str | os.PathLike[str], settings: Settings) -> Iterator[Source]:
+def open_source(
+    given: str | os.PathLike[str], settings: Settings, choose: FileChoice | None = None
+) -> Iterator[Source]:
     name = os.fspath(given)
     found = _resolve(name, open_store(settings.store), is_path=not isinstance(given, str))
     if isinstance(found, Run):
-        yield Source(found.name, Snapshot.of(found))
+        yield Source(found.name, Snapshot.of(found, choose))
         return
     if isinstance(found, Baseline):
         with open_cassettes(found.name, list(found.cassettes()), settings) as source:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from otelreplay.store.files import listing, whole_file
 from otelreplay.store.merge_record import Merge
-from otelreplay.store.root import Backend, Run, StoreRoot, Uploads
+from otelreplay.store.root import Backend, FileChoice, Run, StoreRoot, Uploads
 from otelreplay.store.spans import losses, merges
 
 
@@ -33,7 +33,7 @@ class FolderBackend(Backend):
     def exists(self, run: Run) -> bool:
         return run.path.is_dir()
 
-    def fetched(self, run: Run) -> AbstractContextManager[None]:
+    def fetched(self, run: Run, choose: FileChoice | None = None) -> AbstractContextManager[None]:
         return nullcontext()
 
     def send(self, run: Run) -> None:

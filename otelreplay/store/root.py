@@ -24,7 +24,7 @@ import sys
 import tempfile
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,6 +49,8 @@ _LONGEST_WINDOWS_PATH = 259
 _MOST_RACES = 100
 
 SpanOpener = Callable[[str], AbstractContextManager[Any]]  # opens a Parquet file of spans by its name
+# Takes the names of the files of spans that this machine lacks, and returns those to fetch.
+FileChoice = Callable[[Collection[str], SpanOpener], Collection[str]]
 
 
 class Uploads(Protocol):
@@ -84,7 +86,7 @@ class Backend(ABC):
     def exists(self, run: "Run") -> bool: ...
 
     @abstractmethod
-    def fetched(self, run: "Run") -> AbstractContextManager[None]:
+    def fetched(self, run: "Run", choose: FileChoice | None = None) -> AbstractContextManager[None]:
         """Brings the run's local folder up to date for the block, or raises if it cannot."""
 
     @abstractmethod
@@ -250,9 +252,9 @@ class Run:
     def exists(self) -> bool:
         return self.store_root.backend.exists(self) or bool(self._noted("loss"))
 
-    def fetched(self) -> AbstractContextManager[None]:
+    def fetched(self, choose: FileChoice | None = None) -> AbstractContextManager[None]:
         """Keeps the run's local folder up to date for the block. Raises if a bucket cannot be reached."""
-        return self.store_root.backend.fetched(self)
+        return self.store_root.backend.fetched(self, choose)
 
     def send(self) -> None:
         """Uploads the run's new files if the store is remote, and raises if that fails."""

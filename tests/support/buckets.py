@@ -97,10 +97,11 @@ def seaweed(folder):
 
 
 class Gate:
-    """Passes connections on to a port while it is open, and cuts them while it is not."""
+    """Passes connections on to a port and counts their bytes while it is open, and else cuts them."""
 
     def __init__(self, port):
         self.is_open = True
+        self.passed = []  # the size of each piece, in either direction
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         threading.Thread(target=self._accept, args=(port,), daemon=True).start()
@@ -121,6 +122,7 @@ class Gate:
     def _pass_on(self, source, target):
         with suppress(OSError):
             while (data := source.recv(1 << 16)) and self.is_open:
+                self.passed.append(len(data))
                 target.sendall(data)
         with suppress(OSError):
             target.shutdown(socket.SHUT_RDWR)

@@ -16,7 +16,7 @@ from otelreplay.model.span import LogRecord, Span
 from otelreplay.store import journal
 from otelreplay.store.calls import CallIndex, call_files
 from otelreplay.store.files import listing
-from otelreplay.store.root import Run
+from otelreplay.store.root import FileChoice, Run
 from otelreplay.store.spans import merges, parquet
 from otelreplay.store.spans.columns import from_batch
 from otelreplay.store.spans.logs import Logs, log_files
@@ -48,8 +48,9 @@ class Snapshot:
         return {f"{path.stem}.parquet": path for path in self.files}
 
     @classmethod
-    def of(cls, run: Run) -> "Snapshot":
-        with run.fetched():
+    def of(cls, run: Run, choose: FileChoice | None = None) -> "Snapshot":
+        """With `choose`, a run in a bucket lacks the files that are neither chosen nor here already."""
+        with run.fetched(choose):
             return cls._listed(run)
 
     @classmethod

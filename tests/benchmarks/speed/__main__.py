@@ -9,7 +9,16 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from tests.benchmarks.speed import arriving, capture, comparing, querying, receiving, stalls, starting
+from tests.benchmarks.speed import (
+    arriving,
+    capture,
+    comparing,
+    populations,
+    querying,
+    receiving,
+    stalls,
+    starting,
+)
 from tests.benchmarks.speed.bench import Bench
 
 ROWS = {
@@ -19,6 +28,7 @@ ROWS = {
     "disk": receiving.disk_rows,
     "compare": comparing.rows,
     "growth": comparing.growth_rows,
+    "unpaired": populations.rows,
     "query": querying.rows,
     "arrival": arriving.rows,
     "start": starting.rows,
