@@ -193,8 +193,13 @@ def read_attributes(source: dict[str, Any]) -> Attributes:
     for pair in source.get("attributes") or ():
         value = pair.get("value") or {}
         text = value.get("stringValue")  # most values are strings, and this saves a call for each
-        found[str(pair["key"])] = text if type(text) is str else read_value(value, 0)
+        found[str(pair.get("key") or _key(pair))] = text if type(text) is str else read_value(value, 0)
     return found
+
+
+def _key(pair: dict[str, Any]) -> str:
+    """The Collector leaves out a key that is empty. A pair with another field in its place is not OTLP."""
+    return "" if pair.keys() <= {"value"} else str(pair["key"])
 
 
 def read_value(value: dict[str, Any], depth: int) -> Any:
@@ -217,7 +222,7 @@ def read_value(value: dict[str, Any], depth: int) -> Any:
             return [read_value(element or {}, depth + 1) for element in item.get("values") or ()]
         if kind == "kvlistValue":
             pairs = item.get("values") or ()
-            return {str(pair["key"]): read_value(pair.get("value") or {}, depth + 1) for pair in pairs}
+            return {_key(pair): read_value(pair.get("value") or {}, depth + 1) for pair in pairs}
         if kind.endswith("_value"):  # MLflow's REST API keeps the names that protobuf has
             return read_value({kind.removesuffix("_value") + "Value": item}, depth + 1)
         raise ValueError(f"'{kind[:40]}' is not an OTLP value type")
