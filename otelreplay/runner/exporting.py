@@ -18,6 +18,7 @@ from otelreplay.model.span import LogRecord, Span
 from otelreplay.reports.otlp import as_telemetry
 from otelreplay.runner.sources import Source
 from otelreplay.store.files import whole_file
+from otelreplay.unpaired.reports.otlp import unpaired_telemetry
 
 _BATCH_BYTES = 1 << 20  # gRPC receivers refuse more than 4 MiB by default
 _BATCH_SIZE = 512
@@ -53,7 +54,7 @@ def source_documents(source: Source) -> Iterator[Document]:
 
 
 def comparison_documents(comparison: Comparison) -> Iterator[Document]:
-    spans, records = as_telemetry(comparison)
+    spans, records = unpaired_telemetry(comparison) if comparison.populations else as_telemetry(comparison)
     yield from map(json_codec.encode_spans, _batches(spans))
     yield from map(json_logs.encode_logs, _batches(records))
 
