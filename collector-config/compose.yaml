@@ -1,5 +1,5 @@
 # Runs all of tee.yaml's pipeline, so that you can try it: a Collector on ports 4317 and 4318, Jaeger on
-# 16686 as the backend, and otelreplay. Jaeger accepts no logs, so the Collector reports them as dropped.
+# 16686 as the backend, and otelreplay. Jaeger takes only traces, so the Collector drops its logs and metrics.
 #
 #   export OTELREPLAY_TOKEN=$(openssl rand -hex 24)
 #   docker compose up --build --detach
@@ -25,7 +25,7 @@ services:
       interval: 10s
 
   collector:
-    image: otel/opentelemetry-collector-contrib:0.165.0
+    image: otel/opentelemetry-collector-contrib:0.166.0
     command: [--config, /etc/otelcol/tee.yaml]
     user: "0:0"  # a new volume belongs to root
     environment:

@@ -1,5 +1,6 @@
 # Spreads traces over several receivers that share one store. Use it when one receiver cannot keep
-# up. Routing by trace id sends a retried span to the same receiver as before.
+# up. Routing by trace id sends a retried span to the same receiver as before. A trace's log records
+# may go to another receiver than its spans, and join them in the store.
 #
 #   export OTELREPLAY_TOKEN=$(openssl rand -hex 24)
 #   otelreplay serve --port 14318 --grpc-port 14317 --run production
@@ -36,6 +37,7 @@ exporters:
     timeout: 60s
     retry_on_failure:
       enabled: true
+      initial_interval: 1s  # a restart takes about that long, and the default is 5s
       max_elapsed_time: 0s  # never give up
     sending_queue:
       enabled: true

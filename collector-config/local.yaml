@@ -19,7 +19,10 @@ exporters:
     endpoint: ${env:OTELREPLAY_ENDPOINT:-http://127.0.0.1:14318}
     encoding: proto
     compression: gzip
+    headers:
+      Authorization: Bearer ${env:OTELREPLAY_TOKEN:-}  # serve asks for it whenever it is set
     retry_on_failure:
+      initial_interval: 1s  # a restart takes about that long, and the default is 5s
       max_elapsed_time: 0s  # never give up
     sending_queue:
       block_on_overflow: true

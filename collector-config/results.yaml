@@ -1,4 +1,4 @@
-# Sends comparisons on to Jaeger or Tempo, which both take OTLP over gRPC. Use it to see a verdict
+# Sends comparisons on to Jaeger 1.35 or newer, or Tempo, which take OTLP over gRPC. Use it to see a verdict
 # beside the traces that it links to. Neither takes logs, so the evaluation records go to a file.
 #
 #   TRACING_ENDPOINT=tempo:4317 otelcol-contrib --config results.yaml

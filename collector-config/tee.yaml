@@ -29,7 +29,7 @@ processors:
 
 exporters:
   otlp_http/backend:
-    endpoint: ${env:BACKEND_ENDPOINT}
+    endpoint: ${env:BACKEND_ENDPOINT}  # its queue is in memory, as by default
   otlp_http/otelreplay:
     endpoint: ${env:OTELREPLAY_ENDPOINT:-http://127.0.0.1:14318}
     encoding: proto
@@ -37,6 +37,7 @@ exporters:
     headers:
       Authorization: Bearer ${env:OTELREPLAY_TOKEN}
     retry_on_failure:
+      initial_interval: 1s  # a restart takes about that long, and the default is 5s
       max_elapsed_time: 0s  # never give up
     sending_queue:
       storage: file_storage
@@ -51,6 +52,10 @@ service:
       receivers: [otlp]
       processors: [memory_limiter]
       exporters: [otlp_http/backend, otlp_http/otelreplay]
+    metrics:  # otelreplay takes none, and without this pipeline your backend would get none either
+      receivers: [otlp]
+      processors: [memory_limiter]
+      exporters: [otlp_http/backend]
     logs:  # remove the backend here if it accepts no logs
       receivers: [otlp]
       processors: [memory_limiter]

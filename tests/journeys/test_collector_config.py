@@ -1,4 +1,4 @@
-"""Checks, without running a Collector, that its configs agree with otelreplay's receiver."""
+"""Checks that the Collector's configs agree with otelreplay's receiver. tests/collector runs them."""
 
 import gzip
 import re
@@ -16,7 +16,7 @@ from tests.support.commands import ROOT, column
 from tests.support.receivers import numbered, protobuf, receiver
 
 FOLDER = ROOT / "collector-config"
-CONFIGS = sorted(path.stem for path in FOLDER.glob("*.yaml") if path.stem != "compose")
+CONFIGS = sorted(path.stem for path in FOLDER.glob("*.yaml") if path.stem not in ("builder", "compose"))
 SENDING = {"local": "otlp_http/otelreplay", "tee": "otlp_http/otelreplay", "gateway": "load_balancing"}
 GIVEN = {"OTELREPLAY_TOKEN": "right", "BACKEND_ENDPOINT": "http://b:4318", "TRACING_ENDPOINT": "t:4317"}
 
@@ -44,7 +44,8 @@ def commands(name):
 def test_each_component_is_used_and_each_config_is_documented(name):
     found = config(name)
     pipelines = found["service"]["pipelines"]
-    assert set(pipelines) == {"traces", "logs"}  # content may arrive in spans or in logs
+    # Content may arrive in spans or in logs. Only a backend takes metrics.
+    assert set(pipelines) == ({"traces", "logs", "metrics"} if name == "tee" else {"traces", "logs"})
     for kind in ("receivers", "processors", "exporters"):
         assert {used for line in pipelines.values() for used in line.get(kind, ())} == set(
             found.get(kind, ())
@@ -74,7 +75,8 @@ def test_an_exporter_aims_at_the_receivers_that_its_instructions_start_and_never
         assert [exporter["endpoint"]] == [f"http://{s.host}:{s.port}" for s in started]
     ports = [4317, 4318, *(port for s in started for port in (s.port, s.grpc_port))]
     assert len(set(ports)) == len(ports)
-    assert all(key in line["exporters"] for line in found["service"]["pipelines"].values())
+    pipelines = found["service"]["pipelines"]
+    assert {signal for signal, line in pipelines.items() if key in line["exporters"]} == {"traces", "logs"}
     assert exporter["retry_on_failure"]["max_elapsed_time"] == "0s"
     assert exporter["sending_queue"]["block_on_overflow"] is True
     assert name == "local" or exporter["sending_queue"]["storage"] in found["extensions"]
@@ -86,7 +88,7 @@ def test_the_receiver_takes_a_request_made_as_the_exporter_says(name, key):
     options = exporter["protocol"]["otlp"] if name == "gateway" else exporter
     headers = {header.lower(): value for header, value in options.get("headers", {}).items()}
     body = protobuf(numbered(0, 2))
-    with receiver(token=None if name == "local" else "right") as server:
+    with receiver(token="right") as server:
         if name == "gateway":
             server.call(body, compression=grpc.Compression[options["compression"].title()], **headers)
         else:
