@@ -1,9 +1,10 @@
 """Texts in which agents meet secrets, and texts that only resemble them. Every value is made up.
 
-`@` stands for the value, and NAME for a secret's name. The held-out forms were first run when the rules were
-finished. docs/accuracy.md keeps the result of that run, because the rules were then extended for most misses.
+`@` stands for the value, and NAME for a secret's name. This is the first of three sets. Its held-out forms were
+first run when the rules were thought finished, and the rules were then extended for them.
 """
 
+AT = "\1"  # stands for a real @
 NAMES = [
     *("password", "db_password", "DB_PASSWORD", "adminPassword", "passwd", "api_key", "apiKey", "x-api-key"),
     *("client_secret", "aws_secret_access_key", "access_token", "AUTH_TOKEN", "smtp_pass", "private_key"),

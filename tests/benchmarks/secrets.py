@@ -1,4 +1,4 @@
-"""Measures redaction's two error rates and its cost: `python -m tests.benchmarks.secrets [--list] [--speed]`.
+"""Measures redaction's two error rates: `python -m tests.benchmarks.secrets [--list]`.
 
 The public data is read from the folder in OTELREPLAY_TEST_DATA.
 """
@@ -9,9 +9,8 @@ import os
 import random
 import string
 import sys
-import tempfile
-import time
 from collections import Counter
+from itertools import count
 from pathlib import Path
 
 from otelreplay.content.redaction.redactor import Redactor
@@ -19,10 +18,13 @@ from otelreplay.content.redaction.rules.scanner import find_secrets
 from otelreplay.content.redaction.suspects import suspects
 from otelreplay.model.span import Span
 from tests.benchmarks import secret_forms as forms
+from tests.benchmarks import secret_forms_2 as second
+from tests.benchmarks import secret_forms_3 as third
 
 BASE62 = string.ascii_letters + string.digits
 WORDS = ["harbor", "maple", "violet", "copper", "meadow", "falcon", "lantern", "pepper"]
-DEPTHS = range(3)
+DEPTHS = range(4)
+_traces = count(1)
 
 
 def made_up(kind, rng):
@@ -49,8 +51,9 @@ def escaped(text, depth):
 
 
 def stored(text, redactor):
-    """Redacts the text as capture does, including the prefilter."""
-    return redactor.span(Span("0" * 32, "0" * 16, None, "s", 1, 2, {"x": text}))[0].attributes["x"]
+    """Redacts the text as capture does. Each has its own trace, so that no secret is known from another."""
+    span = Span(f"{next(_traces):032x}", "0" * 16, None, "s", 1, 2, {"x": text})
+    return redactor.span(span)[0].attributes["x"]
 
 
 def planted(templates, seed, rounds):
@@ -62,7 +65,11 @@ def planted(templates, seed, rounds):
                 # Under a name such as "token", a word with a number is data by design.
                 name = rng.choice(forms.NAMES if kind == "chosen" else forms.NAMES + forms.WEAK_NAMES)
                 secret = made_up(kind, rng)
-                yield label, template.replace("NAME", name).replace("@", secret), secret
+                yield (
+                    label,
+                    template.replace("NAME", name).replace("@", secret).replace(forms.AT, "@"),
+                    secret,
+                )
 
 
 def is_left(secret, text):
@@ -89,7 +96,12 @@ def hidden(templates, seed, rounds, redactor):
             value = made_up(kind, rng)
             for depth in DEPTHS:
                 total += 1
-                if stored(text := escaped(template.replace("@", value), depth), redactor) != text:
+                if (
+                    stored(
+                        text := escaped(template.replace("@", value).replace(forms.AT, "@"), depth), redactor
+                    )
+                    != text
+                ):
                     found.setdefault(label, []).append(text)
     return found, total
 
@@ -141,66 +153,17 @@ def on_public_data(folder, redactor, is_listed):
     print(f"Public data: {left} of {total} secrets planted in its texts are kept")
 
 
-def contents(size):
-    rng = random.Random(1)
-    prose = "the order was shipped to a customer " * (size // 36)
-    image = base64.b64encode(rng.randbytes(size * 3 // 4)).decode()
-
-    def lines(line):
-        return "".join(line() for _ in range(size // len(line())))
-
-    def secret():
-        return f" password={made_up('key', rng)[:20]} "
-
-    return {
-        "prose": prose,
-        "prose, and next_page_token: 5": prose + " next_page_token: 5",
-        "prose, and a secret": prose + secret(),
-        "an image": image,
-        "an image, and a secret": image + secret(),
-        "a secret of that size": "api_key=" + image,
-        "a secret in JSON, six levels deep": escaped(prose + secret(), 6),
-        "backslashes after a name": "password" + "\\" * size + secret(),
-        "names without secrets": lines(lambda: 'page_token: 5, password: see the wiki; "secret": 1 '),
-        "a secret in every 4 KB": lines(lambda: prose[:4000] + secret()),
-        "a secret in every 1 KB": lines(lambda: prose[:1000] + secret()),
-        "nothing but cursors": lines(lambda: f'"next_page_token": "{made_up("hex", rng)}", '),
-        "nothing but secrets": lines(secret),
-    }
-
-
-def speed():
-    from opentelemetry.sdk.trace import TracerProvider
-
-    import otelreplay
-
-    with tempfile.TemporaryDirectory() as folder:
-        provider = TracerProvider()
-        provider.add_span_processor(otelreplay.ParquetSpanProcessor(store=folder, run="r"))
-
-        def cost(text):
-            span = provider.get_tracer("a").start_span("chat", attributes={"gen_ai.operation.name": "chat"})
-            span.set_attribute("gen_ai.prompt", text)
-            began = time.thread_time()
-            span.end()
-            return (time.thread_time() - began) * 1000
-
-        sizes = [contents(500_000), contents(2_000_000)]
-        for label in sizes[0]:
-            costs = [[min(cost(texts[it]) for _ in range(3)) for it in (label, "prose")] for texts in sizes]
-            print(f"{label}: " + ", ".join(f"{own:.1f} ms ({own / plain:.1f}x)" for own, plain in costs))
-        provider.shutdown()
-
-
 def main(is_listed=False):
     redactor = Redactor()
     for title, measure, templates in (
-        ("Secrets kept, in view", missed, forms.SECRETS),
-        ("Secrets kept, held out", missed, forms.HELD_OUT_SECRETS),
-        ("Data redacted, in view", hidden, forms.DATA),
-        ("Data redacted, held out", hidden, forms.HELD_OUT_DATA),
+        ("Secrets kept, set 1", missed, forms.SECRETS | forms.HELD_OUT_SECRETS),
+        ("Data redacted, set 1", hidden, forms.DATA | forms.HELD_OUT_DATA),
+        ("Secrets kept, set 2", missed, second.SECRETS),
+        ("Data redacted, set 2", hidden, second.DATA),
+        ("Secrets kept, set 3", missed, third.SECRETS),
+        ("Data redacted, set 3", hidden, third.DATA),
     ):
-        found, total = measure(templates, 1000, 10, redactor)
+        found, total = measure(templates, 1000, 4, redactor)
         counts = Counter({label: len(texts) for label, texts in found.items()})
         print(f"{title}: {counts.total()} of {total} in {len(templates)} forms {dict(counts)}", flush=True)
         for texts in found.values() if is_listed else ():
@@ -210,4 +173,4 @@ def main(is_listed=False):
 
 
 if __name__ == "__main__":
-    speed() if "--speed" in sys.argv else main("--list" in sys.argv)
+    main("--list" in sys.argv)

@@ -4,6 +4,7 @@ import json
 import random
 from urllib.parse import quote
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,12 +14,13 @@ from otelreplay.content.redaction.redactor import REDACTED, Redactor
 from otelreplay.content.typed import encode
 from otelreplay.playback.secrets import redacted
 from tests.benchmarks import secret_forms as forms
+from tests.benchmarks import secret_forms_2, secret_forms_3
 from tests.benchmarks.secrets import escaped, hidden, made_up, missed, planted, stored
 
 KEY = "Zq7x9" + "LmB4vT2cR8nW5kP"  # made up
-SECRETS = {
-    label: form for label, form in (forms.SECRETS | forms.HELD_OUT_SECRETS).items() if label != "csv column"
-}
+SECRETS = forms.SECRETS | forms.HELD_OUT_SECRETS
+# docs/accuracy.md names these.
+KNOWN_ERRORS = {"git remote with a token", "pydantic error", "branch", "class", "secret's arn"}
 
 
 @pytest.mark.slow
@@ -28,6 +30,89 @@ def test_no_form_keeps_its_secret():
 
 def test_no_ordinary_form_is_redacted():
     assert hidden(forms.DATA | forms.HELD_OUT_DATA, 1, 3, Redactor())[0] == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("later", [secret_forms_2, secret_forms_3], ids=["2", "3"])
+def test_the_later_forms(later):
+    errors = missed(later.SECRETS, 1, 1, Redactor())[0] | hidden(later.DATA, 1, 1, Redactor())[0]
+    assert {label: texts[0] for label, texts in errors.items() if label not in KNOWN_ERRORS} == {}
+
+
+TABLES = [
+    'Sure, here:\nid,name,Password,role\r\n1,"Ann, B","@",admin\r\n2,bob,@,dev\r\nDone, thanks',
+    "id;pwd;x\n1;@;2",
+    "user\tpassword\nann\t@",
+    "| user | password |\n|---|---|\n| ann | `@` |\n| bob | @ |\n| eve | expired |",
+    "+----+----------+\n| id | password |\n+----+----------+\n|  1 | @    |\n+----+----------+",
+    " id | password | x\n----+----------+--\n  1 | @    | 2\n(1 row)",
+    "┃ user ┃ password ┃\n┡━━━━━━╇━━━━━━━━━━┩\n│ ann  │ @    │\n",
+    '[["user", "password"], ["ann", "@"], ["bob", null], ["eve", "@"]]',
+    '{"columns": ["password", "id"], "rows": [["@", 1], ["@", 2]], "next": ["a", "b"]}',
+    "[('id', 'password'), (1, '@')]",
+    "{'out': 'user,password\\nann,@', 'n': 1}",
+    "INSERT INTO users (id, `password`, at) VALUES (1, '@', now()), (2, '@', NULL);",
+    "<table><tr><th>User</th><th>Password</th></tr>\n<tr><td>ann</td><td>@</td></tr></table>",
+]
+
+
+@pytest.mark.parametrize("table", TABLES, ids=range(len(TABLES)))
+def test_a_column_of_passwords_goes_and_the_other_cells_stay(table):
+    text, expected, redactor = table.replace("@", "tulip"), table.replace("@", REDACTED), Redactor()
+    for depth in range(4):
+        assert stored(escaped(text, depth), redactor) == escaped(expected, depth)
+    if text.startswith(('{"', '[["')):
+        assert redacted(json.loads(text), redactor) == json.loads(expected)
+
+
+def test_rows_that_are_tuples():
+    rows = redacted(encode([("id", "api_key"), (1, KEY), (2, "none")]), Redactor())
+    assert rows == encode([("id", "api_key"), (1, REDACTED), (2, "none")])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "setting,value\npassword,\nport,eighty\nhost,db12345x",
+        "| password | x |\n| port | 80 |",
+        "f(\n  user, password,\n  timeout30, retries5x,\n)",
+        "INSERT INTO u (a, password) VALUES (?, ?)",
+        "user,password\nann,none\nThat is all\nTotal,amount1234",
+        '[["x-api-key", ""], ["x-b3-traceid", "a"]]',
+    ],
+)
+def test_what_only_resembles_such_a_column_stays(text):
+    assert stored(text, Redactor()) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+def test_utf_16_that_was_decoded_as_utf_8(encoding):
+    text = f'[db]\r\npassword = tulip\r\n{{"token": "{KEY}"}}\r\nport = 1'
+    data = text.encode(encoding)
+    expected = text.replace("tulip", REDACTED).replace(KEY, REDACTED).encode(encoding)
+    for spell in (bytes.decode, repr):
+        for depth in range(3):
+            assert stored(escaped(spell(data), depth), Redactor()) == escaped(spell(expected), depth)
+    assert Redactor().value(data) == expected
+
+
+def test_the_processs_own_key_in_utf_16(monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", KEY)
+    text, expected = (f"use {it}.".encode("utf-16-le").decode() for it in (KEY, REDACTED))
+    assert stored(escaped(text, 1), Redactor()) == escaped(expected, 1)
+
+
+@pytest.mark.slow
+def test_a_second_pass_changes_nothing_and_the_quick_test_misses_nothing():
+    redactor, rng = Redactor(), random.Random(1)
+    pieces = [*PIECES, f"sk-{KEY}", "p\0w\0d\0=\0a\0", *'==::  ""\'\\\n,,;[]{}<>/é|()\t@', "]]>", "://a:"]
+    for _ in range(4000):
+        text = "".join(rng.choices(pieces, k=rng.randint(3, 16)))
+        cleaned = redactor.text(text)
+        assert redactor.text(cleaned) == cleaned
+        assert cleaned == text or redactor.may_change(msgspec.msgpack.encode([text]))
+        value = redactor.content({rng.choice(PIECES[:5]): text})
+        assert redactor.content(value) == value
 
 
 def test_the_result_depends_neither_on_escaping_nor_on_parsing_nor_on_a_second_pass():

@@ -6,8 +6,8 @@ only. The journal shows it as unfinished meanwhile, so that after a kill its tri
 """
 
 import os
+import sys
 import threading
-import weakref
 from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -58,7 +58,6 @@ class Backlog:
         self._redactor, self._lock, self._store, self._lose = redactor, lock, store, lose
         self._size = 0
         self._has_thread = False
-        _backlogs.add(self)
 
     def outline(self, span: Span) -> bytes:
         """Packs the span as unfinished and without its content."""
@@ -77,9 +76,10 @@ class Backlog:
         size = 2000 + sum(_size_of(value) for part in parts for value in part.values())
         self.waiting.append(_Job(span, size))
         self._size += size
-        while self._size - size > _MOST_BYTES and self.waiting:
+        while self.waiting and (self._size - size > _MOST_BYTES or _may_be_terminated()):
             self._advance()
-        if not self._has_thread:
+        if self.waiting and not self._has_thread:
+            _backlogs.add(self)
             self._has_thread = True
             try:  # It is no daemon, so that a `multiprocessing` child, which skips `atexit`, waits for it.
                 threading.Thread(target=self._work, name="otelreplay-redact", daemon=False).start()
@@ -98,6 +98,7 @@ class Backlog:
             with self._lock:
                 if not self.waiting:
                     self._has_thread = False
+                    _backlogs.discard(self)
                     return
             self._advance()
 
@@ -138,21 +139,23 @@ def _size_of(value: Any) -> int:
     return 100 * len(value) if isinstance(value, list | tuple | dict) else 8
 
 
-_backlogs: weakref.WeakSet[Backlog] = weakref.WeakSet()
+def _may_be_terminated() -> bool:
+    """A pool ends its workers with a signal, and a recording must not depend on how soon it does."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing and multiprocessing.current_process().daemon:
+        return True
+    return "_OTELREPLAY_STAGE" in os.environ and (os.getpid() != _FIRST_PROCESS or "ray" in sys.modules)
+
+
+_FIRST_PROCESS = os.getpid()
+_backlogs: set[Backlog] = set()  # those that have a thread
 
 
 def finish_backlogs() -> None:
     """Lets a reader in this process see every span that has ended."""
-    for backlog in list(_backlogs):
-        if backlog.waiting:
-            backlog.finish()
-
-
-def _disown() -> None:
-    """The spans that wait are the parent's to store."""
-    for backlog in list(_backlogs):
-        backlog.waiting.clear()
+    for backlog in _backlogs.copy():
+        backlog.finish()
 
 
 if hasattr(os, "register_at_fork"):  # A child must not inherit RE2's locks while the thread holds them.
-    os.register_at_fork(before=finish_backlogs, after_in_child=_disown)
+    os.register_at_fork(before=finish_backlogs, after_in_child=_backlogs.clear)

@@ -31,7 +31,7 @@ _ENDING = re.compile(rf"(?i)(?:(?P<strong>{_STRONG})|{_WEAK}|cookie)(?P<suffix>s
 _NOT_SECRET = re.compile(
     r"(?i)page|next|prev|continu|cursor|sync|resume|idempot|progress|stop|eos|bos|pad|tokens$|public|publishable"
     r"|(?:cache|partition|sort|primary|foreign|object|s3|file|row|hash|range|group|project|issue|dedup)_key"
-    r"|(?:[a-z]|boarding.|season.|day.|first.|second.)pass$"
+    r"|(?:existing|pull|tls)[_-]?secret|(?:[a-z]|boarding.|season.|day.|first.|second.)pass$"
 )
 _ACTION = re.compile(r"(?i)(?:reset|change|forgot|update|get|check|verify|validate|rotate|revoke|create)[_-]")
 _SAME_SECRET = re.compile(r"(?i)[_.-]?(?:[0-9]*|confirm|confirmation|old|new|plain)")

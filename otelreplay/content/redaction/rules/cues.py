@@ -26,11 +26,12 @@ _NOT_LETTERS = [
     chr(code) for code in range(256) if code > 127 or not (chr(code).isalpha() or chr(code) in "+/")
 ]
 _PLACES = ("passs", "pwds", "identified by", "bearer ", "basic ", "sig=", "signature=", "key=")
+_LOGINS = "login authenticat securestring -passin -passout :5432: sudo sqlplus expdp impdp sqlldr"
 _EXACT = (
-    "_KEY _PAT _PW sk- k_live_ k_test_ AKIA ASIA AIza ya29. ghp_ gho_ ghu_ ghs_ ghr_ xoxa- xoxb- xoxe- xoxp- xoxr- xoxs-"
-    " github_pat_ glpat-"
-    " lsv2_ tvly- pplx- xai- GOCSPX- pypi-AgE hf_ gsk_ npm_ r8_ whsec_ shpat_ dop_v1_ SG. -----BEGIN .eyJ"
-    " hooks.slack /api/webhooks/ mysql mariadb sshpass login mongo redis-cli sqlcmd curl"
+    "_KEY _PAT _PW sk- k_live_ k_test_ AKIA ASIA AIza ya29. ghp_ gho_ ghu_ ghs_ ghr_ xoxa- xoxb- xoxe- xoxp-"
+    " xoxr- xoxs- github_pat_ glpat- lsv2_ tvly- pplx- xai- GOCSPX- pypi-AgE hf_ gsk_ npm_ r8_ whsec_ shpat_"
+    " dop_v1_ SG. -----BEGIN .eyJ hooks.slack /api/webhooks/ mysql mariadb sshpass mongo redis-cli sqlcmd"
+    " curl ldapsearch ldapadd ldapmodify ldapdelete ldapwhoami unzip mosquitto_"
 )
 
 
@@ -42,7 +43,7 @@ def has_cue(data: bytes) -> bool:
 
 @cache
 def _finder() -> WordFinder:
-    words = [*_NAMES.split(), *_PLACES]
+    words = [*_NAMES.split(), *_LOGINS.split(), *_PLACES]
     for ending, starts in _BEFORE.items():
         words += [start + gap + ending for start in starts.split() for gap in ("", *"_ .-")]
     words += [name + after for name in _SHORT_NAMES.split() for after in (*_NOT_LETTERS, *_SUFFIXES.split())]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from otelreplay.content.redaction import budget
 from otelreplay.content.redaction.names import REDACTED, STRONG, WEAK, Name, secret_name
-from otelreplay.content.redaction.rules import syntax
+from otelreplay.content.redaction.rules import distant_values, syntax
 from otelreplay.content.redaction.rules.ordinary_data import Link, is_code, is_secret
 from otelreplay.content.redaction.rules.syntax import (
     ASSIGNMENT,
@@ -98,7 +98,8 @@ def values_after(text: str, at: int) -> tuple[list[Found], int]:
     for link, value in _links(text, start, end, name):
         if value and (found := _secrets(text, start, name, link, value)):
             return found, end
-    return [], end
+    distant = distant_values.value_after(text, start, end, name)
+    return [Found(distant.start, distant.end)] if distant else [], end
 
 
 def cursor_at(text: str, at: int) -> str | None:

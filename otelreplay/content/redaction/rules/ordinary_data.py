@@ -35,7 +35,7 @@ _SESSION = re.compile(r"(?i)sess|sid$|auth|token|jwt|login|remember|csrf")
 _REFERENCE = re.compile(
     r"\$[A-Z_]+[0-9]?|\$[a-z_]+|\$\{[\w.]+\}|\$\([a-zA-Z_ ./-]*\)?|\$?\{\{.*|\{[a-zA-Z_.]*\}"
     r"|%[A-Z_]+%|%s|\$[0-9]"
-    r"|<[a-zA-Z_ -]+>?|\*+|[a-z_-]*\.{3}|\?|!(?:Ref|Sub|vault|secret)|[|>]-?"
+    r"|<[a-zA-Z_ -]+>?|\*+|[a-z_-]*\.{3}|\?|!(?:Ref|Sub|vault|secret)|[|>]-?|[(\[{]+"
 )
 _CODE = re.compile(
     r"str|string|String|bytes|bool|boolean|int|any|text|TEXT|SecretStr|await|new|lambda"
@@ -102,6 +102,7 @@ def is_secret(name: Name, value: str, link: Link, in_headers: bool = False) -> b
         return False
     if not name.is_strong:
         is_phrase = name.text.endswith(("secret", "password")) and link is not Link.POSSIBLE
+        is_phrase = is_phrase and not value.startswith(("arn:", "projects/"))  # where the secret is kept
         return looks_secret(value) and " " not in value if is_phrase else _is_generated(value)
     if link in (Link.CERTAIN, Link.FLAG):
         return not (value.isdigit() and _QUANTITY_NAME.search(name.text))

@@ -1,11 +1,14 @@
 """Finds the secrets in a text, in time that is linear in its size.
 
-A search for plain words finds the blocks that may hold a secret. RE2 reads those blocks, and stops at each
-place that may hold one. Python's regular expressions, which are forty times slower, run only at those places,
-and read a bounded distance from them.
+A search for plain words finds the blocks that may hold a secret. RE2 reads those and stops at each name
+and shape, and a second RE2 pattern tests what follows a name. Python's regular expressions, which are forty
+times slower, run only where that test passes, and read a bounded distance from there.
+
+One RE2 pattern for both jobs would have to follow every name through every link. On source code it then
+spends 100 ns a byte on building states.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from typing import Any
 
@@ -14,34 +17,59 @@ import re2
 from otelreplay.content.prefilter import latin1_options
 from otelreplay.content.redaction import budget
 from otelreplay.content.redaction.names import REDACTED, STRONG, WEAK
-from otelreplay.content.redaction.rules import cues, named_values, shapes, tables, wide_text
+from otelreplay.content.redaction.rules import (
+    cues,
+    distant_values,
+    logins,
+    named_values,
+    shapes,
+    tables,
+    wide_text,
+)
 from otelreplay.content.redaction.rules.named_values import Found
 
 SHORTEST = 5  # as in `pwd=x`
-_BLOCK = 32_768
+_BLOCK = 16_384
 _REACH = 4200  # No trigger that leads to a secret is longer. The longest is a URL's password.
-_CURSOR_CHECKS = (8, 20, 41, 83)  # Each costs a pass over the text, so there are only a few.
-_TRIGGER = "|".join(
-    (named_values.TRIGGER, named_values.REVERSED_TRIGGER, shapes.TRIGGER, tables.TRIGGER, wide_text.TRIGGER)
-)
+_CURSOR_CHECKS = (4, 20, 41, 83)  # Each costs a pass over the text, so there are only a few.
+_MOST_NAMES = 64  # With more, the quick test would not be quick.
+
+_NAME = rf"(?i:-?(?:{STRONG}|{WEAK}))"
+_MENTION = rf"{_NAME}(?:[^A-Za-z0-9_]|$)"
+_UNNAMED = f"{named_values.REVERSED_TRIGGER}|{shapes.TRIGGER}|{logins.TRIGGER}"
 # In MessagePack, the type of the next value follows a key or an item. It is a byte that no name holds.
-_PACKED_NAME = rf"(?:(?i:{STRONG}|{WEAK})|{shapes.PROGRAM})[\x00-\x08\x80-\xff]"
+_TYPE_BYTE = r"[\x00-\x08\x80-\xff]"
+_PACKED_PROGRAM = f"(?:{shapes.PROGRAM}){_TYPE_BYTE}"
+_TRIGGERS = (
+    f"{_UNNAMED}|-?{named_values.TRIGGER}|-?{distant_values.TRIGGER}",
+    f"-?{tables.TRIGGER}",
+    wide_text.TRIGGER,
+    f"{_NAME}{_TYPE_BYTE}|{_PACKED_PROGRAM}",
+)
+_VALUE, _TABLE, _WIDE = range(3)
+
+
+@cache
+def _compiled() -> tuple[Callable[..., Any], Callable[[bytes], list[int] | None]]:
+    """Returns the search for a place, and the test that says which triggers begin there."""
+    places = f"{_MENTION}|{_UNNAMED}|{wide_text.TRIGGER}|{_PACKED_PROGRAM}"
+    triggers = re2.Set.MatchSet(latin1_options())
+    for trigger in _TRIGGERS:
+        triggers.Add(trigger.encode())
+    triggers.Compile()
+    return re2.compile(places.encode(), latin1_options()).search, triggers.Match
 
 
 def has_trigger(serialised: bytes) -> bool:
     """Returns False only if no rule applies to the MessagePack or UTF-8 bytes."""
-    return _packed_trigger().match(serialised) is not None
-
-
-@cache
-def _packed_trigger() -> Any:
-    # Anchored, it stops at the first trigger and does not read backwards for that trigger's start.
-    return re2.compile(f"(?s:.*?)(?:{_TRIGGER}|{_PACKED_NAME})".encode(), latin1_options())
-
-
-@cache
-def _trigger() -> Any:
-    return re2.compile(_TRIGGER.encode(), latin1_options())
+    (search, triggers_at), at = _compiled(), 0
+    for _ in range(_MOST_NAMES):
+        if (place := search(serialised, at)) is None:
+            return False
+        if triggers_at(serialised[place.start() : place.start() + _REACH]):
+            return True
+        at = place.start() + 1
+    return True
 
 
 def replaced(text: str, secrets: Iterable[Found]) -> str:
@@ -63,14 +91,21 @@ def find_secrets(text: str, may_be_wide: bool = True) -> Iterator[Found]:
     data = text.encode("ascii", "replace")
     at = misses = 0
     for block in range(0, len(data), _BLOCK):
-        stop = block + _BLOCK + _REACH  # An option follows its program's name, which is its cue.
+        stop = block + _BLOCK + 400  # An option follows its program's name, which is its cue.
         if at >= stop or not cues.has_cue(data[block : block + _BLOCK + cues.LONGEST] + b" "):
             continue
         budget.spend(0.25)
-        at, search = max(at, block - _REACH), _trigger().search
-        while (match := search(data, at, stop + _REACH)) and (start := match.start()) < stop:
-            wide = may_be_wide and wide_text.secrets_in_run(text, start, _find_narrow)
-            found, at = wide or tables.column_at(text, start) or _secrets_at(text, start)
+        at, (search, triggers_at) = max(at, block - _REACH), _compiled()
+        while (place := search(data, at, stop + _REACH)) and (start := place.start()) < stop:
+            if not (triggers := triggers_at(data[start : start + _REACH])):
+                budget.spend(0.125)
+                at = place.end() - 1
+                continue
+            found, at = (
+                (may_be_wide and _WIDE in triggers and wide_text.secrets_in_run(text, start, _find_narrow))
+                or (_TABLE in triggers and tables.column_at(text, start))
+                or (_secrets_at(text, start) if _VALUE in triggers else ([], start + 1))
+            )
             budget.spend(1 if found else 0.5)
             yield from found
             if found:
@@ -91,6 +126,8 @@ def _secrets_at(text: str, start: int) -> tuple[list[Found], int]:
     for search in shapes.searches_for(text[start]):
         if result := search(text, start):
             return result
+    if result := logins.password_at(text, start):
+        return result
     if found := named_values.value_before_name(text, start):
         return found, start + 1
     found, at = named_values.values_after(text, start)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from otelreplay.content.randomness import random_length
 from otelreplay.content.redaction import budget
 from otelreplay.content.redaction.names import Name
 from otelreplay.content.redaction.rules import ordinary_data, syntax
@@ -28,6 +29,7 @@ _PRIVATE_KEY = "-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----"
 _JWT_MIDDLE = r"\.eyJ[A-Za-z0-9_-]{4}"
 _SCHEME = r"(?i:(bearer|basic) +)"
 _URL_LOGIN = r"""(?::\\*/\\*/[^\s/:"'\\]*:)"""
+_URL_TOKEN = r"(?::\\*/\\*/([A-Za-z0-9_-]{20,})@)"  # a token in the place of a user's name
 _URL_KEY = r"(?i:(?:[?&]|&amp;|u0026)(?:[\w-]{0,20}-)?(?:key|sig|signature)=)"
 _WEBHOOK = r"(?:hooks\.slack\.com/services/\w+/\w+/|discord(?:app)?\.com/api/webhooks/[0-9]+/)"
 # The short options that take a password. One letter means nothing without its program.
@@ -36,11 +38,12 @@ _PROGRAMS = {
     "mysql|mysqldump|mysqladmin|mariadb": "-p",
     "sshpass|login|mongo|mongosh": rf"-p{_GAP}",
     "redis-cli": rf"-a{_GAP}",
-    "sqlcmd": rf"-P{_GAP}",
+    "ldapsearch|ldapadd|ldapmodify|ldapdelete|ldapwhoami": rf"-w{_GAP}",
+    "sqlcmd|unzip|mosquitto_pub|mosquitto_sub": rf"-P{_GAP}",
     "curl": rf"""(?:-u|--user|--proxy-user)(?:{_GAP}|=)?(?:\\*["'])?[^\s:"'\\]+:""",
 }
 PROGRAM = "|".join(_PROGRAMS)
-_OPTION = r"""[ "'](?:-p[^\s-]|-[paP][ "\\']|(?:-u|--user|--proxy-user)[ ="'\\,]*[^\s:"'\\]+:)"""
+_OPTION = r"""[ "'](?:-p[^\s-]|-[paPw][ "\\']|(?:-u|--user|--proxy-user)[ ="'\\,]*[^\s:"'\\]+:)"""
 
 # Each of these is matched only as far as is needed to tell it, so that RE2 never reads a long run twice.
 TRIGGER = "|".join(
@@ -49,8 +52,9 @@ TRIGGER = "|".join(
         _PRIVATE_KEY,
         _JWT_MIDDLE,
         rf"{_SCHEME}[\w.~+/-]{{0,40}}(?:[0-9]|[a-z][A-Z])",
-        rf"""{_URL_LOGIN}[^\s/@"']+@""",
+        rf"""{_URL_LOGIN}(?:[^\s/@"']+|[A-Za-z0-9+/=]+)@""",
         rf"{_URL_KEY}[^\s&?]{{0,40}}(?:[0-9]|[a-z][A-Z])",
+        _URL_TOKEN,
         _WEBHOOK,
         _OPTION,
     )
@@ -66,6 +70,8 @@ _JWT_START = re.compile(rf"{_START}eyJ[A-Za-z0-9_-]{{8}}")
 _BASE64_URL = re.compile(r"[A-Za-z0-9_-]*")
 _AFTER_SCHEME = re.compile(rf"(?i){_START}((?:bearer|basic) +)([\w.~+/-]{{8,}}=*)")
 _URL_PASSWORD = re.compile(rf"""{_URL_LOGIN}((?:[^\s/@"'\\]|\\+u[0-9a-f]{{4}})++(?:@[^\s/@"'\\,;?]*+)*)@""")
+_URL_BASE64 = re.compile(rf"{_URL_LOGIN}(?![0-9]+/)([A-Za-z0-9+/=]{{16,}}+)@")  # A slash should be escaped.
+_URL_USER = re.compile(_URL_TOKEN)
 _URL_PARAMETER = re.compile(rf"""({_URL_KEY})([^\s"'\\&?,;<>(){{}}\[\]]+)""")
 _WEBHOOK_KEY = re.compile(rf"{_WEBHOOK}([\w-]{{20,}})")
 _OPTIONS = [
@@ -103,12 +109,19 @@ def _after_scheme(text: str, at: int) -> tuple[list[Found], int] | None:
 
 
 def _in_url(text: str, at: int) -> tuple[list[Found], int] | None:
-    if found := _URL_PASSWORD.match(text, at, at + 4000) or budget.read(_WEBHOOK_KEY, text, at):
+    login = _URL_PASSWORD.match(text, at, at + 4000) or _URL_BASE64.match(text, at, at + 4000)
+    if found := login or budget.read(_WEBHOOK_KEY, text, at):
         return [] if ordinary_data.is_reference(found[1]) else [Found(*found.span(1))], found.end()
+    if (found := _URL_USER.match(text, at, at + 4000)) and _is_token(text, at, found[1]):
+        return [Found(*found.span(1))], found.end()
     found = _URL_PARAMETER.match(text, at, at + 4000)
     if found and ordinary_data.looks_secret(found[2], 8) and not ordinary_data.is_lookup_key(found):
         return [Found(*found.span(2))], found.end()
     return None
+
+
+def _is_token(text: str, at: int, user: str) -> bool:
+    return text.endswith(("http", "https"), 0, at) and random_length(user[:256]) >= 16
 
 
 def _in_command(text: str, at: int) -> tuple[list[Found], int] | None:

@@ -46,9 +46,9 @@ NEIGHBOUR = (
     rf"|{SPACE}+(?:(?:for [\w.@-]+ )?(?:is|was|to|is now|is set to):? |for [\w.@-]+: )?){SPACE}*"
 )
 # What may stand before a value's opening quote: a list's bracket, a wrapper, or a prefix of the string.
-OPENING = rf"(?:(?:\[{BLANK}*|secret[a-z]*\()?[bru]?{QUOTE})"
+OPENING = rf"(?:(?:\[{BLANK}*|secret[a-z]*\()?[bru$]?{QUOTE})"
 
-_OPENING = re.compile(rf"(?i)(?:(\[){BLANK}*+|(?:secret[a-z]*|\[REDACTED\])\()?[bru]?({QUOTE})")
+_OPENING = re.compile(rf"(?i)(?:(\[){BLANK}*+|(?:secret[a-z]*|\[REDACTED\])\()?[bru$]?({QUOTE})")
 _NEXT_ITEM = re.compile(rf"(?i),{BLANK}*+[bru]?({QUOTE})")
 _NEXT_DASH = re.compile(rf"{BLANK}++- ")
 # What follows a quote that closes a string, as in `{"prompt": "Password:", "next": 1}`.
@@ -57,7 +57,8 @@ _AFTER_STRING = re.compile(
     r"|[\]})]+(?:[,;\s\\\"']|$)|\+ |$)"
 )
 _WORD = re.compile(
-    r"""(?:[^\s"'`\\]++|\\++u(?!00(?:2[27]|3c|26))[0-9a-fA-F]{4}|\\++[^nrtu"'`\s\\])++""", re.ASCII
+    r"""(?:[^\s"'`\\\x1b]++|\\++u(?!00(?:2[27]|3c|26|1b))[0-9a-fA-F]{4}|\\++(?!x1b)[^nrtu"'`\s\\])++""",
+    re.ASCII,
 )
 _PLAIN = re.compile(r"[A-Za-z0-9+/=_.-]+")
 _ENDS_WORD = ("", " ", "\n", '"', "'")

@@ -62,6 +62,8 @@ def _lines(text: str, at: int, first: int, limit: int) -> Iterator[Table]:
     above = _line_above(text, first, start, line_break)
     delimiter = next((it for it in _DELIMITERS if it.search(text, start, end)), None)
     splits = [partial(_cells, it) for it in [delimiter] if it] or [partial(_words, it) for it in _GAPS]
+    if header[1].startswith(" ") and header[1].endswith((",", ";")):  # a line of code
+        return
     is_spaced = ", " in header[1] or "; " in header[1]
     for split in splits:
         cells = split(text, start, end)

@@ -25,10 +25,11 @@ _FOLLOWED = (
     rf"{_NAME}(?:(?: *{_DELIMITER}|  +\w){_HEADINGS}{_BREAK}| *</t[hd]>"
     rf"|{_MORE_ITEMS}(?:,{BLANK}*[\[(]|,?{BLANK}*{QUOTE}?{ROWS_LABEL}))"
 )
-_LAST = rf"(?:{_DELIMITER} *|  ){QUOTE}?(?:[\w.-]+ )?[\w.-]*{_NAME} *{_BREAK}"
+_LAST = rf"{_NAME} *{_BREAK}"
 TRIGGER = f"(?i:{_FOLLOWED}|{_LAST})".replace("|[│┃]", "").replace("│┃", "")
 
-_IN_HEADER = re.compile(rf"(?i)(?={_FOLLOWED}|{_LAST}).{{0,80}}?(?:{STRONG}|{WEAK})(?![a-z0-9_])")
+_IN_HEADER = re.compile(rf"(?i)-?(?:(?={_FOLLOWED})|(?P<last>)(?={_LAST}))(?:{STRONG}|{WEAK})(?![a-z0-9_])")
+_AFTER_CELL = re.compile(rf"(?:{_DELIMITER} *|\S  +){QUOTE}?(?:[\w.-]+ )?[\w.-]*$")
 _HEADING = re.compile(r"[\w .()/#%?-]{0,40}")
 _PASSWORDS = ("password", "passwd", "passphrase", "pwd", "pass", "pw")
 _LONGEST_HEADER = 2000
@@ -37,6 +38,8 @@ _LONGEST_HEADER = 2000
 def column_at(text: str, at: int) -> tuple[list[Found], int] | None:
     """Returns the secrets under the heading that a trigger has found, and the heading's end."""
     if (heading := _IN_HEADER.match(text, at, at + _LONGEST_HEADER)) is None:
+        return None
+    if heading["last"] is not None and not _AFTER_CELL.search(text, max(0, at - 100), at):
         return None
     for header, rows, is_marked in table_rows.tables_at(text, heading.end(), _LONGEST_HEADER):
         column = next((n for n, (start, end) in enumerate(header) if start < heading.end() <= end), None)
@@ -58,7 +61,11 @@ def are_headings(cells: Sequence[str]) -> bool:
 
 def column_place(headings: Sequence[str], column: int, is_marked: bool | None) -> tuple[Name, Link] | None:
     """`is_marked` is true if the syntax marks the header as one, and `None` if it may be prose or code."""
-    if len(headings) < 2 or headings[column].count(" ") > 2 or not (name := secret_name(headings[column])):
+    if (
+        sum(map(bool, headings)) < 2
+        or headings[column].count(" ") > 2
+        or not (name := secret_name(headings[column]))
+    ):
         return None
     if is_marked is None or (
         not any(headings[:column]) and not is_marked
