@@ -1,7 +1,7 @@
 """Texts in which agents meet secrets, and texts that only resemble them. Every value is made up.
 
-`@` stands for the value, and NAME for a secret's name. This is the first of three sets. Its held-out forms were
-first run when the rules were thought finished, and the rules were then extended for them.
+`@` stands for the value, and NAME for a secret's name. This is the first of three sets. Its held-out
+forms were first run when the rules were thought finished, and the rules were then extended for them.
 """
 
 AT = "\1"  # stands for a real @

@@ -9,7 +9,6 @@ from urllib.parse import quote, quote_plus
 from otelreplay.content.prefilter import WordFinder, word_finder
 
 _START = 32  # bytes; the start of a value is enough to find it, and a long word is slow to compile
-_MOST_UNCOMPILED = 16
 _COMPILE_AFTER = 2_000_000  # bytes searched one value at a time, which cost as much as compiling does
 
 
@@ -54,17 +53,13 @@ class Literals:
         if self._uncompiled:
             self._searched += len(data) * len(self._uncompiled)
             if self._searched > _COMPILE_AFTER + 8000 * len(self.starts):
-                self._compile()
+                self.compile()
             found = [text for text, start in self._uncompiled.copy().items() if start in data]
         if (compiled := self._compiled) and (numbers := compiled[1](data)):
             found += [compiled[0][number] for number in numbers if compiled[0][number] in self.starts]
         return found
 
-    def compile_if_many(self) -> None:
-        if len(self._uncompiled) > _MOST_UNCOMPILED:
-            self._compile()
-
-    def _compile(self) -> None:
+    def compile(self) -> None:
         if not self._compiling.acquire(blocking=False):
             return
         try:

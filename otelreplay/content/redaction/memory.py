@@ -28,6 +28,8 @@ MOST_VALUES = 512
 RECENT_BYTES = 512 << 10  # of each span or call
 _RECENT = 32  # spans and calls
 _SEARCHED_BYTES = 1 << 20
+_MANY = 48
+_MOST_PARTS = 12
 _LONGEST_VALUE = 4096
 _EVERY_TRIAL = "*"
 _PART = re.compile(r"[\w.~+/%-]{12,}=*(?![\w=])")
@@ -72,7 +74,8 @@ class Memory:
             self._known[value, trial if value in bare else wide] = value not in bare
             self._trials[value] = self._trials.get(value, 0) + 1
         self._drop_oldest()
-        self.literals.compile_if_many()
+        if len(hidden) > _MANY:  # Otherwise the next plain span would pay for this one's secrets.
+            self.literals.compile()
         return bool(hidden)
 
     def _is_hidden(self, value: str, trial: str) -> bool:
@@ -110,11 +113,13 @@ def values_in(text: str) -> tuple[str, ...]:
 
 def _distinctive(text: str) -> Iterator[str]:
     """A word is left out, since it is ordinary text too. Of cookies or `Bearer X`, the random parts count."""
+    if text.startswith("-----BEGIN"):  # A private key is known by its shape.
+        return
     text = wide_text.narrowed(text)
     for _ in range(3):
         with suppress(ValueError):
             text = json.loads(f'"{text}"') if "\\" in text else text
     if " " in text or "=" in text.rstrip("="):
-        yield from (part for part in _PART.findall(text) if random_length(part) >= 12)
+        yield from (part for part in _PART.findall(text)[:_MOST_PARTS] if random_length(part) >= 12)
     if " " not in text and len(text) >= 8 and (looks_secret(text, 8) or is_distinctive(text)):
         yield text

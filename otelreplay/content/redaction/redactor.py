@@ -4,12 +4,10 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
 
-from otelreplay.content.prefilter import WordFinder, word_finder
 from otelreplay.content.redaction import budget
 from otelreplay.content.redaction.budget import LARGE
 from otelreplay.content.redaction.environment import own_secrets
@@ -61,12 +59,15 @@ class Redactor:
         # These are set on the copy that redacts one span or call: its trial, and the secrets in it so far.
         self._trial: str | None = None
         self._found: list[str] = []
+        if is_hurried:  # so that the first span does not wait for the patterns to be compiled
+            self.text("token=a")
 
     def may_change(self, serialised: bytes) -> bool:
         """Returns False only if the MessagePack or UTF-8 bytes certainly hold no secret."""
         # This is all that most spans cost, so it calls as little as it can.
         if len(serialised) <= LARGE:
-            is_suspect = has_cue(ended := serialised + b"\0") and scanner.has_trigger(ended)
+            ended = serialised if serialised[-1:] == b"\0" else serialised + b"\0"  # as a span is
+            is_suspect = has_cue(ended) and scanner.has_trigger(ended)
         elif has_cue(serialised) or has_cue(serialised[-LONGEST:] + b"\0"):
             # The rules' pattern can be slow on much text, and only the search of a text can be interrupted.
             is_suspect = self._is_hurried or scanner.has_trigger(serialised + b"\0")
@@ -89,9 +90,10 @@ class Redactor:
         `is_output` is true for what the agent read, and false for what it wrote.
         """
         redactor = self._in_trial(trial)
-        value = clean(value, redactor)
-        if redactor._found and self._memory.learn(redactor._found, trial, is_output):
+        with budget.Unlimited():  # A finaliser may get here in the midst of a span's redaction.
             value = clean(value, redactor)
+            if redactor._found and self._memory.learn(redactor._found, trial, is_output):
+                value = clean(value, redactor)
         return value
 
     def note_stored(self, value: Any, trial: str) -> None:
@@ -293,17 +295,8 @@ def _without(literals: list[str], text: str) -> str:
     return text
 
 
-def _has_placeholder(packed: bytes) -> bool:
-    return bool(_placeholder_finder()(packed)) if len(packed) > LARGE else _PLACEHOLDER in packed
-
-
-@cache
-def _placeholder_finder() -> WordFinder:
-    return word_finder([_PLACEHOLDER])
-
-
 _UNPACKABLE = (TypeError, ValueError, OverflowError)
 _TRIAL, _CASE = "otelreplay.trial", "otelreplay.case"
 _pack = msgspec.msgpack.Encoder().encode
-_PLACEHOLDER = REDACTED.encode()
+_has_placeholder = Literals([REDACTED]).found_in
 _TEST_ID = re.compile(r"[^:\n]{1,300}\.py::")

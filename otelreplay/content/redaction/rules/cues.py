@@ -35,10 +35,12 @@ _EXACT = (
 )
 
 
-def has_cue(data: bytes) -> bool:
+def has_cue(data: bytes, is_whole: bool = True) -> bool:
     """A name at the very end of the bytes is not found, so a caller adds a byte where one may stand there."""
     # An @ ends a URL's password. Among the words, a single byte would make them ten times as slow to compile.
-    return _AT in data or bool(_finder()(data))
+    if _AT in data and (not is_whole or data.find(b"/", 0, data.rfind(_AT)) >= 0):
+        return True
+    return bool(_finder()(data))
 
 
 @cache

@@ -26,7 +26,10 @@ _LINKING = (
     r"|generated|created|received|issued|reset|changed|updated|here|below|follows|successfully|default|value"
     r"|body|plaintext|[a-z-]*string|str|char|text|byte|content|data)"
 )
-_GAP = rf"(?:[^,;\r\n\\}}]|\\+[\"'tu]|{_COLOUR}|\{{[a-z; ]*\}}|(?:[(>=:]|```[a-z]*){BLANK}+|{QUOTE}\]?,)"
+_UNSPACED = (
+    rf"(?:[^ ,;\r\n\\}}]|\\+[\"'tu]|{_COLOUR}|\{{[a-z; ]*\}}|(?:[(>=:]|```[a-z]*){BLANK}+|{QUOTE}\]?,)"
+)
+_GAP = rf"(?:{_UNSPACED}* +){{0,7}}{_UNSPACED}"  # A few words; the walk would stop early in prose.
 _LEAD = rf"(?:{QUOTE}|[\[>]|{_COLOUR}|(?:[:=|?>.-]|\b[0-9]|[&!][a-z]+|\b{_LINKING}) +|```[a-z]*{BLANK}+)"
 _PLAIN = r"""[^\s"'\\(\[]"""
 TRIGGER = (
@@ -60,7 +63,7 @@ _LOOKS_UP = re.compile(
 _TRIPLE = re.compile(r"""(\\*["'])\1(?=\1)""")
 _CONTINUES = re.compile(rf"{QUOTE}(?:[)\]]*+ (?:[-=]>|or|\|\||\?\?) )")
 _NUMBER = re.compile(r"[0-9.eE+-]+")
-_PATTERN = re.compile(r"^\^|\\[^u]|\[[^\]]+-")  # a regular expression
+_PATTERN = re.compile(r"^\^|\\[^u]|\[[^\]]+-|\]\(")  # a regular expression, or a link
 _BEFORE_BREAK = ("(", ">", "=", ":", "```", "break")
 _REACH = 160
 _MOST_PARTS = 24

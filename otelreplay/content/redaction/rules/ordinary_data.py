@@ -88,7 +88,7 @@ def is_secret(name: Name, value: str, link: Link, in_headers: bool = False) -> b
         return False
     if link is Link.FLAG and _AFTER_FLAG.fullmatch(value):
         return False
-    if link is Link.POSSIBLE and (name.is_action or _is_other_word(value)):
+    if link is Link.POSSIBLE and (name.is_action or "](" in value or _is_other_word(value)):
         return False
     if name.is_action and " " in value:  # the label of a button
         return False

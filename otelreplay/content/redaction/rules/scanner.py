@@ -92,7 +92,7 @@ def find_secrets(text: str, may_be_wide: bool = True) -> Iterator[Found]:
     at = misses = 0
     for block in range(0, len(data), _BLOCK):
         stop = block + _BLOCK + 400  # An option follows its program's name, which is its cue.
-        if at >= stop or not cues.has_cue(data[block : block + _BLOCK + cues.LONGEST] + b" "):
+        if at >= stop or not cues.has_cue(data[block : block + _BLOCK + cues.LONGEST] + b" ", block == 0):
             continue
         budget.spend(0.25)
         at, (search, triggers_at) = max(at, block - _REACH), _compiled()
