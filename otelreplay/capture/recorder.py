@@ -19,6 +19,7 @@ from otelreplay.capture import carriers
 from otelreplay.capture.convert import Begun, Converter, attributes_of
 from otelreplay.capture.sink import Sink, flush_lock
 from otelreplay.capture.ticks import delay_ns
+from otelreplay.content.redaction.memory import PROCESS
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.conventions.dialects.registry import is_genai, is_genai_scope
 from otelreplay.conventions.names import TRIAL
@@ -245,7 +246,9 @@ def acquire(run: Run, settings: Settings) -> Recorder:
         run = Run(run.store_root, stage)
     with _registry_lock:
         if run not in _recorders:
-            _recorders[run] = Recorder(run, Redactor(settings.redact))
+            if not _recorders:  # Recordings that follow each other in one process are independent.
+                PROCESS.forget()
+            _recorders[run] = Recorder(run, Redactor(settings.redact, memory=PROCESS, is_hurried=True))
         _recorders[run].users += 1
         return _recorders[run]
 

@@ -1,7 +1,7 @@
 """Writes each span of one process to a run as it ends, and marks the run if any span is lost.
 
 Nothing is buffered, so a kill loses no span that had ended and no signal handler is needed. A slow disk
-slows the app rather than dropping spans.
+slows the app rather than dropping spans. Only a span that is slow to redact waits, in a `Backlog`.
 """
 
 import logging
@@ -13,6 +13,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from otelreplay.capture.commit import current_commit
+from otelreplay.content.redaction.backlog import Backlog
+from otelreplay.content.redaction.budget import OverBudget, Unlimited
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.conventions.names import LOSS
 from otelreplay.model.errors import first_line
@@ -48,6 +50,7 @@ class Sink:
         A forked child must do this, because the journal and open spans are the parent's.
         """
         self._lock = threading.RLock()  # a signal handler or a finaliser may end a span mid-write
+        self._backlog = Backlog(self._redactor, self._lock, self._store, self.lose)
         self._close_journal()
         # The start of each open span is in one of these two: in the journal, or still to be copied to it.
         self._started: dict[str, bytes] = {}
@@ -61,7 +64,10 @@ class Sink:
         self._uploader = self.run.store_root.uploader()
 
     def started(self, span: Span) -> None:
-        packed = self._redactor.span(span)[1]
+        try:
+            packed = self._backlog.outline(span) if self._backlog.waiting else self._redactor.span(span)[1]
+        except OverBudget:
+            packed = self._backlog.outline(span)
         with self._lock:
             if span.parent_span_id is None:
                 self._notice_deletion()
@@ -69,7 +75,21 @@ class Sink:
             self._started[span.trace_id + span.span_id] = packed
 
     def ended(self, span: Span) -> None:
-        packed, key = self._redactor.span(span)[1], span.trace_id + span.span_id
+        try:
+            packed = None if self._backlog.waiting else self._redactor.span(span)[1]
+        except OverBudget:
+            packed = None
+        if packed is not None:
+            self._store(span, packed)
+            return
+        with self._lock:
+            if span.key not in self._started and span.key not in self._uncopied:
+                self._started[span.key] = self._backlog.outline(span)
+                self._write(STARTED, self._started[span.key])
+            self._backlog.add(span)
+
+    def _store(self, span: Span, packed: bytes) -> None:
+        key = span.trace_id + span.span_id
         with self._lock:
             if self._started.pop(key, None) is None:
                 self._uncopied.pop(key, None)
@@ -81,7 +101,8 @@ class Sink:
             if key in self._beheaded:  # its trial lacks steps, so it must not pass
                 self._beheaded.remove(key)
                 marked = replace(span.resource, attributes=span.resource.attributes | {LOSS: _BEHEADED})
-                packed = self._redactor.span(replace(span, resource=marked))[1]
+                with Unlimited():
+                    packed = self._redactor.span(replace(span, resource=marked))[1]
             self._write(ENDED, packed)
             if span.parent_span_id:
                 parent = span.trace_id + span.parent_span_id
@@ -111,6 +132,7 @@ class Sink:
 
     def flush(self) -> bool:
         """Flushes the ended spans to Parquet, and uploads them if the store is a bucket."""
+        self._backlog.finish()
         self._copy_open_spans()
         with self._lock:
             self._notice_deletion()
@@ -121,6 +143,7 @@ class Sink:
         return self._uploader.now() and self._loss is None
 
     def close(self) -> None:
+        self._backlog.finish()
         with self._lock:
             self._started.clear()
             self._uncopied.clear()

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+from otelreplay.content.redaction.memory import PROCESS
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.intercept import exchange
 from otelreplay.intercept.functions.finder import ToolFinder
@@ -22,7 +23,7 @@ class CallRecorder(exchange.Hook):
 
     def __init__(self, run: Run, redactor: Redactor, tools: Sequence[str] | None = None) -> None:
         self.finder = ToolFinder(load_settings().tools if tools is None else tools)
-        self._run, self._redactor = run, redactor
+        self._run, self._redactor = run, Redactor(redactor.patterns, memory=PROCESS)
         self._file = CallFile(run)
         self._has_lost = False
 
@@ -36,7 +37,8 @@ class CallRecorder(exchange.Hook):
 
     def after(self, exchange: exchange.Exchange) -> None:
         try:
-            self._file.append(redacted_call(exchange.call, self._redactor))
+            trial = exchange.report.trial if exchange.report.case else ""
+            self._file.append(redacted_call(exchange.call, self._redactor, trial))
         except Exception as error:
             why = first_line(error) if isinstance(error, OSError) else type(error).__name__
             self._run.note("loss", f"calls were lost ({why})")

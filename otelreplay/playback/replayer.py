@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from otelreplay.content.redaction.memory import PROCESS
 from otelreplay.content.redaction.redactor import REDACTED, Redactor
 from otelreplay.content.values import to_json
 from otelreplay.model.call import Answer, Call, Miss, live_option
@@ -38,7 +39,7 @@ class Replayer:
     def __init__(self, plan: Plan, folder: str, holds: Holds) -> None:
         self._holds, self._runs = holds, _runs_by_name(plan.recordings)
         self._policy = plan.policy
-        self._redactor = Redactor(plan.settings.redact)
+        self._redactor = Redactor(plan.settings.redact, memory=PROCESS)
         self._matcher = Matcher(plan, Used(folder))
         self.lock = threading.RLock()
         self._followed: dict[str, Recorded] = {}  # the last match of each live trial
@@ -59,8 +60,11 @@ class Replayer:
     ) -> Answer | Miss | Live:
         if self._policy.mode == "full":
             return Live()
-        asked = replace(call, request=redacted(call.request, self._redactor))
+        request = self._redactor.remembering(redacted, call.request, trial if case else "", is_output=False)
+        asked = replace(call, request=request)
         query = Query(asked, self._now(), case, self._followed.get(trial), defaults)
+        if request is not call.request and PROCESS.literals.starts:
+            query.unremembered = redacted(call.request, self._redactor)
         if recorded := self._take(query):
             self._followed[trial], call.source = recorded, recorded.call.id
             self._latest = recorded

@@ -49,10 +49,20 @@ def redact_older_requests(recordings: Iterable[Recorded], redactor: Redactor) ->
             recorded.step = replace(step, **asked)
 
 
-def redacted_call(call: Call, redactor: Redactor) -> Call:
+def redacted_call(call: Call, redactor: Redactor, trial: str | None = None) -> Call:
+    """With a trial's id, secrets that it named earlier are redacted too. Outside a case that id is empty."""
+    if trial is None:
+        return _outcome(replace(call, request=redacted(call.request, redactor)), redactor)
+    request = redactor.remembering(redacted, call.request, trial, is_output=False)
+    redactor.note_stored(request, trial)
+    call = redactor.remembering(_outcome, replace(call, request=request), trial, is_output=True)
+    redactor.note_stored(call.answer, trial)
+    return call
+
+
+def _outcome(call: Call, redactor: Redactor) -> Call:
     return replace(
         call,
-        request=redacted(call.request, redactor),
         answer=call.answer and _answer(call.answer, redactor),
         handles=redacted(call.handles, redactor),
         miss=redacted(call.miss, redactor),

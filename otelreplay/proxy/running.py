@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from otelreplay.capture.recorder import STAGE
+from otelreplay.content.redaction.memory import Memory
 from otelreplay.content.redaction.redactor import Redactor
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.proxy import address, telemetry
@@ -98,7 +99,8 @@ def _proxied(
         for loss in log.losses:
             target.note("loss", loss)
         received = server.telemetry
-        save(target, log.entries, list(received.spans.values()), received.logs, Redactor(settings.redact))
+        redactor = Redactor(settings.redact, memory=Memory(is_one_process=True))
+        save(target, log.entries, list(received.spans.values()), received.logs, redactor)
 
 
 def _variables(url: str, upstreams: list[Upstream], folder: str) -> dict[str, str | None]:

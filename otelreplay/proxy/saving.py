@@ -35,7 +35,7 @@ def save(
     _attach_set_ups(entries)
     if commit := current_commit():
         run.note("commit", commit)
-    add_calls(run, (redacted_call(entry.call, redactor) for entry in entries))
+    add_calls(run, (redacted_call(entry.call, redactor, entry.place.trial or "") for entry in entries))
     add_spans(run, [*logs, *joined.spans.values()], redactor)
 
 

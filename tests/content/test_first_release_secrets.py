@@ -48,12 +48,12 @@ def test_it_replays_with_its_answers_as_they_were(provider, knows_password, monk
         repairs.main("bank")
 
 
-def test_saving_it_again_removes_the_secrets_and_warns_about_the_one_without_a_name():
+def test_saving_it_again_removes_the_secrets():
     with otelreplay.record("pr"):
         repairs.main()
     saved = cli("baseline", "set", "v1", "pr")
-    assert repairs.PASSWORD not in cassette_text() and f"password {repairs.KEY}" not in cassette_text()
-    assert "request.login holds 20 characters that look like a secret" in saved.err
+    assert repairs.PASSWORD not in cassette_text() and repairs.KEY not in cassette_text()
+    assert "Warning" not in saved.err
 
 
 def test_a_tests_name_loses_its_secret_unless_it_was_recorded_with_it():

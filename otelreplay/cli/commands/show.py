@@ -49,6 +49,8 @@ def _run(arguments: Namespace) -> int:
 
     with open_source(named_or_default(arguments, "source"), load_settings(store=arguments.store)) as source:
         derived = Derived(source.snapshot)
+        for loss in source.run.notes("loss"):
+            say(f"Warning: '{source.name}' is incomplete: {loss}.")
         if arguments.step:
             step, trial = _find_step(derived, arguments.step.lower(), source.name)
             data = step_data(step, trial) | {

@@ -36,6 +36,7 @@ class Query:
     followed: Recorded | None  # the last match in this trial
     defaults: Callable[[], Any]
     offsets: Offsets = field(default_factory=local_offsets)
+    unremembered: Any = None  # the request as it is stored by a process that did not know its secrets
 
 
 class _Index:
@@ -125,6 +126,9 @@ class Matcher:
     def _lookups(self, query: Query) -> Iterator[tuple[_Index, bytes, _Fit]]:
         call = query.call
         yield from self._lookups_for(call, query)
+        if query.unremembered is not None and query.unremembered != call.request:
+            call = replace(call, request=query.unremembered)
+            yield from self._lookups_for(call, query)
         if (
             self._first_release
             and (hidden := redacted(call.request, self._first_release)) is not call.request

@@ -48,15 +48,18 @@ def _end_with_server(lifeline: int) -> None:
 def _run(file: str, store: str) -> Outcome:
     from otelreplay.cases.loading import load_cases
     from otelreplay.cases.running import run_case
+    from otelreplay.content.redaction.redactor import Redactor
     from otelreplay.settings import load_settings
 
-    outcome = Outcome()
+    outcome, patterns = Outcome(), list[str]()
     try:
         settings = load_settings(store=store)
+        patterns = list(settings.redact)
         for case in load_cases(file):
             outcome.cases.append(run_case(case, settings))
     except OtelreplayError as error:
         outcome.fault = Fault.of(error)
+        outcome.fault.message = Redactor(patterns).text(outcome.fault.message)  # it may quote the agent
     return outcome
 
 

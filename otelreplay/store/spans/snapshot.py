@@ -10,6 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from otelreplay.content.redaction.backlog import finish_backlogs
 from otelreplay.content.values import digest
 from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.span import LogRecord, Span
@@ -50,6 +51,7 @@ class Snapshot:
     @classmethod
     def of(cls, run: Run, choose: FileChoice | None = None) -> "Snapshot":
         """With `choose`, a run in a bucket lacks the files that are neither chosen nor here already."""
+        finish_backlogs()
         with run.fetched(choose):
             return cls._listed(run)
 
