@@ -84,7 +84,8 @@ class Bench:
             if process.returncode:
                 raise SystemExit(f"the job {job.__name__} failed")
             output.seek(0)
-            return json.load(output) | {"megabytes": sum(peaks.values()), "processes": len(peaks)}
+            memory = {"megabytes": sum(peaks.values()), "largest": max(peaks.values(), default=0)}
+            return json.load(output) | memory | {"processes": len(peaks)}
 
 
 def _peaks(pid):

@@ -212,6 +212,8 @@ def growth_rows(bench):
         )
         work = f"growth: memory, ten times the cases, {source}"
         yield Row(work, many["megabytes"] / few["megabytes"], how, at_most=1.2)
+        how = f"{many['largest']:.0f} and {few['largest']:.0f} MB"
+        yield Row("growth: the same, in the largest process", many["largest"] / few["largest"], how)
         yield Row(f"growth: MB for {sizes[0]:,} cases, {source}", many["megabytes"], "", at_most=1000)
     cases = max(10, bench.cases // 100)
     pairs = [
