@@ -41,6 +41,11 @@ def redacted_alike(baseline: _Trials, candidate: _Trials) -> tuple[_Trials, _Tri
     if all(_is_newer(trial.info) for trial in (*olds, *news)):
         return baseline, candidate
     old, new = _text_of(olds), _text_of(news)
+    names = {trial.info.case_name for trial in news}
+    # Received traces have no time zone either. Without a placeholder they already compare alike.
+    is_recorded = any(step.exact for trial in (*olds, *news) for step in trial.steps)
+    if not is_recorded and not any(REDACTED in text for text in (old, new, *names)):
+        return baseline, candidate
     redactors: list[Redactor] = []
     is_old = not any(_is_newer(trial.info) for trial in olds)
     if is_old and REDACTED in old and any(map(may_hide_data, olds)):
@@ -50,13 +55,8 @@ def redacted_alike(baseline: _Trials, candidate: _Trials) -> tuple[_Trials, _Tri
         redactors.append(current)
     for redactor in redactors:
         baseline, candidate = (
-            {
-                key: replace(trial, steps=[_redacted(s, redactor) for s in trial.steps])
-                for key, trial in side.items()
-            }
-            for side in (baseline, candidate)
+            {key: _redacted(trial, redactor) for key, trial in side.items()} for side in (baseline, candidate)
         )
-    names = {trial.info.case_name for trial in news}
     return {key: _renamed(trial, names, current) for key, trial in baseline.items()}, candidate
 
 
@@ -82,7 +82,7 @@ def _text_of(trials: Iterable[Trial]) -> str:
     messages: dict[int, Any] = {}
 
     def brief(step: Step) -> Step:
-        if step.kind != "llm" or type(step.input) is not list:
+        if not _has_history(step):
             return step
         messages.update(zip(map(id, step.input), step.input, strict=True))
         return replace(step, input=None, exact=step.exact and brief(step.exact))
@@ -120,7 +120,22 @@ def _renamed(trial: Trial, names: set[str], redactor: Redactor) -> Trial:
     return replace(trial, info=replace(trial.info, case_name=name))
 
 
-def _redacted(step: Step, redactor: Redactor) -> Step:
-    content: dict[str, Any] = {k: v for k, v in asdict(step).items() if type(v) in (str, list, dict)}
-    exact = step.exact and _redacted(step.exact, redactor)
-    return replace(step, exact=exact, **{field: redactor.content(value) for field, value in content.items()})
+def _redacted(trial: Trial, redactor: Redactor) -> Trial:
+    messages: dict[int, Any] = {}  # Prompts share their messages, so each is redacted once.
+
+    def message(own: Any) -> Any:
+        if id(own) not in messages:
+            messages[id(own)] = redactor.content(own)
+        return messages[id(own)]
+
+    def redacted(step: Step) -> Step:
+        content: dict[str, Any] = {k: v for k, v in asdict(step).items() if type(v) in (str, list, dict)}
+        history = {"input": list(map(message, content.pop("input")))} if _has_history(step) else {}
+        rest = {field: redactor.content(value) for field, value in content.items()}
+        return replace(step, exact=step.exact and redacted(step.exact), **rest, **history)
+
+    return replace(trial, steps=list(map(redacted, trial.steps)))
+
+
+def _has_history(step: Step) -> bool:
+    return step.kind == "llm" and type(step.input) is list
