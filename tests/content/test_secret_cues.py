@@ -12,7 +12,7 @@ from otelreplay.content.prefilter import word_finder
 from otelreplay.content.redaction import names
 from otelreplay.content.redaction.literals import Literals
 from otelreplay.content.redaction.redactor import REDACTED, Redactor
-from otelreplay.content.redaction.rules import cues, scanner, shapes
+from otelreplay.content.redaction.rules import cues, logins, scanner, shapes
 
 KEY = "Zq7x9" + "LmB4vT2cR8nW5kP"  # made up
 
@@ -26,6 +26,8 @@ def example(nodes, rng):
         elif kind is _parser.RANGE:
             text += chr(rng.randint(*part))
         elif kind is _parser.CATEGORY:
+            text += "a"
+        elif kind is _parser.IN and part[0][0] is _parser.NEGATE:
             text += "a"
         elif kind is _parser.IN:
             text += example([rng.choice(part)], rng)
@@ -52,6 +54,15 @@ def test_every_name_and_shape_has_a_cue(engine):
         for text in {example(parsed, rng) for _ in range(4000)}:
             assert re.fullmatch(pattern, text)
             assert has_cue(text.encode() + rng.choice([b"=", b" ", b'"', b"\\", b"\xa5"])), text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pattern", [*logins._BEFORE, *logins._AFTER, logins._ORACLE], ids=len)
+def test_every_login_has_a_cue(pattern):
+    parsed, rng = _parser.parse(pattern), random.Random(1)
+    for text in {example(parsed, rng) for _ in range(300)}:
+        assert re.fullmatch(pattern, text)
+        assert cues.has_cue(text.encode() + b" "), text
 
 
 @pytest.mark.parametrize(

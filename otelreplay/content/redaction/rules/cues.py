@@ -25,7 +25,18 @@ _SUFFIXES = "val str bas dat b64 pla con pro sta dev tes old new"
 _NOT_LETTERS = [
     chr(code) for code in range(256) if code > 127 or not (chr(code).isalpha() or chr(code) in "+/")
 ]
-_PLACES = ("passs", "pwds", "identified by", "bearer ", "basic ", "sig=", "signature=", "key=")
+_PLACES = (
+    "passs",
+    "pwds",
+    "identified by",
+    "bearer ",
+    "basic ",
+    "sig=",
+    "signature=",
+    "key=",
+    "@tcp(",
+    "@unix(",
+)
 _LOGINS = "login authenticat securestring -passin -passout :5432: sudo sqlplus expdp impdp sqlldr"
 _EXACT = (
     "_KEY _PAT _PW sk- k_live_ k_test_ AKIA ASIA AIza ya29. ghp_ gho_ ghu_ ghs_ ghr_ xoxa- xoxb- xoxe- xoxp-"
