@@ -6,9 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from itertools import islice
-from operator import itemgetter
 from pathlib import Path
-from statistics import median
 from unittest import mock
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -97,14 +95,16 @@ def _phoenix(bench):
 def rows(bench):
     bodies, rates = _bodies(bench), {}
     count = len(bodies) * _BATCH
-    bare = count / median(_bare(bodies) for _ in range(_ROUNDS))
     # The bare loop decodes protobuf, so the JSON row shows what JSON costs and has no target of its own.
     as_json = [_as_json(body) for body in bodies]
     for protocol, sent, aim in (("http", bodies, 0.2), ("grpc", bodies, 0.2), ("json", as_json, None)):
         stores = [bench.folder / f"{protocol}{number}" for number in range(_ROUNDS)]
-        wall, cpu = middle([_received(store, sent, protocol) for store in stores], itemgetter(0))
+        # A shared machine's speed drifts, so each round has a bare loop of its own.
+        rounds = [(_bare(bodies), *_received(store, sent, protocol)) for store in stores]
+        bare_seconds, wall, cpu = middle(rounds, lambda own: own[0] / own[1])
         assert all(len(in_parquet(store)) == count for store in stores)
-        rate = rates[protocol] = count / wall
+        rate, bare = count / wall, count / bare_seconds
+        rates[protocol] = rate
         how = f"{rate:,.0f} and {bare:,.0f} a second; {cpu:.1f} s of CPU with deriving"
         yield Row(
             f"receiver: spans a second, {protocol} / bare decode loop's", rate / bare, how, at_least=aim
