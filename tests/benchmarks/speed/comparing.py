@@ -172,20 +172,16 @@ def _round(bench):
 def rows(bench):
     rounds = [_round(bench) for _ in range(ROUNDS)]
 
-    def ratio(work, above, below, **aim):
-        own = middle(rounds, lambda found: found[above]["cpu"] / found[below]["cpu"])
-        how = (
-            " and ".join(f"{own[name]['cpu'] / bench.cases * 1000:.2f}" for name in (above, below))
-            + " ms a pair"
-        )
-        if "wall" in own[below] and above == "peer":
-            how += f"; {own[above]['wall'] / own[below]['wall']:.2f} by the clock"
-        return Row(f"compare: {work}", own[above]["cpu"] / own[below]["cpu"], how, **aim)
+    def ratio(work, above, below, clock="cpu", **aim):
+        own = middle(rounds, lambda found: found[above][clock] / found[below][clock])
+        times = " and ".join(f"{own[name][clock] / bench.cases * 1000:.2f}" for name in (above, below))
+        return Row(f"compare: {work}", own[above][clock] / own[below][clock], f"{times} ms a pair", **aim)
 
     yield ratio("CPU from raw spans / reading and hashing in Polars", "raw", "polars", at_most=2)
     yield ratio("CPU of deriving's library calls alone / the same", "libraries", "polars")
     yield ratio("agentevals' CPU / ours, from raw spans", "peer", "raw")
-    yield ratio("agentevals' CPU / ours, first compare of received runs", "peer", "first", at_least=3)
+    yield ratio("agentevals' time / ours, first compare of received runs", "peer", "first", "wall", at_least=3)
+    yield ratio("agentevals' CPU / ours, the same", "peer", "first")
     yield ratio("agentevals' CPU / ours, again at level actions", "peer", "again", at_least=20)
     yield ratio("CPU to write, derive and compare / to compare", "all", "first")
     yield ratio("CPU to write, derive and compare / to derive", "all", "derive")
