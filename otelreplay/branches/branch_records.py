@@ -12,8 +12,9 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from otelreplay.model.errors import OtelreplayError, check_version, first_line
+from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.model.rewrite import Rewrite
+from otelreplay.model.versioned import check_json_version
 from otelreplay.store.files import whole_file
 from otelreplay.store.opening import open_store
 from otelreplay.store.root import Run, StoreRoot
@@ -59,10 +60,6 @@ class _Default(Struct):
     since: str
 
 
-class _Versioned(Struct):
-    format: int
-
-
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
@@ -79,7 +76,7 @@ def local_store(store: str, what: str) -> StoreRoot:
 def read_record(path: Path, kind: type[_T], newest: int) -> _T | None:
     try:
         data = path.read_bytes()
-        check_version(msgspec.json.decode(data, type=_Versioned).format, newest, path)
+        check_json_version(data, newest, path)
         return msgspec.json.decode(data, type=kind)
     except (FileNotFoundError, NotADirectoryError):
         return None

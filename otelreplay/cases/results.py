@@ -9,16 +9,13 @@ from otelreplay.checks.faults import are_within, is_measured, what_of
 from otelreplay.checks.source_checks import regression_faults
 from otelreplay.model.checks import FORMAT, CaseRun, CheckResult, SuiteRun
 from otelreplay.model.comparison import worst
-from otelreplay.model.errors import OtelreplayError, check_version
+from otelreplay.model.errors import OtelreplayError
 from otelreplay.model.text_files import decode_text
+from otelreplay.model.versioned import check_json_version
 from otelreplay.store.files import whole_file
 from otelreplay.store.root import Run
 
 _FOLDER, _FILE = "checks", "results.json"
-
-
-class _Versioned(msgspec.Struct):
-    format: int
 
 
 def suite_of(cases: list[CaseRun], run: str = "", since: str | None = None) -> SuiteRun:
@@ -50,7 +47,7 @@ def earlier_results(given: str, current: Run) -> SuiteRun:
     is_file = path.is_file() or path.suffix == ".json"
     text = decode_text(path.read_bytes() if is_file else _stored_results(given, current), path)
     try:
-        check_version(msgspec.json.decode(text, type=_Versioned).format, FORMAT, path)
+        check_json_version(text, FORMAT, path)
         return msgspec.json.decode(text, type=SuiteRun)
     except (ValueError, RecursionError) as error:
         fix = "give what `otelreplay test --format json` prints"

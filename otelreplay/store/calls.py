@@ -15,16 +15,13 @@ import msgspec
 from msgspec import Struct
 
 from otelreplay.model.call import Call
-from otelreplay.model.errors import OtelreplayError, check_version, first_line
+from otelreplay.model.errors import OtelreplayError, first_line
+from otelreplay.model.versioned import Versioned, check_json_version
 from otelreplay.store.files import is_gone, listing, unique_name
 from otelreplay.store.root import Run
 
 FORMAT = 1
 T = TypeVar("T")
-
-
-class _Header(Struct):
-    format: int
 
 
 _encode = msgspec.json.Encoder().encode
@@ -54,7 +51,7 @@ class CallFile:
                     self._fd = os.open(
                         self._path, os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o666
                     )
-                    data = _encode(_Header(FORMAT)) + b"\n" + data
+                    data = _encode(Versioned(FORMAT)) + b"\n" + data
                 while data:
                     data = data[os.write(self._fd, data) :]
             except OSError:
@@ -147,7 +144,7 @@ def _read(path: Path, size: int, decode: Callable[[bytes], T]) -> Iterator[tuple
                 if number > 1:
                     yield start, decode(line)
                 else:
-                    check_version(msgspec.json.decode(line, type=_Header).format, FORMAT, path)
+                    check_json_version(line, FORMAT, path)
             except (ValueError, RecursionError) as error:
                 raise _damaged(error, path, number) from error
             start += len(line)

@@ -25,9 +25,7 @@ def example(nodes, rng):
             text += chr(part)
         elif kind is _parser.RANGE:
             text += chr(rng.randint(*part))
-        elif kind is _parser.CATEGORY:
-            text += "a"
-        elif kind is _parser.IN and part[0][0] is _parser.NEGATE:
+        elif kind is _parser.CATEGORY or (kind is _parser.IN and part[0][0] is _parser.NEGATE):
             text += "a"
         elif kind is _parser.IN:
             text += example([rng.choice(part)], rng)

@@ -180,7 +180,9 @@ def rows(bench):
     yield ratio("CPU from raw spans / reading and hashing in Polars", "raw", "polars", at_most=2)
     yield ratio("CPU of deriving's library calls alone / the same", "libraries", "polars")
     yield ratio("agentevals' CPU / ours, from raw spans", "peer", "raw")
-    yield ratio("agentevals' time / ours, first compare of received runs", "peer", "first", "wall", at_least=3)
+    yield ratio(
+        "agentevals' time / ours, first compare of received runs", "peer", "first", "wall", at_least=3
+    )
     yield ratio("agentevals' CPU / ours, the same", "peer", "first")
     yield ratio("agentevals' CPU / ours, again at level actions", "peer", "again", at_least=20)
     yield ratio("CPU to write, derive and compare / to compare", "all", "first")
