@@ -32,7 +32,7 @@ from otelreplay.store.cache.segments import DamagedCache
 from otelreplay.store.calls import CallFile
 from otelreplay.store.files import unique_name
 from otelreplay.store.opening import open_store
-from otelreplay.store.spans import parquet
+from otelreplay.store.spans import lineage, parquet
 from otelreplay.store.spans.compaction import compact
 from otelreplay.store.spans.ingest import add_spans
 from otelreplay.store.spans.snapshot import Snapshot
@@ -235,14 +235,24 @@ def test_only_the_traces_that_changed_are_read_again(redone):
     assert len(derived().infos) == 4
 
 
-def test_a_trace_that_comes_back_with_the_same_ids_and_other_content_is_read_again():
+@pytest.mark.parametrize("merges", [0, 2])
+def test_a_trace_that_comes_back_with_the_same_ids_and_other_content_is_read_again(merges):
+    def merge():
+        for _ in range(merges):
+            add(spans(ticket(), NOW + 100))
+            compact(main())
+
     trace = spans(ticket(120))
     add(trace, spans(ticket(), NOW + 100))
-    before = check()
+    before = check()[0]
+    merge()
     compact(main(), (NOW + 50) * 10**9)
+    merge()
     add([*trace[:2], replace(trace[2], attributes=spans(ticket(250))[2].attributes)])
     compact(main())
-    assert encode(check()) != encode(before)
+    merge()
+    after = check()[0]
+    assert after.info.id == before.info.id and encode(after.steps) != encode(before.steps)
 
 
 def test_a_trickle_of_traces_leaves_few_files(monkeypatch):
@@ -393,9 +403,23 @@ def test_deriving_in_stages_commits_each_one(monkeypatch, redone):
     assert commits == [1, 2, 3] and redone() == set()
 
 
-def test_a_merged_file_names_the_files_that_it_replaced():
-    for _ in range(2):
-        add(spans(ticket()))
-    names = list(Snapshot.of(main()).paths)
-    compact(main())
-    assert parquet.merged_from(pq.ParquetFile(*Snapshot.of(main()).files)) == names
+def test_a_file_that_is_merged_many_times_between_two_reads_is_not_read_again(redone):
+    add(spans(ticket(name="first")))
+    add(spans(ticket(name="second")))
+    assert len(redone()) == 2
+    new = [spans(ticket(name=str(number))) for number in range(4)]
+    for trace in new:
+        add(trace)
+        assert compact(main()).files_after == 1
+    assert redone() == {trace[0].trace_id for trace in new}
+
+
+def test_a_merged_file_names_only_its_newest_ancestors(monkeypatch, redone):
+    monkeypatch.setattr(lineage, "_MOST_HELD", 3)
+    add(spans(ticket(name="first")))
+    redone()
+    for number in range(4):
+        add(spans(ticket(name=str(number))))
+        compact(main())
+    assert len(lineage.ancestors(pq.ParquetFile(*Snapshot.of(main()).files))) == 3
+    assert len(redone()) == 5

@@ -1,7 +1,7 @@
 """Knows which files hold each trace of a run, and which traces have changed since it last looked.
 
 Only the id columns of new files are read. A file may descend from others: a journal, a log file or a call
-file from its shorter self, a Parquet file from its journal, and a merged file from those that it replaced.
+file from its shorter self, a Parquet file from its journal, and a merged file from those in its lineage.
 A trace with the same rows in a file as in its ancestors has not changed. Without such a descent, equal ids
 prove nothing, since an edited export has them too.
 """
@@ -20,7 +20,7 @@ from otelreplay.runtime.progress import progress
 from otelreplay.store import journal
 from otelreplay.store.cache import cache_files
 from otelreplay.store.calls import CallIndex
-from otelreplay.store.spans import parquet
+from otelreplay.store.spans import lineage
 from otelreplay.store.spans.logs import Logs
 from otelreplay.store.spans.snapshot import Snapshot, Stamp
 
@@ -169,7 +169,7 @@ def _read(snapshot: Snapshot, name: str) -> tuple[list[_Row], list[str]]:
         with snapshot.opened(name) as file:
             parts = (file.read_row_group(at, _IDS, use_threads=False) for at in range(file.num_row_groups))
             rows = [row for at, part in enumerate(parts) for row in _span_rows(at, part)]
-            merged = parquet.merged_from(file)
+            merged = lineage.ancestors(file)
         return rows, [*merged, *(Path(flushed).stem + journal.SUFFIX for flushed in (name, *merged))]
     if name.endswith(journal.SUFFIX):
         batches = snapshot.journal_batches[name]

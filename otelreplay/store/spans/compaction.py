@@ -14,7 +14,7 @@ from otelreplay.model.errors import OtelreplayError, first_line
 from otelreplay.store.files import listing, locked, unique_name
 from otelreplay.store.merge_record import Merge
 from otelreplay.store.root import Run
-from otelreplay.store.spans import merges, parquet
+from otelreplay.store.spans import lineage, merges, parquet
 from otelreplay.store.spans.snapshot import Snapshot
 
 FILE_BYTES = 64 << 20  # the target size; a file of at least half of this is left alone
@@ -83,11 +83,10 @@ def _prepare(snapshot: Snapshot, work: Path, before_ns: int | None) -> tuple[Mer
     for group in _groups(chosen):
         if len(group) > 1 or group[0] in touched:
             kept = chain.from_iterable(_kept(path, expired if path in touched else {}) for path in group)
-            name = unique_name()
-            replaced = [path.name for path in group]
-            if parquet.write_batches(work / f"{name}.new", parquet.regrouped(kept), replaced):
+            name, metadata = unique_name(), lineage.metadata_for(group, touched)
+            if parquet.write_batches(work / f"{name}.new", parquet.regrouped(kept), metadata):
                 merge.added.append(f"{name}.parquet")
-            merge.removed += replaced
+            merge.removed += [path.name for path in group]
     return merge, sum(expired.values())
 
 

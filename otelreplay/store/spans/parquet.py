@@ -27,7 +27,6 @@ _BATCH_ROWS = 2048  # larger batches convert more slowly, since they outgrow the
 _LOOKUP_ROWS = 2048
 _SAMPLE_BYTES = 1 << 20
 RESEND_FILES = 256  # how many of the newest files a flush searches for a span that was sent again
-_MERGED_KEY = b"otelreplay.merged_from"
 _neighbours = attrgetter("trace_id", "kind", "start_ns")
 
 
@@ -67,11 +66,10 @@ def write_spans(path: Path, spans: Iterable[Span]) -> int:
     return write_batches(path, batches(spans))
 
 
-def write_batches(path: Path, pending: Iterator[pa.RecordBatch], replaced: Sequence[str] = ()) -> int:
-    """Writes the file atomically, and returns the number of rows. With no rows it writes no file.
-
-    `replaced` names the files whose rows these are.
-    """
+def write_batches(
+    path: Path, pending: Iterator[pa.RecordBatch], metadata: dict[bytes, bytes] | None = None
+) -> int:
+    """Writes the file atomically, and returns the number of rows. With no rows it writes no file."""
     if (batch := next(pending, None)) is None:
         return 0
     rows = 0
@@ -94,16 +92,10 @@ def write_batches(path: Path, pending: Iterator[pa.RecordBatch], replaced: Seque
             writer.write_batch(batch)
             rows += batch.num_rows
             batch = next(pending, None)
-        if replaced:
-            writer.add_key_value_metadata({_MERGED_KEY: "/".join(replaced).encode()})
+        if metadata:
+            writer.add_key_value_metadata(metadata)
     written.add(path)
     return rows
-
-
-def merged_from(file: pq.ParquetFile) -> list[str]:
-    """The names of the files that a compaction replaced with this one."""
-    names = (file.metadata.metadata or {}).get(_MERGED_KEY)
-    return list(names.decode().split("/")) if names else []
 
 
 def _is_repetitive(batch: pa.RecordBatch) -> bool:
