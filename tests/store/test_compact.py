@@ -73,6 +73,24 @@ def test_small_files_and_dead_journals_become_one_file_and_the_rest_is_kept():
     assert listing(main().path / "spans") == files
 
 
+@pytest.mark.parametrize("limits", [{"_GROUP_ROWS": 3 * SIZE}, {"_GROUP_BYTES": 4000, "_MOST_BYTES": 6000}])
+def test_row_groups_stay_bounded_when_each_merge_puts_a_small_file_first(monkeypatch, limits):
+    for name, limit in limits.items():
+        monkeypatch.setattr(parquet, name, limit)
+    written = []
+    # A writer's file is named when its journal is opened, so it sorts before a later merge's file.
+    for name in [unique_name() for _ in range(30)]:
+        found = spans(ticket())
+        parquet.write_spans(main().folder("spans") / f"{name}.parquet", found)
+        written += [span.key for span in found]
+        compaction.compact(main())
+    groups = list(Snapshot.of(main()).batches())
+    assert keys() == sorted(written)
+    assert 1 < len(groups) <= 15
+    assert max(group.num_rows for group in groups) <= parquet._GROUP_ROWS
+    assert max(group.nbytes for group in groups) <= parquet._MOST_BYTES
+
+
 def test_readers_in_mid_read_keep_their_files_until_the_grace_is_over(monkeypatch):
     expected = fill(4)
     snapshot, lazy = Snapshot.of(main()), otelreplay.Store().spans()

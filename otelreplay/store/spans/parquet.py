@@ -49,15 +49,18 @@ def batches(spans: Iterable[Span]) -> Iterator[pa.RecordBatch]:
 
 
 def regrouped(small: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Joins batches until they make a row group."""
+    """Joins batches until they make a row group. A full one takes no more, or each merge would grow it."""
     group: list[pa.RecordBatch] = []
     size = rows = 0
     for batch in small:
-        group.append(batch)
-        size, rows = size + batch.get_total_buffer_size(), rows + batch.num_rows
-        if size >= _GROUP_BYTES or rows >= _GROUP_ROWS:
+        own = batch.get_total_buffer_size()
+        if group and (
+            size >= _GROUP_BYTES or size + own > _MOST_BYTES or rows + batch.num_rows > _GROUP_ROWS
+        ):
             yield pa.concat_batches(group)
             group, size, rows = [], 0, 0
+        group.append(batch)
+        size, rows = size + own, rows + batch.num_rows
     if group:
         yield pa.concat_batches(group)
 
